@@ -1,0 +1,8 @@
+"""`icelift plan` as a script for spark-submit."""
+
+import sys
+
+import icelift
+
+if __name__ == "__main__" and (code := icelift.main(["plan", *sys.argv[1:]])):
+    sys.exit(code)

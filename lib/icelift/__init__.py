@@ -1,0 +1,36 @@
+"""Move tables to Apache Iceberg, and prove each result before anyone can read it.
+
+The names here and the command line are the public interface. Everything below this package may change.
+"""
+
+from collections.abc import Sequence
+
+from icelift.api import add_files, ctas, demo, plan, snapshot, status, verify
+from icelift.core.errors import DataDiffersError, IceliftError, RefusedError, RetryableError, UsageError
+from icelift.core.findings import Finding
+from icelift.core.report import Report
+
+__all__ = [
+    "DataDiffersError",
+    "Finding",
+    "IceliftError",
+    "RefusedError",
+    "Report",
+    "RetryableError",
+    "UsageError",
+    "add_files",
+    "ctas",
+    "demo",
+    "main",
+    "plan",
+    "snapshot",
+    "status",
+    "verify",
+]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line in this process, and give its exit code."""
+    from icelift.cli.app import run
+
+    return run(argv)

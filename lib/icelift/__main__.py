@@ -1,0 +1,5 @@
+import sys
+
+from icelift import main
+
+sys.exit(main())

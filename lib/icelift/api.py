@@ -1,0 +1,201 @@
+"""Every command as a typed function. Each gives a Report, or raises an IceliftError that carries one."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
+
+from icelift.core.errors import IceliftError, RetryableError, UsageError
+from icelift.core.locations import resolve
+from icelift.core.options import Items, Level, MigrationOptions, Options, Strategy, choose, parse_options
+from icelift.core.progress import Progress, Silent
+from icelift.core.report import Report
+
+if TYPE_CHECKING:
+    from icelift.catalogs.target import Target
+    from icelift.lifecycle.context import Context
+
+Location = str | os.PathLike[str]
+_FILE_NAME = re.compile(r"[^\s,<(]+|.*\.(json|sql|ddl|txt)", re.IGNORECASE)
+
+
+class Settings(TypedDict, total=False):
+    """Keyword arguments of every function."""
+
+    warehouse: Location
+    config: Location
+    state: Location
+    jars: Location
+    verbose: bool
+    progress: Progress
+
+
+class MigrationArguments(Settings, MigrationOptions, total=False):
+    pass
+
+
+class VerifyArguments(Settings, total=False):
+    """With a source, these say how the table was meant to differ from it."""
+
+    verify: Level
+    partition_types: Items
+    cast: Items
+    rename: Items
+    drop: Items
+    compute: Items
+    unmatched_fields: Literal["fail", "drop"]
+    incompatible_values: Literal["fail", "set-null"]
+    nanoseconds: Literal["fail", "truncate"]
+    source_timezone: str
+
+
+def plan(
+    source: Location,
+    target: str | None = None,
+    *,
+    strategy: Strategy | None = None,
+    **arguments: Unpack[MigrationArguments],
+) -> Report:
+    """Show what a migration would do, and write nothing."""
+    from icelift.lifecycle.preparation import prepare
+
+    def work(context: Context, table: Target | None, options: Options) -> None:
+        if strategy is not None:
+            choose(strategy, "--strategy", get_args(Strategy))
+        prepare(context, strategy, _source(source), table, options)
+
+    return _run("plan", source, target, arguments, work)
+
+
+def snapshot(source: Location, target: str, **arguments: Unpack[MigrationArguments]) -> Report:
+    """Make a new Iceberg table over the source's files, rewriting only those that are unsafe in place."""
+    return _migrate("snapshot", source, target, arguments)
+
+
+def add_files(source: Location, target: str, **arguments: Unpack[MigrationArguments]) -> Report:
+    """Add the source's new files to a new or existing Iceberg table. Never removes any."""
+    return _migrate("add-files", source, target, arguments)
+
+
+def ctas(source: Location, target: str, **arguments: Unpack[MigrationArguments]) -> Report:
+    """Rewrite the source into a new Iceberg table, with the partitioning, order and schema that you choose."""
+    return _migrate("ctas", source, target, arguments)
+
+
+def verify(target: str, source: Location | None = None, **arguments: Unpack[VerifyArguments]) -> Report:
+    """Compare a table with the files that it was migrated from, or with any source."""
+    from icelift.lifecycle import comparison
+
+    def work(context: Context, table: Target, options: Options) -> None:
+        comparison.verify(context, table, None if source is None else _source(source), options)
+
+    return _run("verify", source, target, arguments, work, VerifyArguments)
+
+
+def status(target: str, **arguments: Unpack[Settings]) -> Report:
+    """Show a migrated table's state, its history, and how far it lags behind the source."""
+    from icelift.lifecycle import table_status
+
+    return _run(
+        "status", None, target, arguments, lambda context, table, _: table_status.status(context, table), Settings
+    )
+
+
+def demo(**arguments: Unpack[Settings]) -> Report:
+    """Build a small untidy lake, migrate it, and show what was found and proved."""
+    from icelift.lifecycle.demo_lake import DEMO_TABLE, run_demo
+
+    return _run("demo", None, DEMO_TABLE, arguments, lambda context, table, _: run_demo(context, table), Settings)
+
+
+def _migrate(strategy: Strategy, source: Location, target: str, arguments: Mapping[str, Any]) -> Report:
+    from icelift.lifecycle.migration import migrate
+
+    def work(context: Context, table: Target, options: Options) -> None:
+        migrate(context, strategy, _source(source), table, options)
+
+    return _run(strategy, source, target, arguments, work)
+
+
+def _source(source: Location) -> str:
+    if not os.fspath(source).strip():  # an unset shell variable must not mean the working directory
+        raise UsageError("--source is empty. Give a folder.")
+    return resolve(source)
+
+
+def _run(
+    command: str,
+    source: Location | None,
+    target: str | None,
+    arguments: Mapping[str, Any],
+    work: Callable[[Context, Any, Options], None],
+    accepted: type = MigrationArguments,
+) -> Report:
+    report = Report(command, source=None if source is None else resolve(source), target=target)
+    try:
+        if unknown := sorted(arguments.keys() - accepted.__annotations__.keys()):
+            raise UsageError(f"{command} has no option {unknown[0]!r}. It has: {', '.join(accepted.__annotations__)}.")
+        _run_in_context(report, arguments, work)
+    except IceliftError as error:
+        raise _reported(error, report) from error.__cause__
+    except OSError as error:
+        place = f" at {error.filename}" if error.filename else ""
+        failure = RetryableError(
+            f"Storage failed{place}: {error.strerror or error}. Mend that, and run the command again."
+        )
+        raise _reported(failure, report) from error
+    except Exception as error:
+        from icelift.engine.failures import root_cause
+
+        failure = RetryableError(
+            f"Unexpected {type(error).__name__}: {root_cause(error)}. --verbose shows the details."
+        )
+        raise _reported(failure, report) from error
+    return report
+
+
+def _run_in_context(
+    report: Report, arguments: Mapping[str, Any], work: Callable[[Context, Any, Options], None]
+) -> None:
+    # Imported late, so that `import icelift` and --help stay quick.
+    from icelift.catalogs.config import load_config
+    from icelift.catalogs.target import parse_target
+    from icelift.engine.launch import LaunchSettings
+    from icelift.engine.session import Engine
+    from icelift.lifecycle.context import Context
+    from icelift.storage import Stores
+    from icelift.storage.text import read_text
+
+    get = arguments.get
+    config = load_config(get("config"), {"warehouse": get("warehouse"), "state": get("state"), "jars": get("jars")})
+    table = None if report.target is None else parse_target(report.target, config)
+    stores = table.stores if table else Stores()
+    given = {key: value for key, value in arguments.items() if key not in Settings.__annotations__}
+    schema = get("schema")
+    if isinstance(schema, os.PathLike) or (schema and (_FILE_NAME.fullmatch(schema) or os.path.isfile(schema))):
+        given["schema"] = read_text(stores, os.fspath(schema), "--schema")
+    options = parse_options(given)
+    with Engine(LaunchSettings(config.jars, bool(get("verbose"))), get("progress") or Silent()) as engine:
+        if table:
+            engine.cleanup.enter_context(closing(table))
+        work(Context(config, engine, stores, report), table, options)
+
+
+def _reported(error: IceliftError, report: Report) -> IceliftError:
+    report.fail(error.status, error.exit_code, str(error))
+    report.add(*error.findings)
+    error.report = report
+    return error
+
+
+def write_report(report: Report, path: str) -> None:
+    from icelift.storage import Stores
+
+    location = path if path.startswith("/dev/") else resolve(path)
+    try:
+        Stores().at(location).write(location, report.to_json().encode(errors="replace"))
+    except OSError as error:
+        raise UsageError(f"--report: cannot write {path}: {error.strerror or error}. Choose another place.") from error

@@ -1,0 +1,45 @@
+"""The embedded catalog: PyIceberg's SQL catalog on SQLite, with tables in the same folder."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from pyiceberg.catalog import Catalog
+from pyiceberg.catalog.sql import SqlCatalog
+from sqlalchemy import URL
+from sqlalchemy.exc import DatabaseError, IntegrityError, OperationalError
+
+from icelift.core.errors import UsageError
+from icelift.core.locations import scheme_of
+
+NAME = "icelift"
+RACE_ERRORS = (IntegrityError,)  # what the loser gets when two runs create one namespace
+_DATABASE = "catalog.db"
+_TRIES = 3
+
+
+def database_uri(warehouse: str) -> str:
+    return URL.create("sqlite", database=os.path.join(warehouse, _DATABASE)).render_as_string()
+
+
+def exists(warehouse: str) -> bool:
+    if scheme_of(warehouse) != "file":
+        raise UsageError(f"--warehouse {warehouse}: the embedded catalog lives on local disk. Give a local folder.")
+    if os.path.exists(warehouse) and not os.path.isdir(warehouse):
+        raise UsageError(f"--warehouse {warehouse} is a file. Give a folder.")
+    return os.path.exists(os.path.join(warehouse, _DATABASE))
+
+
+def open_catalog(warehouse: str) -> Catalog:
+    os.makedirs(warehouse, exist_ok=True)
+    tries_left = _TRIES
+    while True:
+        try:
+            return SqlCatalog(NAME, uri=f"{database_uri(warehouse)}?timeout=60", warehouse=warehouse)
+        except DatabaseError as error:
+            tries_left -= 1
+            if not (tries_left and isinstance(error, OperationalError)):  # two first runs race to make its tables
+                path = os.path.join(warehouse, _DATABASE)
+                raise UsageError(f"Cannot open the catalog {path}: {error.orig}. Check --warehouse.") from error
+            time.sleep(0.2)

@@ -1,0 +1,57 @@
+"""What an existing table's snapshots and manifests say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyiceberg.io import FileIO
+from pyiceberg.manifest import ManifestContent, ManifestEntryStatus
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.snapshots import Operation, ancestors_of
+
+from icelift.core.inventory import table_of
+from icelift.core.locations import canonical
+
+_HELD = pa.schema([("path", pa.string()), ("size", pa.int64()), ("live", pa.bool_())])
+
+
+def only_compacted_since(metadata: TableMetadata, snapshot_id: int) -> bool:
+    """Whether main can be shown to hold the same rows as that snapshot."""
+    if metadata.current_snapshot_id == snapshot_id:
+        return True
+    for snapshot in ancestors_of(metadata.current_snapshot(), metadata):
+        if snapshot.summary is None or snapshot.summary.operation is not Operation.REPLACE:
+            return False
+        if snapshot.parent_snapshot_id == snapshot_id:
+            return True
+    return False
+
+
+def rolled_back_past(metadata: TableMetadata, snapshot_id: int) -> bool:
+    """Whether main is known not to descend from that snapshot."""
+    ours = metadata.snapshot_by_id(snapshot_id)
+    if ours is None:
+        return False
+    ancestors = list(ancestors_of(metadata.current_snapshot(), metadata))
+    reaches_back = (
+        not ancestors or ancestors[-1].parent_snapshot_id is None or ancestors[-1].timestamp_ms < ours.timestamp_ms
+    )
+    return reaches_back and all(snapshot.snapshot_id != snapshot_id for snapshot in ancestors)
+
+
+def files_ever_held(metadata: TableMetadata, io: FileIO) -> pa.Table:
+    """Every data file that any snapshot names, and whether main holds it now."""
+    current = metadata.current_snapshot()
+    on_main = {manifest.manifest_path for manifest in current.manifests(io)} if current else set()
+    manifests = {m.manifest_path: m for snapshot in metadata.snapshots for m in snapshot.manifests(io)}
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for path, manifest in manifests.items():
+            if manifest.content is ManifestContent.DATA:
+                for entry in manifest.fetch_manifest_entry(io, discard_deleted=False):
+                    live = path in on_main and entry.status is not ManifestEntryStatus.DELETED
+                    yield canonical(entry.data_file.file_path), entry.data_file.file_size_in_bytes, live
+
+    return table_of(rows(), _HELD).sort_by([("live", "descending")])

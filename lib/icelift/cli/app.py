@@ -1,0 +1,136 @@
+"""Commands, their exit codes, and the report file."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from inspect import Signature
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from icelift import api
+from icelift.cli.flags import parameters
+from icelift.core.errors import IceliftError, RetryableError, UsageError
+from icelift.core.locations import contains, resolve
+from icelift.core.report import Report
+from icelift.reports.progress import terminal_progress
+from icelift.reports.summary import print_error, print_summary
+
+
+class Command(NamedTuple):
+    function: Callable[..., Report]
+    required: set[str]
+    optional: set[str]
+
+
+_SETTINGS = {*api.Settings.__annotations__, "report"}
+_PLAN = {*api.MigrationArguments.__annotations__}
+_IN_PLACE = _PLAN - {"z_order_by", "rename", "compute"}
+_COPY = _PLAN - {"partition_filter", "int96", "max_rewrite"}
+_BOTH = {"source", "target"}
+COMMANDS = {
+    "demo": Command(api.demo, set(), set()),
+    "plan": Command(api.plan, {"source"}, _PLAN | {"target", "strategy"}),
+    "snapshot": Command(api.snapshot, _BOTH, _IN_PLACE - {"partition_filter"}),
+    "add-files": Command(api.add_files, _BOTH, _IN_PLACE),
+    "ctas": Command(api.ctas, _BOTH, _COPY),
+    "verify": Command(api.verify, {"target"}, {*api.VerifyArguments.__annotations__, "source"}),
+    "status": Command(api.status, {"target"}, set()),
+}
+_HELP = """Move tables to Apache Iceberg, and prove each result before anyone can read it.
+
+Exit codes: 0 done, 1 data differs, 2 bad usage or config, 3 refused, 4 failed and worth a retry."""
+
+
+def run(argv: Sequence[str] | None) -> int:
+    arguments = [str(argument) for argument in (sys.argv[1:] if argv is None else argv)]
+    try:
+        return int(_application()(arguments or ["--help"], prog_name="icelift", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        command = arguments[0] if arguments[0] in COMMANDS else ""
+        message = f"{error.format_message().rstrip('.')}. See: {' '.join(filter(None, ('icelift', command, '--help')))}"
+        report = Report(command)
+        report.fail(UsageError.status, UsageError.exit_code, message)
+        return _finish(report, _value_of("--report", arguments), _value_of("--source", arguments))
+
+
+def _application() -> typer.Typer:
+    application = typer.Typer(help=_HELP, add_completion=False, pretty_exceptions_enable=False)
+    application.callback()(_global_flags)
+    for name, command in COMMANDS.items():
+        application.command(name, help=command.function.__doc__)(_handler(name, command))
+    return application
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"icelift {version('icelift')}")
+        raise typer.Exit
+
+
+def _global_flags(
+    _: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+def _handler(name: str, command: Command) -> Callable[..., int]:
+    def handle(**flags: Any) -> int:
+        path = flags.pop("report")
+        given = {key: value for key, value in flags.items() if value not in (None, [])}
+        return _finish(_execute(name, command, given, path), path, given.get("source"))
+
+    declared = parameters(command.required | command.optional | _SETTINGS, command.required)
+    handle.__signature__ = Signature(declared)  # type: ignore[attr-defined]
+    handle.__annotations__ = {parameter.name: parameter.annotation for parameter in declared}
+    return handle
+
+
+def _execute(name: str, command: Command, given: dict[str, Any], report_path: str | None) -> Report:
+    report = Report(name, source=given.get("source"), target=given.get("target"))
+    try:
+        if _inside_source(report_path, report.source):
+            raise UsageError(
+                f"--report {report_path} is inside the source, where icelift never writes. Choose another place."
+            )
+        with terminal_progress() as progress:
+            return command.function(**given, progress=progress)
+    except IceliftError as error:
+        if given["verbose"]:
+            traceback.print_exc()
+        report.fail(error.status, error.exit_code, str(error))
+        return error.report or report
+    except KeyboardInterrupt:
+        report.fail(RetryableError.status, RetryableError.exit_code, "Interrupted. The same command finishes the work.")
+        return report
+
+
+def _finish(report: Report, path: str | None, source: str | None) -> int:
+    code = report.exit_code
+    if path and not _inside_source(path, source or report.source):
+        try:
+            api.write_report(report, path)
+        except IceliftError as error:
+            print_error(str(error))
+            code = code or error.exit_code
+    print_summary(report)
+    return code
+
+
+def _inside_source(path: str | None, source: str | None) -> bool:
+    return bool(path and source and contains(resolve(source), resolve(path)))
+
+
+def _value_of(flag: str, arguments: Sequence[str]) -> str | None:
+    """A flag's value in a command line that could not be parsed."""
+    for argument, following in zip(arguments, [*arguments[1:], None], strict=True):
+        if argument == flag and following and not following.startswith("--"):
+            return following
+        if argument.startswith(f"{flag}="):
+            return argument.partition("=")[2]
+    return None

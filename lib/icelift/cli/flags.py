@@ -1,0 +1,69 @@
+"""Every flag, declared once. A command names the ones that it takes."""
+
+from __future__ import annotations
+
+from inspect import Parameter
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from icelift.core.options import flag_of
+
+
+class Flag(NamedTuple):
+    panel: str
+    metavar: str
+    help: str
+    repeats: bool = False  # a list, given with commas or by repeating the flag
+
+
+_WHAT, _LAYOUT, _COLUMNS, _SAFETY, _SETUP = "Tables", "Layout", "Columns", "Safety", "Set-up"
+FLAGS = {
+    "source": Flag(_WHAT, "PATH", "A folder of Parquet files, or one file."),
+    "target": Flag(_WHAT, "DB.TABLE", "The Iceberg table."),
+    "strategy": Flag(_WHAT, "NAME", "Plan for snapshot, add-files or ctas. Default: the best fit."),
+    "partition_filter": Flag(
+        _WHAT, "CONDITIONS", 'List only these partitions: "dt >= 2026-01-01 and region in (eu, us)".'
+    ),
+    "partition_by": Flag(_LAYOUT, "TERMS", '"day(ts), bucket(16, id)", or none. Default: the source\'s folders.', True),
+    "sort_by": Flag(_LAYOUT, "TERMS", 'The order of rewritten rows: "user_id, ts desc nulls last".', True),
+    "z_order_by": Flag(_LAYOUT, "COLUMNS", "Cluster rows by several columns at once.", True),
+    "distribution_mode": Flag(_LAYOUT, "MODE", "none, hash or range. Default: range if ordered, else hash."),
+    "target_file_size": Flag(_LAYOUT, "SIZE", "Size of rewritten files. Default: 512MB."),
+    "codec": Flag(_LAYOUT, "NAME", "zstd (default), snappy, gzip or uncompressed."),
+    "properties": Flag(_LAYOUT, "KEY=VALUE", "Table properties.", True),
+    "schema": Flag(_COLUMNS, "TEXT|FILE", '"id long not null, name string", or a file with that or Iceberg JSON.'),
+    "partition_types": Flag(_COLUMNS, "TYPES", 'Types of partition folders: "month int, zip string".', True),
+    "cast": Flag(_COLUMNS, "TYPES", 'Change types, losing nothing: "id long, price decimal(12,2)".', True),
+    "rename": Flag(_COLUMNS, "OLD=NEW", "Rename columns.", True),
+    "drop": Flag(_COLUMNS, "COLUMNS", "Leave columns out.", True),
+    "compute": Flag(_COLUMNS, "NAME=SQL", 'Add or replace columns: "total = price * qty".', True),
+    "source_timezone": Flag(_COLUMNS, "ZONE", "The zone of a writer that stored local time. Default: UTC."),
+    "verify": Flag(_SAFETY, "LEVEL", "full (default), sample or metadata."),
+    "unmatched_fields": Flag(_SAFETY, "fail|drop", "For source columns that the schema lacks. Default: fail."),
+    "incompatible_values": Flag(_SAFETY, "fail|set-null", "For values that their type cannot hold. Default: fail."),
+    "nanoseconds": Flag(_SAFETY, "fail|truncate", "For digits below a microsecond. Default: fail."),
+    "int96": Flag(_SAFETY, "rewrite|keep", "For files with INT96 timestamps. Default: rewrite."),
+    "max_rewrite": Flag(_SAFETY, "SIZE", "Stop if an in-place run would rewrite more. Default: 100GB."),
+    "batch_size": Flag(_SAFETY, "SIZE", "Source bytes per resumable batch. Default: 1GB a core, at least 8GB."),
+    "warehouse": Flag(_SETUP, "DIR", "The embedded catalog's folder. Default: ./icelift-warehouse."),
+    "config": Flag(_SETUP, "FILE", "Settings in YAML or JSON."),
+    "report": Flag(_SETUP, "FILE", "Write the result as JSON, on failure too."),
+    "state": Flag(_SETUP, "DIR", "Where ledgers are kept. Default: _icelift in the warehouse."),
+    "jars": Flag(_SETUP, "DIR", "Take Spark's extra jars from this folder, and not from Maven."),
+}
+_VERBOSE = Annotated[bool, typer.Option("--verbose", help="Show Spark's log and tracebacks.", rich_help_panel=_SETUP)]
+
+
+def parameters(names: set[str], required: set[str]) -> list[Parameter]:
+    found = [_parameter(name, flag, name in required) for name, flag in FLAGS.items() if name in names]
+    return [*found, Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=_VERBOSE)]
+
+
+def _parameter(name: str, flag: Flag, required: bool) -> Parameter:
+    option = typer.Option(
+        flag_of(name), metavar=flag.metavar, help=flag.help, rich_help_panel=flag.panel, show_default=False
+    )
+    kind: Any = str if required else list[str] | None if flag.repeats else str | None
+    default = Parameter.empty if required else None
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])

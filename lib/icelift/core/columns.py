@@ -1,0 +1,140 @@
+"""One tree type for the columns of a file, a declared schema and a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+MAX_PRECISION = 38
+Path = tuple[str, ...]
+NOT_IN_FILES = "\0"  # the origin of a column that must not be read from files, whatever they hold
+
+
+class Kind(StrEnum):
+    BOOLEAN = "boolean"
+    INT = "int"
+    LONG = "long"
+    FLOAT = "float"
+    DOUBLE = "double"
+    DECIMAL = "decimal"
+    DATE = "date"
+    TIME = "time"
+    TIMESTAMP = "timestamp"
+    TIMESTAMPTZ = "timestamptz"
+    STRING = "string"
+    UUID = "uuid"
+    FIXED = "fixed"
+    BINARY = "binary"
+    STRUCT = "struct"
+    LIST = "list"
+    MAP = "map"
+    VOID = "void"  # holds only nulls
+    UNSUPPORTED = "unsupported"
+
+
+INTEGERS = frozenset({Kind.INT, Kind.LONG})
+FLOATS = frozenset({Kind.FLOAT, Kind.DOUBLE})
+NUMBERS = INTEGERS | FLOATS | {Kind.DECIMAL}
+TIMESTAMPS = frozenset({Kind.TIMESTAMP, Kind.TIMESTAMPTZ})
+TEMPORAL = TIMESTAMPS | {Kind.DATE}
+BYTES = frozenset({Kind.FIXED, Kind.BINARY})
+NESTED = frozenset({Kind.STRUCT, Kind.LIST, Kind.MAP})
+
+
+class Stored(StrEnum):
+    """How a file stores a column, where that is not how Iceberg would."""
+
+    PLAIN = "plain"
+    INT96 = "INT96"
+    INT96_NANOS = "INT96 with nanoseconds"  # from a writer other than Spark, which may fill those digits
+    MILLIS = "milliseconds"
+    NANOS = "nanoseconds"
+    UNSIGNED = "unsigned"
+    HALF = "float16"
+    ANNOTATED = "an annotation that readers treat differently"
+    LEGACY_NESTING = "a legacy nested layout"
+
+
+INT96S = frozenset({Stored.INT96, Stored.INT96_NANOS})
+
+
+@dataclass(frozen=True)
+class Column:
+    """A named, typed node. A list has one child, `element`; a map has `key` and `value`."""
+
+    name: str
+    kind: Kind
+    children: tuple[Column, ...] = ()
+    precision: int = 0  # a decimal's digits, or a fixed's bytes
+    scale: int = 0
+    required: bool = False
+    field_id: int | None = None
+    doc: str | None = None
+    stored: Stored = Stored.PLAIN
+    spellings: tuple[str, ...] = ()  # other names under which files hold this column
+    origin: str | None = None  # the name to read from files, where it is not `name`
+    cast: bool = False  # the user chose this type, so text may be parsed and not just reprinted
+
+    @property
+    def key(self) -> str:
+        """Columns of a file and of a table are matched by this."""
+        return (self.origin or self.name).lower()
+
+    @property
+    def nested(self) -> bool:
+        return self.kind in NESTED
+
+    @property
+    def type_name(self) -> str:
+        match self.kind:
+            case Kind.DECIMAL:
+                return f"decimal({self.precision},{self.scale})"
+            case Kind.FIXED:
+                return f"fixed({self.precision})"
+            case Kind.STRUCT:
+                return f"struct<{', '.join(f'{c.name}: {c.type_name}' for c in self.children)}>"
+            case Kind.LIST | Kind.MAP:
+                return f"{self.kind}<{', '.join(c.type_name for c in self.children)}>"
+            case Kind.UNSUPPORTED:
+                return self.doc or self.kind.value
+        return self.kind.value
+
+    def same_type(self, other: Column) -> bool:
+        """For scalars. Nested columns are compared child by child."""
+        return (self.kind, self.precision, self.scale) == (other.kind, other.precision, other.scale)
+
+    def with_type_of(self, other: Column) -> Column:
+        return replace(self, kind=other.kind, precision=other.precision, scale=other.scale, children=other.children)
+
+    def with_children(self, children: Iterable[Column]) -> Column:
+        return replace(self, children=tuple(children))
+
+
+def by_key(columns: Iterable[Column]) -> dict[str, Column]:
+    return {column.key: column for column in columns}
+
+
+def walk(
+    columns: Iterable[Column], *, into_collections: bool = True, prefix: Path = ()
+) -> Iterator[tuple[Path, Column]]:
+    """Every column with its path, parents first."""
+    for column in columns:
+        path = (*prefix, column.name)
+        yield path, column
+        if into_collections or column.kind is Kind.STRUCT:
+            yield from walk(column.children, into_collections=into_collections, prefix=path)
+
+
+def scalars(columns: Iterable[Column]) -> Iterator[tuple[Path, Column]]:
+    """The columns that have one value a row: those that can be filtered, sorted or partitioned by."""
+    return ((path, column) for path, column in walk(columns, into_collections=False) if not column.nested)
+
+
+def leaves(columns: Iterable[Column]) -> Iterator[Column]:
+    """The columns that a file stores values for, in the file's order."""
+    return (column for _, column in walk(columns) if not column.children)
+
+
+def dotted(path: Path) -> str:
+    return ".".join(path)

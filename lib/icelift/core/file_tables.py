@@ -1,0 +1,40 @@
+"""Small operations on Arrow tables with one row a file."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icelift.core.report import Amount
+
+
+def total(files: pa.Table, column: str) -> int:
+    return int(pc.sum(files[column]).as_py() or 0) if column in files.column_names else 0
+
+
+def amount_of(files: pa.Table) -> Amount:
+    return Amount(files.num_rows, total(files, "size"), total(files, "rows"))
+
+
+def where(files: pa.Table, column: str, value: object) -> pa.Table:
+    return files.filter(pc.equal(files[column], value))
+
+
+def among(files: pa.Table, paths: pa.ChunkedArray) -> pa.Table:
+    return files.filter(pc.is_in(files["path"], value_set=paths.combine_chunks()))
+
+
+def excluding(files: pa.Table, paths: pa.ChunkedArray) -> pa.Table:
+    return files.filter(pc.invert(pc.is_in(files["path"], value_set=paths.combine_chunks())))
+
+
+def lookup(files: pa.Table, other: pa.Table, column: str) -> pa.ChunkedArray:
+    """`other`'s column for each of `files`, by path; null where `other` lacks the path."""
+    return other[column].take(pc.index_in(files["path"], value_set=other["path"].combine_chunks()))
+
+
+def unlike(files: pa.Table, other: pa.Table, column: str) -> pa.Table:
+    """The files that `other` also has, but with another value in this column."""
+    return files.filter(pc.not_equal(files[column], lookup(files, other, column)))
+
+
+def first_path(files: pa.Table) -> str:
+    return str(files["path"][0].as_py())

@@ -1,0 +1,131 @@
+"""Findings: what icelift noticed, under codes that stay the same from release to release."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from enum import StrEnum, unique
+from typing import Any
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@unique
+class Code(StrEnum):
+    """docs/findings.md explains each code, and a test holds the two lists together."""
+
+    # Skipped
+    HIDDEN_FILE = "hidden-file"
+    EMPTY_FILE = "empty-file"
+    NO_ROWS = "no-rows"
+    UNCOMMITTED_FILE = "uncommitted-file"
+    ALREADY_ADDED = "already-added"
+
+    # Rewritten
+    INT96 = "int96-timestamp"
+    TIMESTAMP_UNIT = "timestamp-unit"
+    LEGACY_CALENDAR = "legacy-calendar"
+    DECIMAL_SCALE = "decimal-scale"
+    TYPE_MISMATCH = "type-mismatch"
+    UNSIGNED_INTEGER = "unsigned-integer"
+    FLOAT16 = "float16"
+    NULL_TYPE = "null-type"
+    BINARY_AS_TEXT = "binary-as-text"
+    ANNOTATION = "unportable-annotation"
+    LEGACY_NESTING = "legacy-nesting"
+    FIELD_IDS = "field-ids"
+    CODEC = "unportable-codec"
+    ENCODING = "unportable-encoding"
+    PATH = "unportable-path"
+    EXTRA_COLUMN = "extra-column"
+    MAYBE_NULL = "maybe-null"
+    PARTITION_CONFLICT = "partition-value-conflict"
+    SPANS_PARTITIONS = "spans-partitions"
+    FOLDER_VALUE_NOT_KEPT = "folder-value-not-in-spec"
+    PATH_USED_BEFORE = "path-used-before"
+
+    # Noted
+    BORROWED_FILES = "borrowed-files"
+    SUBFOLDER = "subfolder"
+    SMALL_FILES = "small-files"
+    TYPE_WIDENED = "type-widened"
+    COLUMN_MISSING = "column-missing"
+    COLUMN_ADDED = "column-added"
+    CASE_DRIFT = "name-case-drift"
+    PARTITION_AS_TEXT = "partition-kept-as-text"
+    PARTITION_MISSING = "partition-folder-missing"
+    FIELD_DROPPED = "field-dropped"
+    VALUES_NULLED = "values-nulled"
+    INT96_KEPT = "int96-kept"
+    NANOSECONDS_TRUNCATED = "nanoseconds-truncated"
+    ANOTHER_SOURCE = "another-source"
+    SOURCE_LAG = "source-lag"
+    SHARED_READER = "shared-reader"
+    CONTAINMENT_ONLY = "containment-only"
+    BATCHES_ADOPTED = "batches-adopted"
+
+    # Refused
+    NO_DATA = "no-data"
+    NOT_DATA = "not-a-data-file"
+    DAMAGED_FILE = "damaged-file"
+    UNREADABLE_FILE = "unreadable-file"
+    OTHER_TABLE_FORMAT = "other-table-format"
+    AMBIGUOUS_FOLDER = "ambiguous-folder"
+    DUPLICATE_COLUMN = "duplicate-column"
+    TYPE_CONFLICT = "type-conflict"
+    UNSUPPORTED_TYPE = "unsupported-type"
+    UNMATCHED_FIELD = "unmatched-field"
+    INCOMPATIBLE_VALUE = "incompatible-value"
+    NULL_IN_REQUIRED = "null-in-required"
+    REWRITE_LIMIT = "rewrite-limit"
+    TARGET_TAKEN = "target-taken"
+    TARGET_OVERLAPS_SOURCE = "target-overlaps-source"
+    TARGET_UNSUPPORTED = "target-unsupported"
+    OPTIONS_CHANGED = "options-changed"
+    SOURCE_CHANGED = "source-changed"
+    FOREIGN_WRITE = "foreign-write"
+    STATE_UNREADABLE = "state-unreadable"
+
+    # Differences
+    ROWS_DIFFER = "rows-differ"
+    SCHEMA_DIFFERS = "schema-differs"
+    FILE_DIFFERS = "file-differs"
+    WRONG_BOUNDS = "wrong-bounds"
+    WRONG_PARTITION = "wrong-partition"
+    TABLE_UNREADABLE = "table-unreadable"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing noticed. Where it covers many files, `file` is the first and `count` their number."""
+
+    code: Code
+    message: str
+    severity: Severity = Severity.INFO
+    file: str | None = None
+    column: str | None = None
+    count: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+def note(
+    code: Code, message: str, *, file: str | None = None, column: str | None = None, count: int | None = None
+) -> Finding:
+    return Finding(code, message, Severity.INFO, file, column, count)
+
+
+def warning(
+    code: Code, message: str, *, file: str | None = None, column: str | None = None, count: int | None = None
+) -> Finding:
+    return Finding(code, message, Severity.WARNING, file, column, count)
+
+
+def fault(
+    code: Code, message: str, *, file: str | None = None, column: str | None = None, count: int | None = None
+) -> Finding:
+    return Finding(code, message, Severity.ERROR, file, column, count)

@@ -1,0 +1,72 @@
+"""What the list stage yields, whatever the kind of source."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from icelift.core.columns import Column
+from icelift.core.findings import Finding
+from icelift.core.report import Amount
+
+FILES = pa.schema(
+    [
+        ("path", pa.string()),
+        ("size", pa.int64()),
+        ("token", pa.string()),  # changes whenever the file does
+        ("format", pa.string()),
+        ("folder", pa.string()),  # the partition's values: see `encode_folder`
+    ]
+)
+_ROWS_PER_BATCH = 10_000
+
+FolderValues = Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Inventory:
+    source: str
+    root: str
+    files: pa.Table
+    partition_columns: tuple[Column, ...] = ()
+    skipped: Amount = field(default_factory=Amount)
+    findings: tuple[Finding, ...] = ()
+
+
+def encode_folder(values: FolderValues) -> str:
+    """A JSON object from lower-case key to unescaped text, or null. A key without a folder is absent."""
+    return json.dumps(dict(values), sort_keys=True, ensure_ascii=False)
+
+
+@lru_cache(maxsize=4096)
+def decode_folder(folder: str) -> FolderValues:
+    values: dict[str, str | None] = json.loads(folder)
+    return values
+
+
+def table_of(rows: Iterable[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
+    """Gather rows into Arrow a batch at a time, so that few are ever Python objects."""
+    batches: list[pa.RecordBatch] = []
+    pending: list[tuple[Any, ...]] = []
+
+    def flush() -> None:
+        if pending:
+            batches.append(pa.record_batch([list(column) for column in zip(*pending, strict=True)], schema=schema))
+            pending.clear()
+
+    for row in rows:
+        pending.append(row)
+        if len(pending) == _ROWS_PER_BATCH:
+            flush()
+    flush()
+    return pa.Table.from_batches(batches, schema)
+
+
+def rows_of(table: pa.Table, *names: str) -> Iterable[tuple[Any, ...]]:
+    for batch in table.select(names).to_batches(_ROWS_PER_BATCH):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)

@@ -1,0 +1,131 @@
+"""The result of a command, as Python values and as JSON."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, astuple, dataclass, field
+from typing import Any
+
+from icelift.core.findings import Finding
+
+REPORT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Amount:
+    files: int = 0
+    bytes: int = 0
+    rows: int = 0
+
+    def __add__(self, other: Amount) -> Amount:
+        return Amount(self.files + other.files, self.bytes + other.bytes, self.rows + other.rows)
+
+    def __sub__(self, other: Amount) -> Amount:
+        return Amount(self.files - other.files, self.bytes - other.bytes, self.rows - other.rows)
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    name: str
+    type: str
+    required: bool
+
+
+@dataclass(frozen=True)
+class PlanSummary:
+    strategy: str
+    reason: str
+    schema: tuple[ColumnSummary, ...]
+    partition_by: tuple[str, ...]
+    sort_by: tuple[str, ...]
+    location: str | None
+    register: Amount
+    rewrite: Amount
+    skip: Amount
+
+
+@dataclass(frozen=True)
+class Verification:
+    level: str
+    passed: bool
+    files_checked: int = 0
+    rows_compared: int = 0
+    partitions_compared: int = 0
+    probes: int = 0
+    source_readers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Lag:
+    """How the source differs now from the files that were last migrated."""
+
+    new_files: int = 0
+    new_bytes: int = 0
+    changed_files: int = 0
+    removed_files: int = 0
+
+    def __add__(self, other: Lag) -> Lag:
+        return Lag(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        return f"{self.new_files:,} new, {self.changed_files:,} changed and {self.removed_files:,} removed files"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One publication in the table's history."""
+
+    command: str
+    at: str
+    by: str
+    snapshot_id: int
+    verification: str | None
+    files: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    phase: str
+    strategy: str
+    sources: tuple[str, ...]
+    location: str
+    ledger: str
+    registered: Amount
+    rewritten: Amount
+    fully_verified: bool
+    history: tuple[Step, ...]
+
+
+@dataclass
+class Report:
+    """Filled in as a command runs, so that a failure still reports all that was learned before it."""
+
+    command: str
+    status: str = "ok"
+    exit_code: int = 0
+    error: str | None = None
+    source: str | None = None
+    target: str | None = None
+    metadata_location: str | None = None
+    snapshot_id: int | None = None
+    committed: bool = False
+    findings: list[Finding] = field(default_factory=list)
+    plan: PlanSummary | None = None
+    verification: Verification | None = None
+    lag: Lag | None = None
+    table: TableStatus | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def add(self, *findings: Finding) -> None:
+        self.findings.extend(finding for finding in dict.fromkeys(findings) if finding not in self.findings)
+
+    def fail(self, status: str, exit_code: int, error: str) -> None:
+        self.status, self.exit_code, self.error = status, exit_code, error
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [finding.to_dict() for finding in self.findings]
+        return {"version": REPORT_VERSION, **asdict(self), "findings": findings}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n"

@@ -1,0 +1,1 @@
+"""The Spark session, and the few ways in which the pipeline uses it."""

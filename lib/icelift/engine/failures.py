@@ -1,0 +1,66 @@
+"""Turning Spark's stack traces into one line."""
+
+from __future__ import annotations
+
+import re
+
+_CLASS_PREFIX = re.compile(r"^(?:Caused by: |: )?(?:[a-z]\w*\.)+(\w+(?:Exception|Error)): ")
+_MAX_LENGTH = 500
+_PASSING_TROUBLE = (
+    "OutOfMemoryError",
+    "MemoryError",
+    "No space left",
+    "Too many open files",
+    "ExecutorLostFailure",
+    "FetchFailed",
+    "Python worker exited",
+    "SparkContext was shut down",
+    "SocketException",
+    "SocketTimeout",
+    "ConnectException",
+    "SlowDown",
+    "NETWORK_CONNECTION",
+)
+
+
+class UnreadableFileError(Exception):
+    """Raised on an executor with the file's path, which Arrow's own errors leave out."""
+
+
+def is_spark_failure(error: BaseException) -> bool:
+    return type(error).__module__.startswith(("py4j.", "pyspark."))
+
+
+def full_text(error: BaseException) -> str:
+    """The message with every cause, which PySpark leaves out of most of its exceptions."""
+    origin = getattr(error, "_origin", None) or getattr(error, "java_exception", None)
+    causes = []
+    try:
+        while origin is not None:
+            causes.append(f"Caused by: {origin.toString()}")
+            origin = origin.getCause()
+        return "\n".join((str(error), *causes))
+    except Exception:  # the JVM itself may be what failed
+        return type(error).__name__
+
+
+def root_cause(error: BaseException) -> str:
+    lines = [line.strip() for line in full_text(error).splitlines() if line.strip()] or [""]
+    causes = [line for line in lines if line.startswith("Caused by: ") and not line.endswith("call last):")]
+    python = [line for line in lines if re.match(r"[\w.]*(Error|Invalid|Exception)\b.*: ", line)]
+    from_worker = type(error).__name__ == "PythonException" or any("PythonException" in line for line in lines)
+    line = python[-1] if from_worker and python else causes[-1] if causes else lines[0]
+    return _CLASS_PREFIX.sub(r"\1: ", line).split(" SQLSTATE")[0][:_MAX_LENGTH].rstrip(". ")
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether the machine or the network failed, and not the data."""
+    text = full_text(error)
+    return type(error).__name__ == "Py4JNetworkError" or any(sign in text for sign in _PASSING_TROUBLE)
+
+
+def is_bad_value(error: BaseException) -> bool:
+    """Whether an expression failed on a value: SQLSTATE class 22, or one of the exceptions behind it."""
+    return bool(
+        re.search(r"SQLSTATE: (22|P0)|(Arithmetic|NumberFormat|DateTime\w*|OutOfBounds)Exception", full_text(error))
+    )

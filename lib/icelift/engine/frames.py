@@ -1,0 +1,64 @@
+"""Moving lists between the driver and Spark in one call each, where Py4J would make one for every item."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+_SEPARATOR = "\0"  # in no path, and escaped in JSON
+
+
+def _java_strings(spark: SparkSession, strings: Iterable[str]) -> Any:
+    jvm: Any = spark._jvm
+    return jvm.java.util.regex.Pattern.compile(_SEPARATOR).split(_SEPARATOR.join(strings))
+
+
+def _wrap(spark: SparkSession, java_frame: Any) -> DataFrame:
+    from pyspark.sql import DataFrame
+
+    return DataFrame(java_frame, spark)
+
+
+def frame_of(spark: SparkSession, records: Iterable[Mapping[str, Any]], schema: str) -> DataFrame:
+    """A DataFrame of at least one record, made without Python workers."""
+    jvm: Any = spark._jvm
+    lines = jvm.org.apache.hadoop.util.StringUtils.getStringCollection(_SEPARATOR.join(map(json.dumps, records)), _SEPARATOR)
+    strings = spark._jsparkSession.createDataset(lines, jvm.org.apache.spark.sql.Encoders.STRING())
+    return _wrap(spark, strings.toDF()).selectExpr(f"from_json(value, '{schema}') as record").select("record.*")
+
+
+def read_files(
+    spark: SparkSession, file_format: str, paths: Iterable[str], schema: str, options: Mapping[str, str]
+) -> DataFrame:
+    """Exactly these files: no name is a glob, and no folder becomes a column."""
+    settings = {**options, "__globPaths__": "false", "recursiveFileLookup": "true"}
+    reader = spark.read.format(file_format).schema(schema).options(**settings)
+    return _wrap(spark, reader._jreader.load(_java_strings(spark, paths)))
+
+
+def input_files(frame: DataFrame) -> list[str]:
+    """The URIs of the files that Spark will read, spelled as `input_file_name()` gives them."""
+    jvm: Any = frame.sparkSession._jvm
+    joined: str = jvm.org.apache.hadoop.util.StringUtils.join(_SEPARATOR, frame._jdf.inputFiles())
+    return joined.split(_SEPARATOR) if joined else []
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    batches = frame._collect_as_arrow()  # type: ignore[operator, unused-ignore]
+    return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
+
+
+def union(frames: list[DataFrame]) -> DataFrame:
+    """Joined as a balanced tree: a chain is analysed again at every link."""
+    if len(frames) == 1:
+        return frames[0]
+    middle = len(frames) // 2
+    return union(frames[:middle]).union(union(frames[middle:]))

@@ -1,0 +1,163 @@
+"""Finding the active Spark session, or starting a local one with the jars that icelift needs."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from icelift.core.errors import RetryableError, UsageError
+from icelift.core.units import GB
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+ICEBERG_VERSION = "1.11.0"
+_PACKAGES = {
+    "4.1": (f"org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:{ICEBERG_VERSION}",),
+    "4.0": (f"org.apache.iceberg:iceberg-spark-runtime-4.0_2.13:{ICEBERG_VERSION}",),
+    "3.5": (f"org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:{ICEBERG_VERSION}",),
+}
+_OLDEST_JAVA = 17
+_JAVA_REMEDY = "Install Java 17 or 21 (apt install openjdk-17-jre-headless, brew install openjdk@17) or set JAVA_HOME."
+_MAX_HEAP_GB = 8
+
+
+@dataclass(frozen=True)
+class LaunchSettings:
+    jars: str | None = None  # a folder to take the jars from, in place of Maven
+    verbose: bool = False
+
+
+def spark_session(settings: LaunchSettings) -> SparkSession:
+    try:
+        from pyspark import SparkContext
+        from pyspark.sql import SparkSession
+    except ImportError as error:
+        raise UsageError(
+            'PySpark is not installed. Run under spark-submit, or install the extra "local": pip install ".[local]".'
+        ) from error
+
+    if SparkContext._active_spark_context is not None:
+        spark = SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+    elif "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has made the JVM and chosen its jars
+        spark = SparkSession.builder.appName("icelift").getOrCreate()
+        if not settings.verbose:
+            spark.sparkContext.setLogLevel("ERROR")
+    else:
+        spark = _start_local(settings)
+    _require_iceberg(spark)
+    return spark
+
+
+def packages_for(spark_version: str) -> tuple[str, ...]:
+    line = ".".join(spark_version.split(".")[:2])
+    if line not in _PACKAGES:
+        raise UsageError(f"Iceberg has no runtime for Spark {spark_version}. Install PySpark {' or '.join(_PACKAGES)}.")
+    return _PACKAGES[line]
+
+
+def _start_local(settings: LaunchSettings) -> SparkSession:
+    import pyspark
+    from pyspark.java_gateway import launch_gateway
+    from pyspark.sql import SparkSession
+
+    _require_java()
+    conf = pyspark.SparkConf(loadDefaults=False).setAll([*_local_conf().items(), _jar_conf(settings)])
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    if "utf" not in os.environ.get("LC_ALL", "utf").lower():
+        os.environ["LC_ALL"] = "C.UTF-8"  # under an ASCII locale Java cannot open other file names
+
+    gateway = pyspark.SparkContext._gateway  # the JVM outlives a stopped session
+    if gateway is None:
+        with tempfile.NamedTemporaryFile(prefix="icelift-spark-", suffix=".log", delete=False) as log:
+            streams: dict[str, Any] = {} if settings.verbose else {"stdout": log, "stderr": log}
+            try:
+                gateway = launch_gateway(conf, streams)  # type: ignore[no-untyped-call]
+            except RuntimeError as error:
+                raise _launch_failure(Path(log.name), conf.get("spark.jars.packages"), settings) from error
+    else:
+        conf.set("spark.jars", gateway.jvm.System.getProperty("spark.jars") or "")
+    return SparkSession(pyspark.SparkContext(gateway=gateway, conf=conf))
+
+
+def _local_conf() -> dict[str, str]:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    heap = f"{max(1, min(_MAX_HEAP_GB, memory // GB // 3))}g"
+    return {
+        "spark.app.name": "icelift",
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": os.environ.get("ICELIFT_DRIVER_MEMORY", heap),
+        "spark.driver.maxResultSize": "0",
+        "spark.driver.extraJavaOptions": "-Duser.timezone=UTC -XX:+UseParallelGC",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.warehouse.dir": os.path.join(tempfile.gettempdir(), "icelift-spark-warehouse"),
+        "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+    }
+
+
+def _jar_conf(settings: LaunchSettings) -> tuple[str, str]:
+    import pyspark
+
+    packages = packages_for(pyspark.__version__)
+    folder = settings.jars or os.environ.get("ICELIFT_JARS")
+    if not folder:
+        return "spark.jars.packages", ",".join(packages)
+    jars = sorted(Path(folder).expanduser().resolve().glob("*.jar"))
+    if not any("iceberg" in jar.name for jar in jars):
+        raise UsageError(f"{folder} holds no Iceberg jar. Put the jars of {', '.join(packages)} there.")
+    return "spark.jars", ",".join(jar.as_uri() for jar in jars)
+
+
+def _require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(os.path.join(home, "bin", "java") if home else "java")
+    if java is None:
+        where = f"JAVA_HOME ({home}) holds no bin/java" if home else "Java was not found"
+        raise UsageError(f"{where}, and Spark needs it. {_JAVA_REMEDY}")
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
+    version = re.search(r'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout)
+    if answer.returncode or (version and int(version[1]) < _OLDEST_JAVA):
+        found = f"is Java {version[1]}" if version else "does not run"
+        raise UsageError(f"{java} {found}, and Spark with Iceberg needs {_OLDEST_JAVA} or later. {_JAVA_REMEDY}")
+
+
+def _launch_failure(log: Path, packages: str | None, settings: LaunchSettings) -> RetryableError:
+    text = log.read_text(errors="replace")
+    details = "The log is above." if settings.verbose else f"The log is {log}."
+    if packages and ("unresolved dependency" in text or "download failed" in text):
+        return RetryableError(
+            f"Spark could not fetch {packages.replace(',', ', ')} from Maven. Check the network or proxy, "
+            f"or put the jars in a folder and pass --jars FOLDER. {details}"
+        )
+    last = next((line for line in reversed(text.splitlines()) if line.strip() and line[0] not in " \t"), "")
+    return RetryableError(f"Spark did not start. {last[:300]} {details}")
+
+
+def has_class(spark: SparkSession, name: str) -> bool:
+    loader = spark._jvm.Thread.currentThread().getContextClassLoader()  # type: ignore[union-attr]
+    return loader.getResource(name.replace(".", "/") + ".class") is not None
+
+
+def _require_iceberg(spark: SparkSession) -> None:
+    if not has_class(spark, "org.apache.iceberg.spark.SparkCatalog"):
+        raise UsageError(
+            f"The running Spark session lacks Iceberg. Start it with --packages {packages_for(spark.version)[0]} "
+            "(on Glue: --datalake-formats iceberg), or let icelift start its own."
+        )
+
+
+def worker_python(spark: SparkSession) -> str:
+    """Local workers must run this interpreter, which has icelift, and not the first python3 on the PATH."""
+    context = spark.sparkContext
+    chosen = "PYSPARK_PYTHON" in os.environ and context.pythonExec not in ("python", "python3")
+    return sys.executable if context.master.startswith("local") and not chosen else context.pythonExec

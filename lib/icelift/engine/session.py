@@ -1,0 +1,152 @@
+"""A private Spark session for one command, so that the caller's settings neither matter nor change."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import uuid
+import warnings
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from icelift.core.progress import Progress
+from icelift.engine.launch import LaunchSettings, spark_session, worker_python
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+FUNCTIONS = "icelift_functions"  # a catalog that is there for Iceberg's transforms alone
+_POLL_SECONDS = 0.5
+_NOISY_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
+_SETTINGS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.ansi.doubleQuotedIdentifiers": "false",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
+    "spark.sql.datetime.java8API.enabled": "true",
+    "spark.sql.mapKeyDedupPolicy": "EXCEPTION",
+    "spark.sql.legacy.disableMapKeyNormalization": "true",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.openCostInBytes": str(256 * 1024),
+    "spark.sql.sources.useV1SourceList": "avro,csv,json,orc,parquet,text",
+    "spark.sql.parquet.fieldId.read.enabled": "false",
+    "spark.sql.parquet.int96TimestampConversion": "false",
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.adaptive.enabled": "true",
+    "spark.sql.adaptive.coalescePartitions.enabled": "true",
+    "spark.sql.iceberg.aggregate-push-down.enabled": "false",  # a count must read the files
+    "parquet.page.verify-checksum.enabled": "true",
+    "fs.defaultFS": "file:///",  # a path without a scheme is local, on a cluster too
+}
+# These would send our writes to a branch, change what a literal means, or override the table's own settings.
+_UNSET = (
+    "spark.wap.id",
+    "spark.sql.parser.escapedStringLiterals",
+    "spark.wap.branch",
+    "spark.sql.iceberg.vectorization.enabled",
+    "spark.sql.iceberg.compression-codec",
+    "spark.sql.iceberg.distribution-mode",
+)
+
+
+class Engine:
+    """Starts Spark on first use, so that commands and plans that need none never wait for it."""
+
+    def __init__(self, settings: LaunchSettings, progress: Progress) -> None:
+        self.progress = progress
+        self._settings = settings
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def cleanup(self) -> ExitStack:
+        return self._cleanup
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        outer = spark_session(self._settings)
+        self._hush()
+        private = outer.newSession()
+        for key, value in _SETTINGS.items():
+            private.conf.set(key, value)
+        for key in _UNSET:
+            private.conf.unset(key)
+        context = outer.sparkContext
+        private.conf.set("spark.sql.shuffle.partitions", str(2 * context.defaultParallelism))
+        if context.master.startswith("local"):  # a job that lists in parallel only adds overhead on one machine
+            private.conf.set(
+                "spark.sql.sources.parallelPartitionDiscovery.parallelism", str(context.defaultParallelism)
+            )
+        add_path_catalog(private, FUNCTIONS, "file:///unused")
+
+        self._cleanup.callback(setattr, context, "pythonExec", context.pythonExec)
+        context.pythonExec = worker_python(outer)
+        self._cleanup.callback(_activate, outer)
+        _activate(private)  # Iceberg takes its settings from the active session
+        self._watch_jobs(private)
+        return private
+
+    @property
+    def parallelism(self) -> int:
+        return int(self.spark.sparkContext.defaultParallelism)
+
+    def _hush(self) -> None:
+        """PySpark logs every failed query as JSON, though we explain it ourselves, and warns of new pandas."""
+        if self._settings.verbose:
+            return
+        from pyspark.errors.exceptions import base
+
+        for name in _NOISY_LOGGERS if hasattr(base, "PySparkLogger") else ():
+            logger: logging.Logger = base.PySparkLogger.getLogger(name)  # type: ignore[attr-defined]
+            self._cleanup.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True
+        self._cleanup.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module=r"pyspark\.")
+
+    def _watch_jobs(self, spark: SparkSession) -> None:
+        context, group, stop = spark.sparkContext, f"icelift-{uuid.uuid4().hex}", threading.Event()
+        self._cleanup.callback(
+            context.setLocalProperty,
+            "spark.jobGroup.id",
+            context.getLocalProperty("spark.jobGroup.id"),  # type: ignore[arg-type]
+        )
+        context.setLocalProperty("spark.jobGroup.id", group)
+        tracker = context.statusTracker()
+
+        def watch() -> None:
+            while not stop.wait(_POLL_SECONDS):
+                running = set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(group))
+                jobs = filter(None, map(tracker.getJobInfo, running))
+                stages = [stage for job in jobs for stage in map(tracker.getStageInfo, job.stageIds) if stage]
+                if stages := [stage for stage in stages if stage.numActiveTasks]:
+                    self.progress.advance(sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages))
+
+        watcher = threading.Thread(target=watch, name="icelift-progress", daemon=True)
+        watcher.start()
+        self._cleanup.callback(watcher.join)
+        self._cleanup.callback(stop.set)
+
+
+def add_path_catalog(spark: SparkSession, name: str, folder: str) -> None:
+    """Declare an Iceberg catalog whose tables are the subfolders of `folder`."""
+    prefix = f"spark.sql.catalog.{name}"
+    spark.conf.set(prefix, "org.apache.iceberg.spark.SparkCatalog")
+    spark.conf.set(f"{prefix}.type", "hadoop")
+    spark.conf.set(f"{prefix}.warehouse", folder)
+    spark.conf.set(f"{prefix}.cache-enabled", "false")
+
+
+def _activate(spark: SparkSession) -> None:
+    session_class = type(spark)
+    session_class._activeSession = spark
+    spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # type: ignore[union-attr]

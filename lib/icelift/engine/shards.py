@@ -1,0 +1,70 @@
+"""Per-file work, split into shards whose results stay where they were computed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+
+import pyarrow as pa
+
+from icelift.engine.session import Engine
+
+if TYPE_CHECKING:
+    from pyspark import RDD
+
+T_co = TypeVar("T_co", covariant=True)
+T = TypeVar("T")
+U = TypeVar("U")
+
+DRIVER_LIMIT = 200  # up to this many files, a Spark job costs more than the work
+_MAX_FILES = 5_000  # a shard becomes one manifest
+_MIN_FILES = 50
+
+
+class Shards(Protocol[T_co]):
+    def map(self, work: Callable[[T_co], U]) -> Shards[U]:
+        """Results are kept, so that later steps do not repeat the work."""
+
+    def collect(self, work: Callable[[T_co], U]) -> list[U]:
+        """Results come to the driver, in the order of the shards."""
+
+
+class _OnDriver(Generic[T]):
+    def __init__(self, shards: list[T]) -> None:
+        self._shards = shards
+
+    def map(self, work: Callable[[T], U]) -> Shards[U]:
+        return _OnDriver(self.collect(work))
+
+    def collect(self, work: Callable[[T], U]) -> list[U]:
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(work, self._shards))
+
+
+class _OnExecutors(Generic[T]):
+    def __init__(self, engine: Engine, shards: RDD[T]) -> None:
+        self._engine = engine
+        self._shards = shards
+
+    def map(self, work: Callable[[T], U]) -> Shards[U]:
+        from pyspark import StorageLevel
+
+        kept = self._shards.map(work).persist(StorageLevel.MEMORY_AND_DISK)
+        self._engine.cleanup.callback(kept.unpersist)
+        return _OnExecutors(self._engine, kept)
+
+    def collect(self, work: Callable[[T], U]) -> list[U]:
+        return self._shards.map(work).collect()
+
+
+def shard(engine: Engine, files: pa.Table) -> Shards[pa.Table]:
+    count = files.num_rows
+    if count <= DRIVER_LIMIT:
+        return _OnDriver([files])
+    shards = max(math.ceil(count / _MAX_FILES), min(engine.parallelism, count // _MIN_FILES))
+    step = math.ceil(count / shards)
+    # A slice pickles with all of its parent's buffers; `take` copies only its own rows.
+    pieces = [files.take(pa.array(range(start, min(start + step, count)))) for start in range(0, count, step)]
+    return _OnExecutors(engine, engine.spark.sparkContext.parallelize(pieces, len(pieces)))

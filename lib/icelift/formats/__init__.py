@@ -1,0 +1,1 @@
+"""What a data file's footer says about it."""

@@ -1,0 +1,184 @@
+"""Reading a Parquet footer, in one request where it is of the usual size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, walk
+from icelift.core.findings import Code
+from icelift.core.locations import scheme_of
+from icelift.formats.arrow_hints import HINT_KEY, hint_hazards
+from icelift.formats.footer import Footer, Hazard, Layout, UnusableFileError
+from icelift.formats.parquet_schema import BOOLEAN, Element, columns_of, elements_of
+from icelift.formats.parquet_statistics import Leaf, Writer, decoder_for, merge_statistics, writer_of
+from icelift.formats.parquet_thrift import decode_footer
+from icelift.storage import Storage
+
+MAGIC = b"PAR1"
+_TAIL_BYTES = 64 * 1024
+_TRAILER_BYTES = 8
+
+_PORTABLE_CODECS = {0, 1, 2, 6}  # uncompressed, Snappy, gzip, zstd
+_OTHER_CODECS = {4: "Brotli", 5: "Hadoop LZ4", 7: "LZ4_RAW"}
+_ARROW_CODECS = {4, 5}
+_PLAIN, _RLE, _BYTE_STREAM_SPLIT = 0, 3, 9
+_PORTABLE_ENCODINGS = {_PLAIN, 2, _RLE, 4, 8}  # with the dictionary encodings and bit-packed levels
+_OTHER_ENCODINGS = {
+    5: "DELTA_BINARY_PACKED",
+    6: "DELTA_LENGTH_BYTE_ARRAY",
+    7: "DELTA_BYTE_ARRAY",
+    9: "BYTE_STREAM_SPLIT",
+}
+_ARROW_KINDS = {Kind.VOID, Kind.TIME, Kind.UUID, Kind.UNSUPPORTED}
+_ARROW_STORAGE = {Stored.INT96_NANOS, Stored.HALF, Stored.ANNOTATED, Stored.LEGACY_NESTING}
+
+
+def read_footer_bytes(storage: Storage, path: str, size: int) -> bytes:
+    tail = storage.read(path, max(0, size - _TAIL_BYTES), min(size, _TAIL_BYTES))
+    if tail.endswith(b"PARE"):
+        raise UnusableFileError(Code.UNREADABLE_FILE, "is encrypted")
+    if len(tail) < _TRAILER_BYTES + len(MAGIC) or not tail.endswith(MAGIC):
+        if storage.read(path, 0, len(MAGIC)) == MAGIC:
+            raise UnusableFileError(Code.DAMAGED_FILE, "has no Parquet footer: it is cut off, or still being written")
+        raise UnusableFileError(Code.NOT_DATA, "is not a Parquet file")
+    length = int.from_bytes(tail[-_TRAILER_BYTES : -len(MAGIC)], "little")
+    if length + _TRAILER_BYTES + len(MAGIC) > size:
+        raise UnusableFileError(Code.DAMAGED_FILE, "has a footer that is longer than the file")
+    if length + _TRAILER_BYTES > len(tail):
+        return storage.read(path, size - _TRAILER_BYTES - length, length)
+    return tail[-_TRAILER_BYTES - length : -_TRAILER_BYTES]
+
+
+def read_footer(storage: Storage, path: str, size: int) -> Footer:
+    raw = read_footer_bytes(storage, path, size)
+    try:
+        return _interpret(decode_footer(raw), path, size - len(raw) - _TRAILER_BYTES)
+    except UnusableFileError:
+        raise
+    except Exception as error:  # damaged bytes can fail at any step of decoding, with any type of error
+        raise UnusableFileError(Code.DAMAGED_FILE, "has a footer that cannot be decoded") from error
+
+
+def _interpret(metadata: Any, path: str, data_end: int) -> Footer:
+    pairs = {pair.key: pair.value or b"" for pair in metadata.pairs or ()}
+    created_by = (metadata.created_by or b"").decode(errors="replace")
+    spark_wrote = created_by.startswith("parquet-mr") and any(key.startswith(b"org.apache.spark.") for key in pairs)
+    writer = writer_of(created_by)
+    columns, leaves = _leaves(elements_of(metadata.schema), spark_wrote, writer)
+
+    groups = [group for group in metadata.row_groups or () if group.rows]
+    _check_row_groups(groups, len(leaves), data_end)
+    rows = sum(group.rows for group in groups)
+    if rows < metadata.rows:
+        raise UnusableFileError(Code.DAMAGED_FILE, f"claims {metadata.rows} rows, but its row groups hold {rows}")
+    chunks = [[group.chunks[index].column for group in groups] for index in range(len(leaves))]
+    orders = metadata.orders or ()
+    statistics = tuple(
+        merge_statistics(leaf, chunks[index], index < len(orders) and bool(vars(orders[index])), writer)
+        for index, leaf in enumerate(leaves)
+    )
+
+    codecs = {chunk.codec for column in chunks for chunk in column}
+    encodings = {name for leaf, column in zip(leaves, chunks, strict=True) for name in _odd_encodings(leaf, column)}
+    hazards = [*_codec_hazards(codecs), *(Hazard(Code.ENCODING, None, name) for name in sorted(encodings))]
+    if HINT_KEY in pairs:
+        hazards += hint_hazards(pairs[HINT_KEY])
+    if rows != metadata.rows:
+        hazards.append(Hazard(Code.ENCODING, None, "a row count in the footer that its row groups contradict"))
+    path_hazards = _path_hazards(path)
+    needs_arrow = bool(path_hazards or codecs & _ARROW_CODECS or _OTHER_ENCODINGS[_BYTE_STREAM_SPLIT] in encodings)
+    layout = _layout(columns, (*hazards, *path_hazards), needs_arrow, *_julian(pairs, spark_wrote))
+    offsets = [min(_start(chunk.column) for chunk in group.chunks) for group in groups]
+    return Footer(layout, rows, statistics, tuple(offsets) if offsets == sorted(set(offsets)) else ())
+
+
+@lru_cache(maxsize=256)
+def _leaves(
+    elements: tuple[Element, ...], spark_wrote: bool, writer: Writer
+) -> tuple[tuple[Column, ...], tuple[Leaf, ...]]:
+    columns = columns_of(elements, spark_wrote)
+    physical = [element.physical or BOOLEAN for element in elements[1:] if not element.children]
+    return columns, tuple(
+        Leaf(column, stored_as, never_null, decoder_for(column, stored_as, writer))
+        for (column, never_null), stored_as in zip(_leaf_columns(columns, True), physical, strict=True)
+    )
+
+
+def _leaf_columns(columns: Iterable[Column], parents_required: bool) -> Iterator[tuple[Column, bool]]:
+    for column in columns:
+        required = parents_required and column.required
+        if column.children:
+            yield from _leaf_columns(column.children, required and column.kind is Kind.STRUCT)
+        else:
+            yield column, required
+
+
+@lru_cache(maxsize=256)
+def _layout(
+    columns: tuple[Column, ...], hazards: tuple[Hazard, ...], needs_arrow: bool, julian_dates: bool, julian_int96: bool
+) -> Layout:
+    """Cached, so that files of one layout share one object in memory and in pickles."""
+    needs_arrow = needs_arrow or any(
+        column.kind in _ARROW_KINDS
+        or (column.stored in _ARROW_STORAGE and column.kind is not Kind.MAP)  # Arrow rejects optional map keys
+        or (column.kind is Kind.DECIMAL and column.precision > MAX_PRECISION)
+        for _, column in walk(columns)
+    )
+    return Layout("parquet", columns, hazards, needs_arrow, julian_dates, julian_int96)
+
+
+def _start(chunk: Any) -> int:
+    return int(min(offset for offset in (chunk.data_offset, chunk.dictionary_offset) if offset))
+
+
+def _check_row_groups(groups: list[Any], leaf_count: int, data_end: int) -> None:
+    for group in groups:
+        if len(group.chunks) != leaf_count:
+            raise UnusableFileError(Code.DAMAGED_FILE, "has a row group that does not match its schema")
+        for chunk in group.chunks:
+            if chunk.crypto is not None:
+                raise UnusableFileError(Code.UNREADABLE_FILE, "has encrypted columns")
+            if chunk.file:
+                raise UnusableFileError(Code.NOT_DATA, "is a summary of other Parquet files")
+            if _start(chunk.column) + chunk.column.size > data_end:
+                raise UnusableFileError(Code.DAMAGED_FILE, "is shorter than its footer says")
+
+
+def _codec_hazards(codecs: set[int]) -> Iterator[Hazard]:
+    for codec in sorted(codecs - _PORTABLE_CODECS):
+        if codec not in _OTHER_CODECS:
+            raise UnusableFileError(Code.UNREADABLE_FILE, "uses LZO or another codec that Spark and Arrow both lack")
+        yield Hazard(Code.CODEC, None, _OTHER_CODECS[codec])
+
+
+def _odd_encodings(leaf: Leaf, chunks: list[Any]) -> Iterator[str]:
+    for chunk in chunks:
+        if not _PORTABLE_ENCODINGS.issuperset(chunk.encodings):
+            for encoding in set(chunk.encodings) - _PORTABLE_ENCODINGS:
+                yield _OTHER_ENCODINGS.get(encoding, f"encoding {encoding}")
+        # Levels are RLE in every file, so only page statistics or a missing PLAIN show RLE values.
+        if leaf.physical == BOOLEAN and (
+            _PLAIN not in chunk.encodings or any(page.encoding == _RLE for page in chunk.pages or ())
+        ):
+            yield "RLE for booleans"
+
+
+def _path_hazards(path: str) -> tuple[Hazard, ...]:
+    if scheme_of(path) != "file":
+        marks = [mark for mark in "#?" if mark in path]  # URI parsers cut the key there
+    else:
+        marks = [":"] if ":" in path.rpartition("/")[2] else []  # Hadoop takes it for a scheme
+    return tuple(Hazard(Code.PATH, None, repr(mark)) for mark in marks)
+
+
+def _julian(pairs: Mapping[bytes, bytes], spark_wrote: bool) -> tuple[bool, bool]:
+    """Whether dates and INT64 timestamps, and whether INT96 values, are in the hybrid Julian calendar."""
+    if (written := pairs.get(b"org.apache.spark.version")) is not None:
+        return (
+            written < b"3.0.0" or b"org.apache.spark.legacyDateTime" in pairs,
+            written < b"3.1.0" or b"org.apache.spark.legacyINT96" in pairs,
+        )
+    # Spark has recorded its version since 2.4, so a file of Spark's without one is older.
+    return spark_wrote or pairs.get(b"writer.date.proleptic") == b"false", spark_wrote

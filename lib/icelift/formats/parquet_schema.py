@@ -1,0 +1,203 @@
+"""Parquet's flat list of schema elements, as a tree of columns in Iceberg's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from icelift.core.columns import Column, Kind, Stored
+from icelift.core.findings import Code
+from icelift.formats.footer import UnusableFileError
+
+BOOLEAN, INT32, INT64, INT96, FLOAT, DOUBLE, BYTE_ARRAY, FIXED = range(8)
+_REQUIRED, _OPTIONAL, _REPEATED = range(3)
+MAX_DEPTH = 64
+
+# An annotation is a name and its arguments, whether it came as a logical or as an older converted type.
+Annotation = tuple[Any, ...]
+_CONVERTED: dict[int, Annotation] = {
+    0: ("string",),
+    1: ("map",),
+    2: ("map",),
+    3: ("list",),
+    4: ("enum",),
+    6: ("date",),
+    7: ("time", True, "millis"),
+    8: ("time", True, "micros"),
+    9: ("timestamp", True, "millis"),
+    10: ("timestamp", True, "micros"),
+    **{11 + step: ("integer", 8 << step, False) for step in range(4)},
+    **{15 + step: ("integer", 8 << step, True) for step in range(4)},
+    19: ("json",),
+    20: ("bson",),
+    21: ("interval",),
+}
+_CONVERTED_DECIMAL = 5
+_UNITS = {"millis": Stored.MILLIS, "micros": Stored.PLAIN, "nanos": Stored.NANOS}
+_UNANNOTATED = {
+    BOOLEAN: Kind.BOOLEAN,
+    INT32: Kind.INT,
+    INT64: Kind.LONG,
+    FLOAT: Kind.FLOAT,
+    DOUBLE: Kind.DOUBLE,
+    BYTE_ARRAY: Kind.BINARY,
+    FIXED: Kind.FIXED,
+}
+
+
+class Element(NamedTuple):
+    name: bytes
+    physical: int | None
+    length: int | None
+    repetition: int | None
+    children: int | None
+    field_id: int | None
+    annotation: Annotation
+
+
+class _Node(NamedTuple):
+    name: str
+    element: Element
+    children: tuple[_Node, ...]
+
+
+def elements_of(schema: Sequence[Any]) -> tuple[Element, ...]:
+    return tuple(
+        Element(e.name, e.type, e.length, e.repetition, e.children, e.field_id, _annotation(e)) for e in schema
+    )
+
+
+def _annotation(element: Any) -> Annotation:
+    if element.logical is not None:
+        name, value = next(iter(vars(element.logical).items()), ("unknown", None))
+        if name == "decimal":
+            return name, value.precision, value.scale
+        if name == "integer":
+            return name, value.bits, value.signed
+        if name in ("time", "timestamp"):
+            return name, value.utc, next(iter(vars(value.unit)))
+        return (name,)
+    if element.converted == _CONVERTED_DECIMAL:
+        return "decimal", element.precision, element.scale or 0
+    return _CONVERTED.get(element.converted, ())
+
+
+@lru_cache(maxsize=256)
+def columns_of(elements: tuple[Element, ...], spark_wrote: bool) -> tuple[Column, ...]:
+    root = _read_node(iter(elements), 0)
+    if not root.children:
+        raise UnusableFileError(Code.DAMAGED_FILE, "has no columns")
+    return _Builder(Stored.INT96 if spark_wrote else Stored.INT96_NANOS).fields(root)
+
+
+def _read_node(elements: Iterator[Element], depth: int) -> _Node:
+    if depth > MAX_DEPTH:
+        raise UnusableFileError(Code.UNSUPPORTED_TYPE, f"nests columns more than {MAX_DEPTH} levels deep")
+    element = next(elements)
+    children = [_read_node(elements, depth + 1) for _ in range(element.children or 0)]
+    return _Node(element.name.decode(), element, tuple(children))
+
+
+class _Builder(NamedTuple):
+    int96: Stored
+
+    def fields(self, group: _Node) -> tuple[Column, ...]:
+        seen: dict[str, str] = {}
+        for child in group.children:
+            if not child.name:
+                raise UnusableFileError(Code.UNSUPPORTED_TYPE, "has a column with no name")
+            if (twin := seen.get(child.name.lower())) is not None:
+                complaint = f"has both {twin!r} and {child.name!r}, which engines take for one column"
+                raise UnusableFileError(Code.DUPLICATE_COLUMN, complaint, child.name)
+            seen[child.name.lower()] = child.name
+        return tuple(map(self.field, group.children))
+
+    def field(self, node: _Node) -> Column:
+        if node.element.repetition != _REPEATED:
+            return self.column(node)
+        element = _renamed(replace(self.column(node), required=True, field_id=None), "element")
+        bare_list = Column(node.name, Kind.LIST, (element,), required=True, field_id=node.element.field_id)
+        return replace(bare_list, stored=Stored.LEGACY_NESTING)
+
+    def column(self, node: _Node) -> Column:
+        element = node.element
+        if not node.children and element.physical is not None:
+            typed = self.scalar(element)
+        elif element.annotation == ("list",) and _has_repeated_child(node):
+            typed = self.list(node)
+        elif element.annotation == ("map",) and _has_repeated_child(node):
+            typed = self.map(node.children[0])
+        elif not node.children:
+            raise UnusableFileError(Code.UNSUPPORTED_TYPE, f"has the group {node.name!r} with no fields", node.name)
+        else:
+            typed = Column("", Kind.STRUCT, self.fields(node))
+            if element.annotation == ("variant",):
+                typed = replace(typed, kind=Kind.UNSUPPORTED, doc="variant")
+        return replace(typed, name=node.name, required=element.repetition == _REQUIRED, field_id=element.field_id)
+
+    def list(self, node: _Node) -> Column:
+        (repeated,) = node.children
+        # Parquet's backward-compatibility rules: in these shapes the repeated field is itself the element.
+        if (
+            len(repeated.children) != 1
+            or _has_repeated_child(repeated)
+            or repeated.name in ("array", f"{node.name}_tuple")
+        ):
+            element = replace(self.column(repeated), required=True)
+            return Column("", Kind.LIST, (_renamed(element, "element"),), stored=Stored.LEGACY_NESTING)
+        element = _renamed(self.column(repeated.children[0]), "element")
+        if repeated.name != "list":
+            element = replace(element, spellings=(*element.spellings, repeated.name))
+        return Column("", Kind.LIST, (element,))
+
+    def map(self, entries: _Node) -> Column:
+        if len(entries.children) == 1:  # keys without values: a set
+            keys = _renamed(self.field(entries.children[0]), "element")
+            return Column("", Kind.LIST, (keys,), stored=Stored.LEGACY_NESTING)
+        key, value = map(self.field, entries.children)
+        standard = (key.name, value.name) == ("key", "value") and key.required
+        children = (_renamed(key, "key"), _renamed(value, "value"))
+        return Column("", Kind.MAP, children, stored=Stored.PLAIN if standard else Stored.LEGACY_NESTING)
+
+    def scalar(self, element: Element) -> Column:
+        match element.annotation:
+            case ("null",):
+                return Column("", Kind.VOID)
+            case _ if element.physical == INT96:
+                return Column("", Kind.TIMESTAMPTZ, stored=self.int96)
+            case ("string",):
+                return Column("", Kind.STRING)
+            case ("enum",) | ("json",):
+                return Column("", Kind.STRING, stored=Stored.ANNOTATED)
+            case ("decimal", precision, scale):
+                return Column("", Kind.DECIMAL, precision=precision, scale=scale)
+            case ("date",):
+                return Column("", Kind.DATE)
+            case ("time", _, unit):
+                return Column("", Kind.TIME, stored=_UNITS[unit])
+            case ("timestamp", utc, unit):
+                return Column("", Kind.TIMESTAMPTZ if utc else Kind.TIMESTAMP, stored=_UNITS[unit])
+            case ("integer", 64, False):
+                return Column("", Kind.DECIMAL, precision=20, stored=Stored.UNSIGNED)
+            case ("integer", bits, False):
+                return Column("", Kind.LONG if bits == 32 else Kind.INT, stored=Stored.UNSIGNED)
+            case ("uuid",):
+                return Column("", Kind.UUID)
+            case ("float16",):
+                return Column("", Kind.FLOAT, stored=Stored.HALF)
+            case ("interval",):
+                return Column("", Kind.UNSUPPORTED, doc="interval")
+        plain = element.annotation[:1] in ((), ("integer",))
+        kind = _UNANNOTATED[element.physical or BOOLEAN]
+        length = (element.length or 0) if kind is Kind.FIXED else 0
+        return Column("", kind, precision=length, stored=Stored.PLAIN if plain else Stored.ANNOTATED)
+
+
+def _has_repeated_child(node: _Node) -> bool:
+    return len(node.children) == 1 and node.children[0].element.repetition == _REPEATED
+
+
+def _renamed(column: Column, name: str) -> Column:
+    return replace(column, name=name, spellings=() if column.name == name else (column.name,))

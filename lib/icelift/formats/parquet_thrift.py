@@ -1,0 +1,102 @@
+"""The fields of Parquet's footer that planning needs, decoded by Apache Thrift.
+
+pyarrow hides several of them: the schema tree, which statistics fields the writer filled, and page encodings.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from thrift.protocol.TBase import TBase
+from thrift.protocol.TCompactProtocol import TCompactProtocolAccelerated
+from thrift.Thrift import TType
+from thrift.transport.TTransport import TMemoryBuffer
+
+Spec = tuple[int, Any]
+
+_BOOL: Spec = (TType.BOOL, None)
+_BYTE: Spec = (TType.BYTE, None)
+_I32: Spec = (TType.I32, None)
+_I64: Spec = (TType.I64, None)
+_BYTES: Spec = (TType.STRING, "BINARY")
+
+
+def _struct(**fields: tuple[int, Spec]) -> Spec:
+    by_id = {number: (number, kind, name, inner, None) for name, (number, (kind, inner)) in fields.items()}
+    spec = tuple(by_id.get(number) for number in range(max(by_id, default=0) + 1))
+    return TType.STRUCT, [type("Struct", (TBase,), {"thrift_spec": spec, **dict.fromkeys(fields)}), spec]
+
+
+def _list(element: Spec) -> Spec:
+    return TType.LIST, (*element, False)
+
+
+_EMPTY = _struct()
+_CLOCK = _struct(utc=(1, _BOOL), unit=(2, _struct(millis=(1, _EMPTY), micros=(2, _EMPTY), nanos=(3, _EMPTY))))
+_LOGICAL_TYPE = _struct(
+    string=(1, _EMPTY),
+    map=(2, _EMPTY),
+    list=(3, _EMPTY),
+    enum=(4, _EMPTY),
+    decimal=(5, _struct(scale=(1, _I32), precision=(2, _I32))),
+    date=(6, _EMPTY),
+    time=(7, _CLOCK),
+    timestamp=(8, _CLOCK),
+    integer=(10, _struct(bits=(1, _BYTE), signed=(2, _BOOL))),
+    null=(11, _EMPTY),
+    json=(12, _EMPTY),
+    bson=(13, _EMPTY),
+    uuid=(14, _EMPTY),
+    float16=(15, _EMPTY),
+    variant=(16, _EMPTY),
+)
+_SCHEMA_ELEMENT = _struct(
+    type=(1, _I32),
+    length=(2, _I32),
+    repetition=(3, _I32),
+    name=(4, _BYTES),
+    children=(5, _I32),
+    converted=(6, _I32),
+    scale=(7, _I32),
+    precision=(8, _I32),
+    field_id=(9, _I32),
+    logical=(10, _LOGICAL_TYPE),
+)
+_STATISTICS = _struct(
+    signed_max=(1, _BYTES),
+    signed_min=(2, _BYTES),
+    nulls=(3, _I64),
+    max=(5, _BYTES),
+    min=(6, _BYTES),
+    nans=(9, _I64),
+)
+_COLUMN = _struct(
+    encodings=(2, _list(_I32)),
+    codec=(4, _I32),
+    values=(5, _I64),
+    size=(7, _I64),
+    data_offset=(9, _I64),
+    dictionary_offset=(11, _I64),
+    statistics=(12, _STATISTICS),
+    pages=(13, _list(_struct(type=(1, _I32), encoding=(2, _I32)))),
+)
+_CHUNK = _struct(file=(1, _BYTES), column=(3, _COLUMN), crypto=(8, _EMPTY))
+_SCHEMA = (2, _list(_SCHEMA_ELEMENT))
+_FILE = _struct(
+    schema=_SCHEMA,
+    rows=(3, _I64),
+    row_groups=(4, _list(_struct(chunks=(1, _list(_CHUNK)), rows=(3, _I64)))),
+    pairs=(5, _list(_struct(key=(1, _BYTES), value=(2, _BYTES)))),
+    created_by=(6, _BYTES),
+    orders=(7, _list(_struct(by_type=(1, _EMPTY), ieee754=(2, _EMPTY)))),
+)
+
+
+def decode_footer(footer: bytes) -> Any:
+    # The limits stop a damaged length from becoming a huge allocation.
+    protocol = TCompactProtocolAccelerated(
+        TMemoryBuffer(footer), string_length_limit=len(footer), container_length_limit=len(footer)
+    )
+    metadata = _FILE[1][0]()
+    metadata.read(protocol)
+    return metadata

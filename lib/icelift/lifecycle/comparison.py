@@ -1,0 +1,164 @@
+"""The `verify` command: a published table against its ledger's files, or against any source."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyiceberg.table import Table
+
+from icelift.catalogs.history import only_compacted_since
+from icelift.catalogs.target import Target
+from icelift.core.errors import DataDiffersError, RefusedError, UsageError
+from icelift.core.file_tables import among, excluding, first_path, total, where
+from icelift.core.findings import Code, Finding, Severity, fault, note, warning
+from icelift.core.iceberg_types import from_schema
+from icelift.core.inventory import FILES, Inventory
+from icelift.core.options import Level, Options, parse_options
+from icelift.core.report import Lag, Verification
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.ledger import read_ledger
+from icelift.lifecycle.pending import changes_since
+from icelift.lifecycle.state import Feed, State, read_state
+from icelift.planning.arrangement import arrangement_of
+from icelift.planning.placement import Action
+from icelift.planning.survey import survey
+from icelift.planning.table_shape import GivenSchema, shape_table
+from icelift.reconcile.table_view import TableView
+from icelift.reconcile.verifier import Verdict, verify_table
+from icelift.rows.audit import describe_losses, find_losses
+from icelift.rows.expressions import expression_type
+from icelift.rows.source_rows import SourceRows
+
+_SCHEMA_CODES = (Code.UNMATCHED_FIELD, Code.TYPE_CONFLICT)
+
+
+class Comparison(NamedTuple):
+    verdict: Verdict
+    lag: Lag | None
+    notes: list[Finding]
+
+
+def verify(context: Context, target: Target, source: str | None, options: Options) -> None:
+    table, report = target.require(), context.report
+    report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
+    state = read_state(table.metadata.properties, str(target))
+    with context.step("verify", f"Verifying ({options.verify})"):
+        if source is not None:
+            comparison = _compare_with_source(context, table, source, state.feed_of(source) if state else None, options)
+        elif state is None:
+            raise UsageError(f"icelift did not make {target}, so it knows no source for it. Give one with --source.")
+        elif options.shaping() or options.leniency():
+            raise UsageError("Without --source, verify uses the options of the migration. Leave the others out.")
+        else:
+            report.source = state.feeds[0].source
+            ledger = read_ledger(context.stores, state.ledger)
+            comparison = compare_with_ledger(context, table, state, ledger, options.verify, allow_own_rows=True)
+    report.lag = comparison.lag
+    report.add(*comparison.notes)
+    accept(context, comparison.verdict, "")
+
+
+def accept(context: Context, verdict: Verdict, consequence: str) -> None:
+    context.report.verification = verdict.verification
+    if verdict.differences:
+        more = f" ({len(verdict.differences) - 1} more in the findings.)" if len(verdict.differences) > 1 else ""
+        raise DataDiffersError(verdict.differences[0].message + more + consequence, verdict.differences)
+
+
+def compare_with_ledger(
+    context: Context, table: Table, state: State, ledger: pa.Table, level: Level, *, allow_own_rows: bool
+) -> Comparison:
+    sources, notes, lags, stale_parts = [], [], [], []
+    for feed in state.feeds:
+        inventory = listing_or_nothing(context, feed.source)
+        changes = changes_since(ledger, inventory)
+        stale = pa.concat_tables([changes.changed, changes.removed])
+        intact = among(inventory.files, excluding(where(ledger, "source", feed.source), stale["path"])["path"])
+        intact = excluding(intact, changes.new["path"])
+        if intact.num_rows:
+            sources.append(_as_rows(context, table, replace(inventory, files=intact), _recorded(feed), feed)[0])
+        lags.append(changes.lag)
+        stale_parts.append(stale)
+    stale, lag = pa.concat_tables(stale_parts), sum(lags, Lag())
+    if lag != Lag():
+        notes.append(note(Code.SOURCE_LAG, f"Since the last run the source has {lag}. These are not compared."))
+
+    own_rows = allow_own_rows and (
+        state.has_own_rows
+        or (
+            any(f.strategy == "add-files" for f in state.feeds)
+            and not only_compacted_since(table.metadata, state.snapshot_id)
+        )
+    )
+    if own_rows or stale.num_rows:
+        why = "also has rows from other writers" if own_rows else "has rows from files that have changed or gone"
+        message = f"The table {why}, so this shows that it holds the source's rows, and not that it holds no others."
+        notes.append(warning(Code.CONTAINMENT_ONLY, message))
+    expected_rows = None if own_rows else total(ledger, "rows")
+    verdict = verify_table(
+        _view(context, table), sources, level, expected_rows=expected_rows, exact=not (own_rows or stale.num_rows)
+    )
+    borrowed = where(stale, "action", Action.REGISTER.value)
+    if borrowed.num_rows and not verdict.differences and table.metadata.current_snapshot_id == state.snapshot_id:
+        message = f"The table borrows {first_path(borrowed)}, which has changed since it was verified. Restore it."
+        changed = fault(Code.FILE_DIFFERS, message, file=first_path(borrowed), count=borrowed.num_rows)
+        verdict = Verdict(replace(verdict.verification, passed=False), [changed])
+    return Comparison(verdict, lag, notes)
+
+
+def listing_or_nothing(context: Context, source: str) -> Inventory:
+    """A source that has been deleted whole is one whose files have all gone."""
+    return (
+        context.list_source(source) if context.source_exists(source) else Inventory(source, source, FILES.empty_table())
+    )
+
+
+def _compare_with_source(context: Context, table: Table, source: str, feed: Feed | None, given: Options) -> Comparison:
+    options = (
+        parse_options({**_recorded(feed).shaping(), **feed.allowed, **given.shaping(), **given.leniency()})
+        if feed
+        else given
+    )
+    inventory = context.list_source(source)
+    if not inventory.files.num_rows:
+        raise RefusedError.because(fault(Code.NO_DATA, f"{source} holds no data files. Check the path."))
+    rows, findings = _as_rows(context, table, inventory, options, feed)
+    if given.verify != "metadata" and not any(finding.severity is Severity.ERROR for finding in findings):
+        losses = find_losses(rows)
+        findings += describe_losses(
+            losses, null_incompatible=options.null_incompatible, truncate_nanoseconds=options.truncate_nanoseconds
+        )
+    notes = [*inventory.findings, *(finding for finding in findings if finding.severity is not Severity.ERROR)]
+    if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
+        differences = [replace(f, code=Code.SCHEMA_DIFFERS) if f.code in _SCHEMA_CODES else f for f in errors]
+        return Comparison(Verdict(Verification(given.verify, passed=False), differences), None, notes)
+    verdict = verify_table(_view(context, table), [rows], given.verify, expected_rows=total(rows.files, "rows"))
+    return Comparison(verdict, None, notes)
+
+
+def _recorded(feed: Feed) -> Options:
+    return parse_options(feed.options | feed.allowed)
+
+
+def _as_rows(
+    context: Context, table: Table, inventory: Inventory, options: Options, feed: Feed | None
+) -> tuple[SourceRows, list[Finding]]:
+    """The inventory's files in the table's schema."""
+    surveyed = survey(context.engine, context.stores, inventory.files)
+    given = GivenSchema(from_schema(table.metadata.schema()), users_types=bool(feed and not feed.infers_schema))
+    type_of = partial(expression_type, context.engine)
+    shape, findings, _ = shape_table(
+        surveyed, inventory.partition_columns, options, given, type_of, feed.source_schema if feed else None
+    )
+    if unsupported := [finding for finding in findings if finding.code is Code.UNSUPPORTED_TYPE]:
+        raise RefusedError.because(*unsupported)
+    return SourceRows(context.engine, context.stores, shape, surveyed.layouts, surveyed.files), findings
+
+
+def _view(context: Context, table: Table) -> TableView:
+    columns = from_schema(table.metadata.schema())
+    arrangement = arrangement_of(table.metadata, columns, Options(), with_order=False)
+    return TableView(context.engine, context.stores, table.metadata_location, columns, arrangement)

@@ -1,0 +1,76 @@
+"""The ledger: one immutable Parquet file for each publication, listing every source file in the table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from icelift.core.errors import RefusedError
+from icelift.core.file_tables import among, excluding, lookup, total, unlike, where
+from icelift.core.findings import Code, fault
+from icelift.core.inventory import FILES
+from icelift.core.report import Lag
+from icelift.planning.decisions import PARTITIONS
+from icelift.storage import Stores
+
+LEDGER = pa.schema(
+    [
+        *FILES,
+        ("rows", pa.int64()),
+        ("action", pa.string()),
+        ("reason", pa.string()),
+        ("partitions", PARTITIONS),
+        ("spec_id", pa.int32()),
+        ("snapshot_id", pa.int64()),
+        ("source", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A fresh listing against the ledger. `changed` and `removed` are the ledger's rows."""
+
+    new: pa.Table
+    changed: pa.Table
+    removed: pa.Table
+
+    @property
+    def lag(self) -> Lag:
+        return Lag(self.new.num_rows, total(self.new, "size"), self.changed.num_rows, self.removed.num_rows)
+
+
+def read_ledger(stores: Stores, path: str) -> pa.Table:
+    try:
+        return stores.read_table(path).select(LEDGER.names).cast(LEDGER)
+    except (OSError, KeyError, pa.ArrowException) as error:
+        message = (
+            f"The ledger {path} cannot be read ({getattr(error, 'strerror', None) or error}), so it is unknown which "
+            "files the table holds. Restore it, or migrate to a new target. verify --source needs no ledger."
+        )
+        raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path)) from error
+
+
+def compare(listed: pa.Table, ledger: pa.Table, in_scope: pa.Table) -> Changes:
+    """`in_scope` is the part of the ledger that the listing could have found."""
+    removed = excluding(in_scope, listed["path"])
+    changed = unlike(among(ledger, listed["path"]), listed, "token")
+    # A file that had no rows gave the table nothing, so it may go, or come again with rows.
+    refilled = where(changed, "rows", 0)
+    new = pa.concat_tables([excluding(listed, ledger["path"]), among(listed, refilled["path"])]).sort_by("path")
+    return Changes(new, excluding(changed, refilled["path"]), excluding(removed, where(removed, "rows", 0)["path"]))
+
+
+def extended(
+    ledger: pa.Table, files: pa.Table, fed: pa.Table | None, *, spec_id: int, snapshot_id: int, source: str
+) -> pa.Table:
+    """Add a plan's files. `fed` gives the partitions of the rewritten ones."""
+    if fed is not None:
+        rewritten = among(files, fed["path"])
+        position = files.schema.get_field_index("partitions")
+        rewritten = rewritten.set_column(position, "partitions", lookup(rewritten, fed, "partitions").cast(PARTITIONS))
+        files = pa.concat_tables([excluding(files, fed["path"]), rewritten])
+    for name, value in (("spec_id", spec_id), ("snapshot_id", snapshot_id), ("source", source)):
+        files = files.append_column(name, pa.repeat(pa.scalar(value, LEDGER.field(name).type), files.num_rows))
+    return pa.concat_tables([excluding(ledger, files["path"]), files.select(LEDGER.names).cast(LEDGER)]).sort_by("path")

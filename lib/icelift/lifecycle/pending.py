@@ -1,0 +1,78 @@
+"""Which listed files a run has to add, given what the table already holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.table.metadata import TableMetadata
+
+from icelift.catalogs.history import files_ever_held
+from icelift.core.errors import RefusedError
+from icelift.core.file_tables import among, excluding, first_path, unlike, where
+from icelift.core.findings import Code, Finding, fault, note
+from icelift.core.inventory import Inventory, decode_folder
+from icelift.core.options import Strategy
+from icelift.core.partition_filter import Condition, matches
+from icelift.core.units import counted
+from icelift.lifecycle.ledger import Changes, compare
+from icelift.planning.placement import Action
+from icelift.storage import Stores
+
+
+@dataclass(frozen=True)
+class Pending:
+    files: pa.Table
+    used_before: pa.Array  # paths among them that the table once held, for another file
+    findings: tuple[Finding, ...]
+
+
+def changes_since(ledger: pa.Table, inventory: Inventory, conditions: Sequence[Condition] = ()) -> Changes:
+    in_scope = where(ledger, "source", inventory.source)
+    if conditions:
+        folders = [f for f in in_scope["folder"].unique().to_pylist() if matches(conditions, decode_folder(f))]
+        in_scope = in_scope.filter(pc.is_in(in_scope["folder"], pa.array(folders, pa.string())))
+    return compare(inventory.files, ledger, in_scope)
+
+
+def find_pending(
+    stores: Stores, strategy: Strategy, changes: Changes, table: TableMetadata | None, *, others_wrote: bool
+) -> Pending:
+    new, removed, used_before = changes.new, changes.removed, pa.array([], pa.string())
+    findings = []
+    if strategy == "add-files":
+        removed = where(removed, "action", Action.REGISTER.value)  # a rewritten file's rows do not need it
+    if table and others_wrote and (new.num_rows or removed.num_rows):
+        held = files_ever_held(table, stores.file_io())
+        if strategy == "add-files":
+            removed = among(removed, where(held, "live", True)["path"])
+        # Compaction and deletes carry a file's rows on, so one that has left the table is still not new.
+        known = among(new, held["path"])
+        replaced = excluding(unlike(known, held, "size"), where(held, "live", True)["path"])
+        _refuse_changes(unlike(excluding(known, replaced["path"]), held, "size"), "changed")
+        if (added := excluding(known, replaced["path"])).num_rows:
+            message = (
+                f"Skipped {counted(added.num_rows, 'file')} that another tool has added, such as {first_path(added)}."
+            )
+            findings.append(note(Code.ALREADY_ADDED, message, file=first_path(added), count=added.num_rows))
+        new, used_before = excluding(new, added["path"]), replaced["path"].combine_chunks()
+    _refuse_changes(changes.changed, "changed")
+    _refuse_changes(removed, "gone")
+    if count := changes.removed.num_rows:
+        message = (
+            f"The source no longer has {counted(count, 'file')}, such as {first_path(changes.removed)}. The rows stay."
+        )
+        findings.append(note(Code.SOURCE_LAG, message, file=first_path(changes.removed), count=count))
+    return Pending(new, used_before, tuple(findings))
+
+
+def _refuse_changes(files: pa.Table, how: str) -> None:
+    if files.num_rows:
+        more = f" (with {counted(files.num_rows - 1, 'other')})" if files.num_rows > 1 else ""
+        message = (
+            f"{first_path(files)} has {how} since it was migrated{more}, and a rerun only adds new files. "
+            "Restore it, or migrate to a new --target."
+        )
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(files), count=files.num_rows))

@@ -1,0 +1,57 @@
+"""Fitting the source's columns to a schema that is given: by `--schema`, or by a table that exists."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, dotted
+from icelift.core.findings import Code, Finding, note
+from icelift.planning.merge import common_type
+
+
+@dataclass
+class Aligner:
+    evolve: bool  # the schema was inferred, so new columns and safe promotions are welcome
+    users_types: bool  # the user chose the types, so text may be parsed into them
+    unmatched: list[Path] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def align(self, declared: Sequence[Column], source: Sequence[Column], parent: Path = ()) -> tuple[Column, ...]:
+        found = {column.name.lower(): column for column in source}
+        aligned = [self._column(column, found.pop(column.name.lower(), None), parent) for column in declared]
+        for extra in found.values():
+            path = (*parent, extra.name)
+            if self.evolve:
+                aligned.append(extra)
+                message = f"Column {dotted(path)!r} is new. It is added as {extra.type_name}, null in earlier rows."
+                self.findings.append(note(Code.COLUMN_ADDED, message, column=dotted(path)))
+            else:
+                self.unmatched.append(path)
+        return tuple(aligned)
+
+    def _column(self, declared: Column, source: Column | None, parent: Path) -> Column:
+        path = (*parent, declared.name)
+        if source is None:
+            message = f"Column {dotted(path)!r} is in none of these files, so it is null for their rows."
+            self.findings.append(note(Code.COLUMN_MISSING, message, column=dotted(path)))
+            return replace(declared, origin=NOT_IN_FILES)
+        column = replace(
+            declared, origin=source.origin, spellings=source.spellings, cast=source.cast or self.users_types
+        )
+        if declared.nested and declared.kind is source.kind:
+            return column.with_children(self.align(declared.children, source.children, path))
+        if self.evolve and (wider := _promotion(declared, source)):
+            message = f"Column {dotted(path)!r} is widened from {declared.type_name} to {wider.type_name}."
+            self.findings.append(note(Code.TYPE_WIDENED, message, column=dotted(path)))
+            return column.with_type_of(wider)
+        return column
+
+
+def _promotion(declared: Column, source: Column) -> Column | None:
+    """Only promotions that leave every registered file readable. Float to double does not."""
+    common = None if declared.nested or source.nested else common_type([declared, source])
+    if common is None or common.same_type(declared):
+        return None
+    same_scale = declared.kind is common.kind is Kind.DECIMAL and declared.scale == common.scale
+    return common if same_scale or (declared.kind, common.kind) == (Kind.INT, Kind.LONG) else None

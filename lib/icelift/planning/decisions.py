@@ -1,0 +1,108 @@
+"""Deciding every file, on the executors that hold the footers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from icelift.core.columns import INT96S
+from icelift.core.findings import Code
+from icelift.core.inventory import decode_folder, rows_of, table_of
+from icelift.core.values import encode_value
+from icelift.engine.shards import Shards
+from icelift.formats.footer import Footer, Hazard, Layout
+from icelift.planning.placement import Action, Placement, Placer
+from icelift.planning.reasons import Occurrence
+from icelift.planning.safety import Fit
+from icelift.planning.survey import Survey, SurveyedShard, by_layout
+from icelift.rows.arrow_reader import int96_is_portable
+from icelift.storage import Stores
+
+PARTITIONS = pa.list_(pa.list_(pa.string()))
+_DECISIONS = pa.schema([("action", pa.string()), ("reason", pa.string()), ("partitions", PARTITIONS)])
+
+
+class Decided(NamedTuple):
+    path: str
+    size: int
+    footer: Footer
+    fit: Fit
+    placement: Placement
+
+
+class Decisions(NamedTuple):
+    shards: Shards[list[Decided]]
+    files: pa.Table  # the survey's columns, with `action`, `reason` and, where footers show them, `partitions`
+    hazards: dict[Hazard, Occurrence]
+
+
+@dataclass(frozen=True)
+class Rules:
+    stores: Stores
+    placer: Placer
+    fits: dict[Layout, Fit]
+    used_before: pa.Array  # paths that the table has removed
+
+    def decide(self, surveyed: SurveyedShard) -> list[Decided]:
+        layouts, positions = by_layout(surveyed.footers)
+        fits = [self.fits[layout] for layout in layouts]
+        used_before = set(self.used_before.to_pylist())
+        decided = []
+        for (path, size, folder), footer, position in zip(
+            rows_of(surveyed.files, "path", "size", "folder"), surveyed.footers, positions, strict=True
+        ):
+            fit = fits[position]
+            placement = self.placer.place(footer, fit, decode_folder(folder))
+            if placement.action is Action.REGISTER:
+                late = (
+                    [Hazard(Code.PATH_USED_BEFORE)]
+                    if path in used_before
+                    else self._int96_hazards(path, size, footer, fit)
+                )
+                if late:
+                    placement = Placement(Action.REWRITE, tuple(late), placement.partition)
+            decided.append(Decided(path, size, footer, fit, placement))
+        return decided
+
+    def _int96_hazards(self, path: str, size: int, footer: Footer, fit: Fit) -> list[Hazard]:
+        kept = [leaf.name for leaf in fit.leaves if leaf.stored.stored in INT96S]
+        try:
+            portable = not kept or int96_is_portable(self.stores.at(path), path, size, footer.layout)
+        except (OSError, pa.ArrowException):
+            portable = False  # the rewrite will meet the same trouble, and explain it
+        return [] if portable else [Hazard(Code.INT96, name) for name in kept]
+
+
+def decide_files(survey: Survey, rules: Rules) -> Decisions:
+    shards = survey.shards.map(rules.decide)
+    summaries = shards.collect(_summarise)
+    files, decisions = survey.files, pa.concat_tables(table for table, _ in summaries)
+    for name in decisions.column_names:
+        files = files.append_column(name, decisions[name])
+    hazards: dict[Hazard, Occurrence] = {}
+    for _, found in summaries:
+        for hazard, occurrence in found.items():
+            _count(hazards, hazard, occurrence)
+    return Decisions(shards, files, hazards)
+
+
+def _count(hazards: dict[Hazard, Occurrence], hazard: Hazard, more: Occurrence) -> None:
+    example, files = hazards.get(hazard, (more.example, 0))
+    hazards[hazard] = Occurrence(example, files + more.files)
+
+
+def _summarise(decided: list[Decided]) -> tuple[pa.Table, dict[Hazard, Occurrence]]:
+    hazards: dict[Hazard, Occurrence] = {}
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for file in decided:
+            action, found, partition = file.placement
+            for hazard in found:
+                _count(hazards, hazard, Occurrence(file.path, 1))
+            partitions = [] if action is Action.SKIP else partition and [[encode_value(value) for value in partition]]
+            yield action.value, found[0].code.value if found else None, [[]] if partition == () else partitions
+
+    return table_of(rows(), _DECISIONS), hazards

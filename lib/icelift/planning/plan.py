@@ -1,0 +1,36 @@
+"""The plan: frozen, complete, and the very thing that staging carries out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyiceberg.table.name_mapping import NameMapping
+
+from icelift.core.file_tables import amount_of, where
+from icelift.core.findings import Finding
+from icelift.core.options import Strategy
+from icelift.core.report import Amount
+from icelift.engine.shards import Shards
+from icelift.planning.arrangement import Arrangement
+from icelift.planning.decisions import Decided
+from icelift.planning.placement import Action
+from icelift.rows.source_rows import SourceRows
+
+
+@dataclass(frozen=True)
+class Plan:
+    strategy: Strategy
+    source: SourceRows  # its files carry the decisions
+    arrangement: Arrangement
+    mapping: NameMapping
+    keeps_int96: bool
+    decided: Shards[list[Decided]]
+    source_schema: str | None
+    findings: tuple[Finding, ...]
+
+    def files_to(self, action: Action) -> pa.Table:
+        return where(self.source.files, "action", action.value)
+
+    def amount_to(self, action: Action) -> Amount:
+        return amount_of(self.files_to(action))

@@ -1,0 +1,173 @@
+"""Reading every footer once. The statistics stay on the executors; the driver learns only the layouts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from icelift.core.columns import leaves
+from icelift.core.errors import LostRaceError, RefusedError
+from icelift.core.findings import Code, Finding, fault
+from icelift.core.inventory import rows_of
+from icelift.core.locations import scheme_of
+from icelift.core.report import Amount
+from icelift.core.units import counted
+from icelift.engine.session import Engine
+from icelift.engine.shards import Shards, shard
+from icelift.formats.footer import Footer, Layout, UnusableFileError
+from icelift.formats.parquet import read_footer
+from icelift.storage import Stores
+
+_NAMED_PER_CODE = 20
+_REMOTE_THREADS = 16
+_REMEDIES = {
+    Code.NOT_DATA: "It may hold rows, so it is not skipped: convert it, move it away, or start its name with _.",
+    Code.DAMAGED_FILE: "Restore it, wait for its writer, or move it out of the source.",
+}
+_OTHER_REMEDY = "Write the file again without that, or move it out of the source."
+
+
+class SurveyedShard(NamedTuple):
+    files: pa.Table
+    footers: list[Footer]
+    problems: list[Finding]  # where there are any, `footers` has gaps and the survey is refused
+    vanished: str | None
+
+
+@dataclass(frozen=True)
+class LayoutUse:
+    """A layout, and the files that have it."""
+
+    layout: Layout
+    example: str
+    amount: Amount
+    always_null: frozenset[str]  # keys of top-level columns that hold nothing in any of these files
+
+    def __add__(self, other: LayoutUse) -> LayoutUse:
+        return LayoutUse(self.layout, self.example, self.amount + other.amount, self.always_null & other.always_null)
+
+
+@dataclass(frozen=True)
+class Survey:
+    shards: Shards[SurveyedShard]
+    uses: tuple[LayoutUse, ...]
+    files: pa.Table  # the inventory's columns, with `rows` and `layout`
+
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        return tuple(use.layout for use in self.uses)
+
+
+class _Summary(NamedTuple):
+    uses: list[LayoutUse]
+    rows: pa.Array
+    layout: pa.Array  # indices into `uses`
+    problems: list[Finding]
+    problem_counts: Counter[Code]
+    vanished: str | None
+
+
+def survey(engine: Engine, stores: Stores, files: pa.Table) -> Survey:
+    shards = shard(engine, files).map(partial(read_footers, stores))
+    summaries = shards.collect(_summarise)
+    if vanished := next(filter(None, (summary.vanished for summary in summaries)), None):
+        raise LostRaceError(f"{vanished} vanished after it was listed. Run the command again.")
+    if problems := list(_named_problems(summaries)):
+        raise RefusedError.because(*problems)
+
+    uses: dict[Layout, LayoutUse] = {}
+    for use in (use for summary in summaries for use in summary.uses):
+        uses[use.layout] = uses[use.layout] + use if use.layout in uses else use
+    index = {layout: position for position, layout in enumerate(uses)}
+    layouts = [pa.array([index[use.layout] for use in s.uses], pa.int32()).take(s.layout) for s in summaries]
+    files = files.append_column("rows", pa.chunked_array([s.rows for s in summaries], pa.int64()))
+    return Survey(shards, tuple(uses.values()), files.append_column("layout", pa.chunked_array(layouts, pa.int32())))
+
+
+def read_footers(stores: Stores, files: pa.Table) -> SurveyedShard:
+    def read(file: tuple[str, int]) -> Footer | Finding | str:
+        path, size = file
+        try:
+            return read_footer(stores.at(path), path, size)
+        except UnusableFileError as error:
+            message = f"{path} {error.complaint}. {_REMEDIES.get(error.code, _OTHER_REMEDY)}"
+            return fault(error.code, message, file=path, column=error.column)
+        except FileNotFoundError:
+            return path
+        except OSError as error:
+            message = f"{path} cannot be read: {error.strerror or error}. Mend that, or move it out of the source."
+            return fault(Code.UNREADABLE_FILE, message, file=path)
+
+    listed = list(rows_of(files, "path", "size"))
+    if listed and scheme_of(listed[0][0]) != "file":
+        with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
+            results = list(pool.map(read, listed))
+    else:
+        results = list(map(read, listed))
+    return SurveyedShard(
+        files,
+        [result for result in results if isinstance(result, Footer)],
+        [result for result in results if isinstance(result, Finding)],
+        next((result for result in results if isinstance(result, str)), None),
+    )
+
+
+def by_layout(footers: Iterable[Footer]) -> tuple[list[Layout], list[int]]:
+    """The distinct layouts, and each footer's among them. Hashing a layout is slow, so objects are tried first."""
+    index: dict[Layout, int] = {}
+    by_object: dict[int, int] = {}
+    positions = []
+    for footer in footers:
+        if id(footer.layout) not in by_object:
+            by_object[id(footer.layout)] = index.setdefault(footer.layout, len(index))
+        positions.append(by_object[id(footer.layout)])
+    return list(index), positions
+
+
+def _summarise(surveyed: SurveyedShard) -> _Summary:
+    counts = Counter(problem.code for problem in surveyed.problems)
+    if surveyed.problems or surveyed.vanished:
+        return _Summary(
+            [], pa.array([]), pa.array([]), list(_first_of_each(surveyed.problems)), counts, surveyed.vanished
+        )
+    layouts, positions = by_layout(surveyed.footers)
+    members: list[list[tuple[str, int, Footer]]] = [[] for _ in layouts]
+    for position, (path, size), footer in zip(
+        positions, rows_of(surveyed.files, "path", "size"), surveyed.footers, strict=True
+    ):
+        members[position].append((path, size, footer))
+    uses = [_use(layout, files) for layout, files in zip(layouts, members, strict=True)]
+    rows = pa.array([footer.rows for footer in surveyed.footers], pa.int64())
+    return _Summary(uses, rows, pa.array(positions, pa.int32()), [], counts, None)
+
+
+def _use(layout: Layout, files: list[tuple[str, int, Footer]]) -> LayoutUse:
+    owners = [column for column in layout.columns for _ in leaves([column])]
+    always_null = frozenset(
+        column.key
+        for index, column in enumerate(owners)
+        if not column.nested and all(footer.leaves and footer.leaves[index].all_null for _, _, footer in files)
+    )
+    amount = Amount(len(files), sum(size for _, size, _ in files), sum(footer.rows for _, _, footer in files))
+    return LayoutUse(layout, files[0][0], amount, always_null)
+
+
+def _first_of_each(problems: Iterable[Finding]) -> Iterator[Finding]:
+    seen: Counter[Code] = Counter()
+    for problem in problems:
+        seen[problem.code] += 1
+        if seen[problem.code] <= _NAMED_PER_CODE:
+            yield problem
+
+
+def _named_problems(summaries: list[_Summary]) -> Iterator[Finding]:
+    yield from _first_of_each(problem for summary in summaries for problem in summary.problems)
+    for code, count in sum((summary.problem_counts for summary in summaries), Counter[Code]()).items():
+        if (rest := count - _NAMED_PER_CODE) > 0:
+            yield fault(code, f"The same goes for {counted(rest, 'more file')}.", count=rest)

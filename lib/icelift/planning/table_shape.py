@@ -1,0 +1,168 @@
+"""The table's schema, from the footers, the folders, the options and the table that may already exist."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from icelift.core.columns import Column, Kind, Path, by_key, dotted, walk
+from icelift.core.file_tables import first_path, total, where
+from icelift.core.findings import Code, Finding, Severity, fault, warning
+from icelift.core.inventory import decode_folder
+from icelift.core.options import Options
+from icelift.core.report import Amount
+from icelift.core.syntax import show_name, show_path
+from icelift.core.type_syntax import parse_schema, show_schema
+from icelift.core.units import counted
+from icelift.core.values import prints_back
+from icelift.formats.footer import Layout
+from icelift.planning.align import Aligner
+from icelift.planning.merge import Merged, merge_layouts
+from icelift.planning.reshape import TypeOfExpression, reshape, with_partition_columns
+from icelift.planning.survey import LayoutUse, Survey
+from icelift.rows.shape import Shape
+
+
+@dataclass(frozen=True)
+class GivenSchema:
+    columns: tuple[Column, ...]
+    inferred: bool = False  # by an earlier run, so it may grow
+    users_types: bool = True
+
+
+class Shaped(NamedTuple):
+    shape: Shape
+    findings: list[Finding]
+    source_schema: str | None
+
+
+def shape_table(
+    survey: Survey,
+    keys: Sequence[Column],
+    options: Options,
+    given: GivenSchema | None,
+    type_of: TypeOfExpression,
+    earlier_schema: str | None,
+) -> Shaped:
+    """New columns have no ids yet. Findings that are errors forbid the migration.
+
+    `earlier_schema` is the source's at the last run: the options may name columns that these files lack.
+    """
+    folders = [decode_folder(folder) for folder in survey.files["folder"].unique().to_pylist()]
+
+    def texts(key: str) -> set[str]:
+        return {text for folder in folders if (text := folder.get(key)) is not None}
+
+    earlier = [Layout("", parse_schema(earlier_schema))] if earlier_schema else []
+    merged = merge_layouts(
+        [*(LayoutUse(layout, "earlier files", Amount(), frozenset()) for layout in earlier), *survey.uses]
+    )
+    columns, computed, inputs = reshape(with_partition_columns(merged.columns, keys, texts), keys, options, type_of)
+    findings: list[Finding] = []
+    if given:
+        aligner = Aligner(given.inferred, given.users_types)
+        columns = aligner.align(given.columns, columns)
+        findings += [*(_unmatched(path, options) for path in aligner.unmatched), *aligner.findings]
+        spelled = {column.name.lower(): column.name for column in columns}
+        computed = tuple(c.named(spelled[c.result.name.lower()]) for c in computed if c.result.name.lower() in spelled)
+    shape = Shape(columns, computed, inputs, options.source_timezone, options.truncate_nanoseconds)
+
+    from_folders = {key.key for key in keys}
+    findings += (
+        finding
+        for finding in _merge_findings(columns, merged.columns, merged, ())
+        if not (finding.code is Code.COLUMN_MISSING and (finding.column or "").lower() in from_folders)
+    )
+    for use in survey.uses:
+        findings += _unreadable_types(columns, use.layout.columns, use.example, ())
+    findings += _type_faults(columns, {finding.column for finding in findings if finding.severity is Severity.ERROR})
+    for column in (*columns, *inputs):
+        if column.key in from_folders:
+            findings += _folder_misfits(survey.files, shape, column, options)
+    names_columns = options.casts or options.drops or options.renames or options.computed
+    return Shaped(shape, findings, show_schema(merged.columns) if names_columns else None)
+
+
+def _unmatched(path: Path, options: Options) -> Finding:
+    found = f"The source has the column {dotted(path)!r}, and the table's schema does not"
+    if options.drop_unmatched:
+        return warning(Code.FIELD_DROPPED, f"{found}, so it is left out.", column=dotted(path))
+    message = f"{found}. Add it to the schema, or pass --unmatched-fields drop."
+    return fault(Code.UNMATCHED_FIELD, message, column=dotted(path))
+
+
+def _merge_findings(
+    columns: Sequence[Column], stored: Sequence[Column], merged: Merged, parent: Path
+) -> Iterator[Finding]:
+    inferred = by_key(stored)
+    for column in columns:
+        if twin := inferred.get(column.key):
+            path = (*parent, column.key)
+            about_type = (Code.TYPE_WIDENED, Code.TYPE_CONFLICT, Code.NULL_TYPE)
+            yield from (f for f in merged.findings.get(path, ()) if column.same_type(twin) or f.code not in about_type)
+            yield from _merge_findings(column.children, twin.children, merged, path)
+
+
+def _unreadable_types(
+    columns: Sequence[Column], stored: Sequence[Column], file: str, parent: Path
+) -> Iterator[Finding]:
+    in_file = by_key(stored)
+    for column in columns:
+        if twin := in_file.get(column.key):
+            path = (*parent, twin.name)
+            if twin.kind is Kind.UNSUPPORTED:
+                message = (
+                    f"Column {dotted(path)!r} in {file} is of type {twin.type_name}, which Iceberg's format version 2 "
+                    f'cannot hold. Leave it out with --drop "{show_path(path)}".'
+                )
+                yield fault(Code.UNSUPPORTED_TYPE, message, file=file, column=dotted(path))
+            else:
+                yield from _unreadable_types(column.children, twin.children, file, path)
+
+
+def _type_faults(columns: Sequence[Column], reported: set[str | None]) -> Iterator[Finding]:
+    seen = set()
+    for path, column in walk(columns):
+        name = dotted(path)
+        if column.kind is Kind.TIME:
+            message = (
+                f"Column {name!r} is a time of day, and Spark cannot read an Iceberg table that has one. "
+                f'Pass --cast "{show_path(path)} string", or long for microseconds since midnight.'
+            )
+            yield fault(Code.UNSUPPORTED_TYPE, message, column=name)
+        elif column.kind in (Kind.UNSUPPORTED, Kind.VOID) and name not in reported:
+            message = f"Column {name!r} has a type that icelift cannot write. Change its type, or leave it out."
+            yield fault(Code.UNSUPPORTED_TYPE, message, column=name)
+        if name in seen:
+            message = (
+                f"{name!r} is both a name with a dot and a field of a struct, which Iceberg cannot tell apart. "
+                "Use ctas with --rename, and put backticks around the name with the dot."
+            )
+            yield fault(Code.DUPLICATE_COLUMN, message, column=name)
+        seen.add(name)
+
+
+def _folder_misfits(files: pa.Table, shape: Shape, column: Column, options: Options) -> Iterator[Finding]:
+    def fits(text: str | None) -> bool:
+        if text is not None and not column.cast and column.kind in (Kind.INT, Kind.LONG, Kind.DATE):
+            return prints_back(text, column)
+        return text is None or shape.folder_value(text, column) is not None
+
+    misfits = [f for f in files["folder"].unique().to_pylist() if not fits(decode_folder(f).get(column.key))]
+    if not misfits:
+        return
+    affected = pa.concat_tables(where(files, "folder", folder) for folder in misfits)
+    text, file, rows = decode_folder(misfits[0])[column.key], first_path(affected), total(affected, "rows")
+    found = f"Partition column {column.name!r} is {column.type_name}, which cannot hold {text!r} of {file}"
+    if any(shape.folder_value(decode_folder(f)[column.key], column) is not None for f in misfits):
+        remedy = f'To read it as {column.type_name} all the same, pass --partition-types "{show_name(column.name)} {column.type_name}".'
+    elif options.null_incompatible and not column.required:
+        message = f"{found}. It becomes null in {counted(rows, 'row')}."
+        yield warning(Code.VALUES_NULLED, message, file=file, column=column.name, count=rows)
+        return
+    else:
+        remedy = "Migrate with another type in --partition-types, or pass --incompatible-values set-null."
+    yield fault(Code.INCOMPATIBLE_VALUE, f"{found}. {remedy}", file=file, column=column.name, count=rows)

@@ -1,0 +1,1 @@
+"""The verify stage: comparing an Iceberg table with source files."""

@@ -1,0 +1,67 @@
+"""Comparing a table with source files at one of the three levels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from icelift.core.file_tables import total
+from icelift.core.findings import Code, Finding, fault
+from icelift.core.options import Level
+from icelift.core.report import Verification
+from icelift.core.units import counted
+from icelift.reconcile.containment import find_missing_rows, sample_of
+from icelift.reconcile.files import check_files
+from icelift.reconcile.full import compare_checksums, scan_table, source_checksums
+from icelift.reconcile.table_view import TableView
+from icelift.rows.source_rows import SourceRows
+
+_SURVEYED = pa.schema([("path", pa.string()), ("size", pa.int64()), ("rows", pa.int64())])
+
+
+class Verdict(NamedTuple):
+    verification: Verification
+    differences: list[Finding]
+
+
+def verify_table(
+    view: TableView, sources: Sequence[SourceRows], level: Level, *, expected_rows: int | None, exact: bool = True
+) -> Verdict:
+    """Unless `exact`, the table may hold rows beyond the sources'. `expected_rows` is the whole table's, if known."""
+    surveyed = pa.concat_tables(
+        [_SURVEYED.empty_table(), *(source.files.select(_SURVEYED.names) for source in sources)]
+    )
+    files, rows, differences = check_files(view, surveyed)
+    result = Verification(level, passed=False, files_checked=files)
+    if differences:
+        return Verdict(result, differences)  # reading would only fail on the same files
+
+    if level != "metadata":
+        sources = [sample_of(source) for source in sources] if level == "sample" else sources
+        readers = sorted({reader for source in sources for reader in source.readers})
+        result = replace(
+            result, source_readers=tuple(readers), rows_compared=sum(total(s.files, "rows") for s in sources)
+        )
+    if level == "full":
+        expected = source_checksums(view, sources) if exact else {}
+        if exact and (read := sum(sums[0] for sums in expected.values())) != result.rows_compared:
+            message = f"The source's footers count {result.rows_compared:,} rows, but {read:,} were read."
+            differences.append(fault(Code.ROWS_DIFFER, message))
+        scan = scan_table(view)
+        differences += [*(compare_checksums(view, expected, scan.checksums) if exact else ()), *scan.findings]
+        result = replace(result, partitions_compared=len(expected), probes=scan.probes)
+    if level == "sample" or (level == "full" and not exact):
+        differences += (finding for source in sources for finding in find_missing_rows(view, source))
+
+    if expected_rows is not None and not differences:
+        if rows is None:
+            with view.explaining_failures():
+                rows = view.rows().count()
+        if rows != expected_rows:
+            differences.append(
+                fault(Code.ROWS_DIFFER, f"The source has {counted(expected_rows, 'row')} and the table has {rows:,}.")
+            )
+    return Verdict(replace(result, passed=not differences), differences)

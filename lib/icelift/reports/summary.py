@@ -1,0 +1,143 @@
+"""The readable form of a report. Names and values are printed as text, never as markup or control codes."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from icelift.core.findings import Severity
+from icelift.core.report import Amount, PlanSummary, Report, TableStatus, Verification
+from icelift.core.units import counted, format_size
+
+_STYLES = {Severity.INFO: "cyan", Severity.WARNING: "yellow", Severity.ERROR: "red"}
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_LABEL_WIDTH = 13
+_MAX_FINDINGS = 40
+_MAX_WIDTH = 120
+
+Row = tuple[str, str]
+
+
+def print_summary(report: Report) -> None:
+    console = Console(highlight=False, soft_wrap=True)
+    if report.plan and report.command in ("plan", "demo"):
+        _heading(console, "Schema")
+        width = max(len(column.name) for column in report.plan.schema)
+        for column in report.plan.schema:
+            console.print(_text(f"  {column.name:{width}}  {column.type}{' not null' if column.required else ''}"))
+    _print_findings(console, report)
+    if report.plan or report.verification or report.table:
+        _heading(console, "Plan" if report.command == "plan" else "Result")
+        for label, value in _rows(report):
+            console.print(_text(f"  {label:{_LABEL_WIDTH}}", "dim") + _text(value))
+    if report.error:
+        print_error(report.error)
+    elif outcome := _outcome(report):
+        console.print(Text("\n") + _text(outcome, "bold green"))
+    if report.command == "demo" and report.metadata_location:
+        _heading(console, "Query it, with this Python")
+        for line in _query_lines(report.metadata_location):
+            console.print(_text(line))
+
+
+def print_error(message: str) -> None:
+    Console(stderr=True, highlight=False, soft_wrap=True).print(
+        Text("\nerror: ", "bold red").append(_text(message, "not bold default"))
+    )
+
+
+def _text(content: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], content), style)
+
+
+def _heading(console: Console, title: str) -> None:
+    console.print(Text(f"\n{title}", "bold"))
+
+
+def _print_findings(console: Console, report: Report) -> None:
+    findings = [f for f in report.findings if not (report.error or "").startswith(f.message)]
+    findings.sort(key=lambda finding: -list(Severity).index(finding.severity))
+    if findings:
+        _heading(console, "Findings")
+    for finding in findings[:_MAX_FINDINGS]:
+        message = finding.message.replace(f"{report.source}/", "") if report.source else finding.message
+        console.print(_text(f"  {finding.severity}: {finding.code}", _STYLES[finding.severity]))
+        for line in textwrap.wrap(
+            message, min(console.width, _MAX_WIDTH) - 4, break_long_words=False, break_on_hyphens=False
+        ):
+            console.print(_text(f"    {line}"))
+    if (rest := len(findings) - _MAX_FINDINGS) > 0:
+        console.print(f"  and {rest:,} more, which --report FILE lists")
+
+
+def _rows(report: Report) -> Iterator[Row]:
+    for source in report.table.sources if report.table else filter(None, [report.source]):
+        yield "Source", source
+    if report.target:
+        yield "Target", report.target
+    if report.plan:
+        yield from _plan_rows(report.plan, explain=report.command == "plan")
+    if report.table:
+        yield from _status_rows(report.table)
+    if report.verification:
+        yield "Verification", _verification(report.verification)
+    if lag := report.lag:
+        behind = lag.new_files or lag.changed_files or lag.removed_files
+        yield "Lag", f"{lag} ({format_size(lag.new_bytes)} new)" if behind else "none"
+    if report.metadata_location:
+        yield "Metadata", report.metadata_location
+
+
+def _plan_rows(plan: PlanSummary, *, explain: bool) -> Iterator[Row]:
+    yield "Strategy", f"{plan.strategy}, because {plan.reason}" if explain else plan.strategy
+    yield "Partitioning", ", ".join(plan.partition_by) or "none"
+    if plan.sort_by:
+        yield "Order", ", ".join(plan.sort_by)
+    yield "Register", _amount(plan.register)
+    yield "Rewrite", _amount(plan.rewrite)
+    yield "Skip", counted(plan.skip.files, "file")
+
+
+def _status_rows(table: TableStatus) -> Iterator[Row]:
+    yield "Phase", f"{table.phase}, by {table.strategy}"
+    yield "Registered", _amount(table.registered)
+    yield "Rewritten", _amount(table.rewritten)
+    yield "Verified", "in full" if table.fully_verified else "in part: some runs used a level below full"
+    for index, step in enumerate(table.history):
+        added = f"{counted(step.files, 'file')}, {counted(step.rows, 'row')}, verified ({step.verification})"
+        yield "" if index else "History", f"{step.at}  {step.command} by {step.by}: {added}"
+
+
+def _amount(amount: Amount) -> str:
+    sizes = f", {format_size(amount.bytes)}, {counted(amount.rows, 'row')}" if amount.files else ""
+    return counted(amount.files, "file") + sizes
+
+
+def _verification(done: Verification) -> str:
+    parts = [f"{counted(done.files_checked, 'file')} checked"]
+    if done.rows_compared:
+        partitions = f" in {counted(done.partitions_compared, 'partition')}" if done.partitions_compared > 1 else ""
+        parts.append(f"{counted(done.rows_compared, 'row')} compared{partitions}")
+    if done.probes:
+        parts.append(counted(done.probes, "filtered probe"))
+    return f"{done.level}, {'passed' if done.passed else 'FAILED'}: {', '.join(parts)}"
+
+
+def _outcome(report: Report) -> str | None:
+    if report.committed:
+        return f"Published {report.target} in {sum(report.seconds.values()):.1f} s."
+    if report.command == "plan":
+        return "Nothing was written."
+    if report.command == "verify":
+        return f"{report.target} matches its source."
+    return f"{report.target} is up to date. Nothing was committed." if report.plan else None
+
+
+def _query_lines(metadata_location: str) -> Iterator[str]:
+    yield "from pyiceberg.table import StaticTable"
+    yield f"table = StaticTable.from_metadata({metadata_location!r})"
+    yield "print(table.scan(row_filter=\"day = '2026-03-03'\").to_pandas())"

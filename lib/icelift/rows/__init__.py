@@ -1,0 +1,1 @@
+"""Reading source files as rows in the table's types."""

@@ -1,0 +1,147 @@
+"""Reading Parquet with Arrow, for the files that Spark cannot read or would read with a silent loss."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from icelift.core.columns import INT96S, Column, Kind, Stored, leaves
+from icelift.formats.arrow_hints import HINT_KEY
+from icelift.formats.footer import Layout
+from icelift.formats.parquet import MAGIC, read_footer_bytes
+from icelift.rows.calendar import JULIAN_LIMITS, in_julian_calendar
+from icelift.rows.carriers import carrier
+from icelift.storage import Storage
+
+_BATCH_BYTES = 16 * 1024 * 1024
+_MAX_BATCH_ROWS = 16_384
+_TYPES = {
+    Kind.BOOLEAN: pa.bool_(),
+    Kind.INT: pa.int32(),
+    Kind.LONG: pa.int64(),
+    Kind.FLOAT: pa.float32(),
+    Kind.DOUBLE: pa.float64(),
+    Kind.DATE: pa.date32(),
+    Kind.TIMESTAMP: pa.timestamp("us"),
+    Kind.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
+    Kind.STRING: pa.string(),
+    Kind.FIXED: pa.binary(),
+    Kind.BINARY: pa.binary(),
+}
+_NANOSECOND_RANGE = 2**63 // 1000
+
+
+class _Values(NamedTuple):
+    """One column's values. INT96 fits neither 64-bit unit, so it is read twice: for its range, and its last digits."""
+
+    array: pa.Array
+    as_nanos: pa.Array
+
+
+def read_batches(
+    storage: Storage, path: str, size: int, layout: Layout, wanted: Sequence[Column]
+) -> Iterator[tuple[int, list[pa.Array]]]:
+    """The number of rows in each batch, and the wanted columns in their carrier types."""
+    for rows, columns in _read(storage, path, size, layout, wanted):
+        yield rows, [_carry(values, column, layout) for values, column in zip(columns, wanted, strict=True)]
+
+
+def int96_is_portable(storage: Storage, path: str, size: int, layout: Layout) -> bool:
+    """Whether every INT96 value is whole microseconds, and in the range of readers that use nanoseconds."""
+    wanted = [column for column in layout.columns if any(leaf.stored in INT96S for leaf in leaves([column]))]
+    earliest = JULIAN_LIMITS[Kind.TIMESTAMPTZ] if layout.julian_int96 else -_NANOSECOND_RANGE
+    for _, columns in _read(storage, path, size, layout, wanted):
+        for values, column in zip(columns, wanted, strict=True):
+            for leaf in _int96_leaves(values, column):
+                low, high = pc.min_max(leaf.array.cast(pa.int64())).as_py().values()
+                if low is not None and (low < earliest or high >= _NANOSECOND_RANGE or pc.max(_nanos(leaf)).as_py()):
+                    return False
+    return True
+
+
+def _read(
+    storage: Storage, path: str, size: int, layout: Layout, wanted: Sequence[Column]
+) -> Iterator[tuple[int, list[_Values]]]:
+    # With the stored Arrow schema out of sight, types follow from the Parquet schema alone, as they do in Spark.
+    footer = read_footer_bytes(storage, path, size).replace(HINT_KEY, HINT_KEY.swapcase())
+    metadata = pq.read_metadata(pa.BufferReader(MAGIC + footer + len(footer).to_bytes(4, "little") + MAGIC))
+    owners = [column for column in layout.columns for _ in leaves([column])]
+    indices = [index for index, owner in enumerate(owners) if owner in wanted]
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    if not indices:
+        yield from ((group.num_rows, []) for group in groups)
+        return
+    row_bytes = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=0)
+    batch_rows = max(1, min(_MAX_BATCH_ROWS, _BATCH_BYTES // max(1, row_bytes)))
+
+    with storage.open(path) as file:
+
+        def batches(unit: str, group: int) -> Iterator[pa.RecordBatch]:
+            parquet = pq.ParquetFile(
+                file, metadata=metadata, coerce_int96_timestamp_unit=unit, page_checksum_verification=True
+            )
+            # By index, since a selection by name takes a dot for nesting.
+            yield from parquet.reader.iter_batches(batch_rows, [group], column_indices=indices, use_threads=False)
+
+        has_int96 = any(leaf.stored in INT96S for leaf in leaves(wanted))
+        for group in (index for index, group in enumerate(groups) if group.num_rows):
+            twins = batches("ns", group)
+            for batch in batches("us", group):
+                twin = next(twins) if has_int96 else batch
+                yield batch.num_rows, [_Values(batch[column.name], twin[column.name]) for column in wanted]
+
+
+def _children(values: _Values, column: Column) -> Iterator[tuple[_Values, Column]]:
+    def parts(array: pa.Array) -> list[pa.Array]:
+        if column.kind is Kind.STRUCT:
+            return list(array.flatten())
+        return [array.values] if column.kind is Kind.LIST else [array.keys, array.items]
+
+    for array, as_nanos, child in zip(parts(values.array), parts(values.as_nanos), column.children, strict=True):
+        if child.kind is not Kind.UNSUPPORTED:
+            yield _Values(array, as_nanos), child
+
+
+def _int96_leaves(values: _Values, column: Column) -> Iterator[_Values]:
+    if column.stored in INT96S:
+        yield values
+    for child in _children(values, column) if column.nested else ():
+        yield from _int96_leaves(*child)
+
+
+def _nanos(values: _Values) -> pa.Array:
+    """The digits below a microsecond. Both sides wrap alike on overflow, so the difference is right in any year."""
+    return pc.subtract(values.as_nanos.cast(pa.int64()), pc.multiply(values.array.cast(pa.int64()), 1000))
+
+
+def _carry(values: _Values, column: Column, layout: Layout) -> pa.Array:
+    if values.array.offset:  # Arrow cannot rebuild a nested array from a slice
+        values = _Values(*(pa.concat_arrays([array]) for array in values))
+    array = values.array
+    if not column.nested:
+        return _carry_scalar(values, column, layout)
+    children = {child.name: _carry(part, child, layout) for part, child in _children(values, column)}
+    if column.kind is Kind.STRUCT:
+        return pa.StructArray.from_arrays(list(children.values()), list(children), mask=array.is_null())
+    builder = pa.ListArray if column.kind is Kind.LIST else pa.MapArray
+    return builder.from_arrays(array.offsets, *children.values(), mask=array.is_null())
+
+
+def _carry_scalar(values: _Values, column: Column, layout: Layout) -> pa.Array:
+    array = values.array.storage if isinstance(values.array, pa.ExtensionArray) else values.array
+    if column.stored is Stored.INT96_NANOS:
+        parts = [array.cast(_TYPES[Kind.TIMESTAMPTZ]), _nanos(values)]
+        return pa.StructArray.from_arrays(parts, [part.name for part in carrier(column).children], mask=array.is_null())
+    if pa.types.is_time32(array.type):
+        array = array.cast(pa.int32())
+    target = carrier(column)
+    array = array.cast(_TYPES.get(target.kind) or pa.decimal128(target.precision, target.scale))
+    if in_julian_calendar(column, layout):
+        lowest = pc.min(array.cast(pa.int32() if column.kind is Kind.DATE else pa.int64())).as_py()
+        if lowest is not None and lowest < JULIAN_LIMITS[column.kind]:
+            raise ValueError(f"{column.name!r} holds old dates in the Julian calendar, which Arrow cannot convert")
+    return array

@@ -1,0 +1,82 @@
+"""Files of one layout as a DataFrame in carrier types, each row with its file's URI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+
+from icelift.core.columns import Column, Kind
+from icelift.core.errors import LostRaceError
+from icelift.core.inventory import rows_of
+from icelift.core.locations import canonical
+from icelift.engine import frames, sql
+from icelift.engine.failures import UnreadableFileError
+from icelift.engine.session import Engine
+from icelift.formats.footer import Layout
+from icelift.rows.arrow_reader import read_batches
+from icelift.rows.carriers import carrier
+from icelift.storage import Stores
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+FILE = "__icelift_file"
+_ARROW_TASK_BYTES = 128 * 1024 * 1024
+
+
+class Opened(NamedTuple):
+    frame: DataFrame
+    uris: dict[str, str]  # by path
+
+
+def reader_name(layout: Layout) -> str:
+    return "arrow" if layout.needs_arrow else "spark"
+
+
+def path_of(uri: str) -> str:
+    return unquote(canonical(uri))
+
+
+def open_files(engine: Engine, stores: Stores, files: pa.Table, layout: Layout, wanted: Sequence[Column]) -> Opened:
+    if layout.needs_arrow:
+        return _open_with_arrow(engine, stores, files, layout, wanted)
+    paths = files["path"].to_pylist()
+    # Spark rejects an empty schema, and reads a column that no file has as null.
+    schema = sql.schema_of(map(carrier, wanted or [Column("__icelift_nothing", Kind.INT)]))
+    options = {
+        "datetimeRebaseMode": "LEGACY" if layout.julian_dates else "CORRECTED",
+        "int96RebaseMode": "LEGACY" if layout.julian_int96 else "CORRECTED",
+    }
+    frame = frames.read_files(engine.spark, layout.format, paths, schema, options)
+    uris = {path_of(uri): uri for uri in frames.input_files(frame)}
+    if unseen := next((path for path in paths if path not in uris), None):
+        raise LostRaceError(f"Spark does not find {unseen}, which was listed a moment ago. Run the command again.")
+    return Opened(frame.selectExpr("*", f"input_file_name() as {FILE}"), uris)
+
+
+def _open_with_arrow(
+    engine: Engine, stores: Stores, files: pa.Table, layout: Layout, wanted: Sequence[Column]
+) -> Opened:
+    listed = [{"path": path, "size": size} for path, size in rows_of(files, "path", "size")]
+    tasks = max(engine.parallelism, sum(file["size"] for file in listed) // _ARROW_TASK_BYTES)
+    frame = frames.frame_of(engine.spark, listed, "path string, size bigint").repartition(min(tasks, len(listed)))
+    schema = sql.schema_of([*map(carrier, wanted), Column(FILE, Kind.STRING)])
+    rows = frame.mapInArrow(partial(_read_on_executor, stores, layout, wanted), schema)
+    return Opened(rows, {file["path"]: quote(file["path"], safe="/:") for file in listed})
+
+
+def _read_on_executor(
+    stores: Stores, layout: Layout, wanted: Sequence[Column], listings: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    names = [*(column.name for column in wanted), FILE]
+    for listing in listings:
+        for path, size in zip(*listing.to_pydict().values(), strict=True):
+            try:
+                for rows, arrays in read_batches(stores.at(path), path, size, layout, wanted):
+                    yield pa.record_batch([*arrays, pa.repeat(quote(path, safe="/:"), rows)], names)
+            except (OSError, ValueError, pa.ArrowException) as error:
+                raise UnreadableFileError(f"{path}: {' '.join(str(error).split())}") from None

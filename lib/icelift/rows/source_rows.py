@@ -1,0 +1,198 @@
+"""Source files as rows of the table. Rewriting, auditing and verifying all read through here."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icelift.core.columns import Column, Kind, by_key
+from icelift.core.errors import IceliftError, LostRaceError, RefusedError, RetryableError
+from icelift.core.file_tables import where
+from icelift.core.findings import Code, fault
+from icelift.core.inventory import decode_folder, rows_of
+from icelift.core.values import encode_value
+from icelift.engine import failures, frames, sql
+from icelift.engine.session import Engine
+from icelift.formats.footer import Layout
+from icelift.rows.conversion import Check, Converted, Converter, Flaw
+from icelift.rows.readers import FILE, Opened, open_files, reader_name
+from icelift.rows.shape import Shape
+from icelift.storage import Stores
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+class Group(NamedTuple):
+    """Files that one SQL projection serves."""
+
+    layout: Layout
+    folder_keys: frozenset[str]
+    files: pa.Table
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    engine: Engine
+    stores: Stores
+    shape: Shape
+    layouts: tuple[Layout, ...]
+    files: pa.Table  # the inventory's columns, with `rows` and `layout`, an index into `layouts`
+
+    def only(self, files: pa.Table) -> SourceRows:
+        return replace(self, files=files)
+
+    @property
+    def readers(self) -> set[str]:
+        return {reader_name(self.layouts[index]) for index in self.files["layout"].unique().to_pylist()}
+
+    def groups(self) -> Iterator[Group]:
+        for index in self.files["layout"].unique().to_pylist():
+            files = where(self.files, "layout", index)
+            folders = defaultdict(list)
+            for folder in files["folder"].unique().to_pylist():
+                folders[frozenset(decode_folder(folder))].append(folder)
+            for keys, alike in folders.items():
+                yield Group(self.layouts[index], keys, files.filter(pc.is_in(files["folder"], pa.array(alike))))
+
+    def frame(self, names: Collection[str] | None = None) -> DataFrame:
+        """The table's columns, or the named ones, and the file's URI."""
+        columns = [column for column in self.shape.columns if names is None or column.name in names]
+        if not self.files.num_rows:
+            nulls = [f"{sql.null(c)} as {sql.name(c.name)}" for c in (*columns, Column(FILE, Kind.STRING))]
+            return self.engine.spark.range(0).selectExpr(*nulls)
+        return frames.union([self._project(group, columns, checks=False) for group in self.groups()])
+
+    def checks(self, group: Group, column: Column) -> tuple[Check, ...]:
+        """What could go wrong with this column in these files. Needs no Spark."""
+        converter = self._converter(validates_utf8=True)
+        return self._output(converter, group, column).checks + tuple(
+            check for source in self._inputs_of([column]) for check in self._stored(converter, group, source).checks
+        )
+
+    def flaws(self, group: Group, columns: list[Column]) -> DataFrame:
+        """One row for each failed check, with the check's position among those of `columns`."""
+        return self._project(group, columns, checks=True)
+
+    @contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not failures.is_spark_failure(error):
+                raise
+            raise self._explain(error) from error
+
+    def _converter(self, *, validates_utf8: bool) -> Converter:
+        return Converter(self.shape.source_timezone, self.shape.truncate_nanoseconds, validates_utf8)
+
+    def _computed_index(self, column: Column) -> int | None:
+        return next((i for i, c in enumerate(self.shape.computed) if c.result.name == column.name), None)
+
+    def _inputs_of(self, columns: list[Column]) -> tuple[Column, ...]:
+        return self.shape.inputs if any(self._computed_index(c) is not None for c in columns) else ()
+
+    def _stored(self, converter: Converter, group: Group, column: Column) -> Converted:
+        """A column that comes from the folder's name or, failing that, from the file."""
+        if column.key in group.folder_keys:
+            value = sql.decoded(sql.name(_folder_field(column)), column)
+            null = Check(Flaw.NULL_IN_REQUIRED, (column.name,), "", column.type_name, f"{value} is null")
+            return Converted(value, (null,) if column.required else ())
+        found = by_key(group.layout.columns).get(column.key)
+        return converter.convert(sql.name(found.name) if found else "", found, column)
+
+    def _output(self, converter: Converter, group: Group, column: Column) -> Converted:
+        index = self._computed_index(column)
+        if index is None:
+            return self._stored(converter, group, column)
+        return converter.convert(f"__icelift_computed{index}", self.shape.computed[index].result, _by_name(column))
+
+    def _project(self, group: Group, columns: list[Column], *, checks: bool) -> DataFrame:
+        converter = self._converter(validates_utf8=not self.engine.spark.version.startswith("3."))
+        inputs = self._inputs_of(columns)
+        keys = {column.key for column in (*columns, *inputs)}
+        wanted = [column for column in group.layout.columns if column.key in keys - group.folder_keys]
+        opened = open_files(self.engine, self.stores, group.files, group.layout, wanted)
+        frame = self._with_folder_values(opened, group, [*columns, *inputs])
+
+        # The user's expressions see converted inputs under their own names, so everything else takes ours first.
+        carried = [f"{self._stored(converter, group, c).value} as {sql.name(c.name)}" for c in inputs]
+        outputs: list[str] = []
+        for column in columns:
+            computed = self._computed_index(column) is not None
+            converted = self._output(converter, group, column)
+            parts = [(part, computed) for part in _parts(converted, checks)]
+            for source in inputs if computed and checks else ():
+                parts += [(part, False) for part in _parts(self._stored(converter, group, source), checks)]
+            for part, after_compute in parts:
+                if not after_compute:
+                    carried.append(f"{part} as __icelift_part{len(outputs)}")
+                outputs.append(part if after_compute else f"__icelift_part{len(outputs)}")
+        frame = frame.selectExpr(*carried, FILE)
+        if used := [index for column in columns if (index := self._computed_index(column)) is not None]:
+            frame = frame.selectExpr("*", *(f"({self.shape.computed[i].sql}\n) as __icelift_computed{i}" for i in used))
+        if not checks:
+            return frame.selectExpr(
+                *(f"{o} as {sql.name(c.name)}" for o, c in zip(outputs, columns, strict=True)), FILE
+            )
+        failed = ", ".join(f"if({condition}, {position}, null)" for position, condition in enumerate(outputs))
+        return frame.where(sql.any_of([f"({o})" for o in outputs])).selectExpr(
+            f"explode(filter(array({failed}), position -> position is not null)) as position", FILE
+        )
+
+    def _with_folder_values(self, opened: Opened, group: Group, columns: list[Column]) -> DataFrame:
+        fields = {_folder_field(column): column for column in columns if column.key in group.folder_keys}
+        if not fields:
+            return opened.frame
+        values = {
+            folder: {
+                field: encode_value(self.shape.folder_value(decode_folder(folder)[column.key], column))
+                for field, column in fields.items()
+            }
+            for folder in group.files["folder"].unique().to_pylist()
+        }
+        records = (
+            {FILE: opened.uris[path], **values[folder]} for path, folder in rows_of(group.files, "path", "folder")
+        )
+        schema = ", ".join(f"{field} string" for field in (FILE, *fields))
+        return opened.frame.join(frames.frame_of(self.engine.spark, records, schema).hint("broadcast"), FILE)
+
+    def _explain(self, error: Exception) -> IceliftError:
+        cause, text = failures.root_cause(error), failures.full_text(error)
+        if failures.may_pass(error):
+            return RetryableError(f"Spark failed: {cause}. Nothing was published. Run the command again.")
+        text += unquote(text)
+        named = [(path, token) for path, token in rows_of(self.files, "path", "token") if path in text]
+        if named:
+            path, token = max(named, key=lambda pair: len(pair[0]))
+            now = self.stores.at(path).stat(path)
+            if now is None or now.token != token:
+                return LostRaceError(f"{path} changed while it was being read. Run the command again.")
+            message = (
+                f"{path} cannot be read: {cause.replace(f'{path}: ', '')}. Restore it, or move it out of the source."
+            )
+            return RefusedError.because(fault(Code.DAMAGED_FILE, message, file=path))
+        if self.shape.computed and failures.is_bad_value(error):
+            message = f"A --compute expression fails on a value: {cause}. Guard it, with try_cast or a CASE."
+            return RefusedError.because(fault(Code.INCOMPATIBLE_VALUE, message))
+        return RetryableError(f"Spark failed: {cause}. Nothing was published. Run again with --verbose for its log.")
+
+
+def _parts(converted: Converted, checks: bool) -> list[str]:
+    return [check.condition for check in converted.checks] if checks else [converted.value]
+
+
+def _folder_field(column: Column) -> str:
+    return "__icelift_folder_" + f"{column.key} {column.type_name}".encode().hex()
+
+
+def _by_name(column: Column) -> Column:
+    """A computed value's fields match the table's by name, and its type is the user's own doing."""
+    return replace(column, origin=None, cast=True, children=tuple(map(_by_name, column.children)))

@@ -1,0 +1,1 @@
+"""The list stage: every kind of source yields an Inventory."""

@@ -1,0 +1,58 @@
+"""Hive-style `key=value` folders: their values, and the types that hold them with nothing lost."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from icelift.core.columns import Column, Kind
+from icelift.core.findings import Code, Finding, note
+from icelift.core.syntax import show_name
+from icelift.core.values import parses, prints_back
+
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+_ESCAPES = re.compile(r"(?:%[0-9A-Fa-f]{2})+")
+_CANDIDATES = (Kind.INT, Kind.LONG, Kind.DATE)
+
+
+def unescape(text: str) -> str:
+    """Undo %-escapes once. Arrow and DuckDB escape UTF-8 bytes; Hive escapes single characters."""
+
+    def decode(run: re.Match[str]) -> str:
+        raw = bytes.fromhex(run[0].replace("%", ""))
+        try:
+            return raw.decode()
+        except UnicodeDecodeError:
+            return raw.decode("latin-1")
+
+    return _ESCAPES.sub(decode, text)
+
+
+def parse_folder_name(name: str) -> tuple[str, str | None] | None:
+    """The key and value of a partition folder, or None for a plain one."""
+    key, equals, value = name.partition("=")
+    if not (key and equals):
+        return None
+    return unescape(key), None if value == NULL_FOLDER else unescape(value)
+
+
+def is_hidden(name: str, *, folder: bool) -> bool:
+    return name.startswith(".") or (name.startswith("_") and not (folder and "=" in name))
+
+
+def infer_column(name: str, texts: Collection[str]) -> tuple[Column, Finding | None]:
+    """Type a key as an integer or date only if every value prints back as its folder's text."""
+    for kind in _CANDIDATES if texts else ():
+        if all(prints_back(text, Column(name, kind)) for text in texts):
+            return Column(name, kind), None
+    column = Column(name, Kind.STRING)
+    for kind in (*_CANDIDATES, Kind.BOOLEAN, Kind.DOUBLE, Kind.TIMESTAMP) if texts else ():
+        typed = Column(name, kind)
+        if all(parses(text, typed) for text in texts):
+            example = min(text for text in texts if not prints_back(text, typed) or kind not in _CANDIDATES)
+            message = (
+                f"Partition column {name!r} stays a string, so that values such as {example!r} keep their text. "
+                f'To make it {kind}, pass --partition-types "{show_name(name)} {kind}".'
+            )
+            return column, note(Code.PARTITION_AS_TEXT, message, column=name)
+    return column, None

@@ -1,0 +1,96 @@
+"""The rules for which files below a folder are data, shared by every source that lists folders."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from icelift.core.errors import RefusedError
+from icelift.core.findings import Code, Finding, Severity, fault
+from icelift.core.report import Amount
+from icelift.core.units import counted
+from icelift.sources.folder_values import is_hidden
+from icelift.storage import Entry, Storage
+
+_OTHER_FORMATS = {
+    "_delta_log": "a Delta table, whose folder also holds deleted rows. Give that table's own folder as --source",
+    ".hoodie": "a Hudi table, whose folder also holds old versions of rows. Export it to plain Parquet first",
+}
+_TALLIED = {
+    Code.HIDDEN_FILE: (
+        Severity.INFO,
+        "Skipped {files}: markers, and names that start with _ or a dot, such as {file}.",
+    ),
+    Code.EMPTY_FILE: (Severity.INFO, "Skipped {files} of zero bytes, such as {file}."),
+    Code.UNCOMMITTED_FILE: (
+        Severity.WARNING,
+        "Skipped {files} that the streaming job's log (_spark_metadata) does not list as committed, such as {file}.",
+    ),
+    Code.SUBFOLDER: (
+        Severity.INFO,
+        "Included {files} from subfolders that are not partitions, such as {file}. Spark's reader leaves these out.",
+    ),
+    Code.PARTITION_MISSING: (
+        Severity.WARNING,
+        "Found {files} outside the partition folders that other files have, such as {file}. "
+        "Their rows get null for the missing keys, unless the file holds the column itself.",
+    ),
+}
+_SKIPPING = (Code.HIDDEN_FILE, Code.EMPTY_FILE, Code.UNCOMMITTED_FILE)
+
+
+@dataclass
+class _Count:
+    example: str
+    amount: Amount
+
+
+class Tally:
+    """Counts files by finding, keeping one example of each."""
+
+    def __init__(self) -> None:
+        self._counts: dict[Code, _Count] = {}
+
+    def add(self, code: Code, path: str, size: int, files: int = 1) -> None:
+        self._counts.setdefault(code, _Count(path, Amount())).amount += Amount(files, size)
+
+    @property
+    def skipped(self) -> Amount:
+        return sum((count.amount for code, count in self._counts.items() if code in _SKIPPING), Amount())
+
+    def findings(self) -> Iterator[Finding]:
+        for code, count in self._counts.items():
+            severity, text = _TALLIED[code]
+            message = text.format(files=counted(count.amount.files, "file"), file=count.example)
+            yield Finding(code, message, severity, count.example, count=count.amount.files)
+
+
+def data_files(
+    storage: Storage, root: str, tally: Tally, descend: Callable[[str], bool] | None = None
+) -> Iterator[Entry]:
+    """Walk `root`, counting what is skipped. Only names below the root can hide a file."""
+    try:
+        for entry in storage.walk(root, descend):
+            *folders, name = entry.path[len(root) + 1 :].split("/")
+            hidden = next((folder for folder in folders if is_hidden(folder, folder=True)), None)
+            _check_listable(entry.path, hidden)
+            if hidden or is_hidden(name, folder=False) or name.endswith("$folder$"):
+                tally.add(Code.HIDDEN_FILE, entry.path, entry.size)
+            elif entry.size == 0:
+                tally.add(Code.EMPTY_FILE, entry.path, 0)
+            else:
+                yield entry
+    except OSError as error:
+        place = error.filename or root
+        message = f"Cannot list {place}: {error.strerror or error}. Mend that, or move it out of the source."
+        raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=str(place))) from error
+
+
+def _check_listable(path: str, hidden_folder: str | None) -> None:
+    if hidden_folder in _OTHER_FORMATS:
+        table = path.partition(f"/{hidden_folder}/")[0]
+        message = f"{table} is {_OTHER_FORMATS[hidden_folder]}."
+        raise RefusedError.because(fault(Code.OTHER_TABLE_FORMAT, message, file=table))
+    if not path.isascii() and (printable := path.encode(errors="replace").decode()) != path:
+        message = f"The name of {printable} is not UTF-8, so no table can refer to it. Rename it."
+        raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=printable))

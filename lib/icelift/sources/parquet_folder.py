@@ -1,0 +1,101 @@
+"""Raw Parquet: a folder listed recursively, with partition values taken from its subfolders' names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from icelift.core.errors import RefusedError, UsageError
+from icelift.core.file_tables import first_path, where
+from icelift.core.findings import Code, fault
+from icelift.core.inventory import FILES, Inventory, decode_folder, encode_folder, table_of
+from icelift.core.locations import parent
+from icelift.core.partition_filter import Condition, matches, may_match
+from icelift.core.progress import Progress
+from icelift.sources.folder_values import infer_column, is_hidden, parse_folder_name
+from icelift.sources.listing import Tally, data_files
+from icelift.sources.stream_log import committed_names
+from icelift.storage import Storage
+
+
+@dataclass
+class _Key:
+    name: str
+    texts: set[str] = field(default_factory=set)
+
+
+class _Folders:
+    """Parses the folders below a root, and remembers the keys and values that it has met."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self.keys: dict[str, _Key] = {}
+
+    def names(self, folder: str) -> list[str]:
+        return folder[len(self._root) :].split("/")[1:]
+
+    def values(self, folder: str, *, remember: bool) -> dict[str, str | None]:
+        values: dict[str, str | None] = {}
+        for name, text in filter(None, map(parse_folder_name, self.names(folder))):
+            if values.setdefault(name.lower(), text) != text:
+                message = f"{folder} gives {name!r} two values. Rename one of the two folders."
+                raise RefusedError.because(fault(Code.AMBIGUOUS_FOLDER, message, file=folder, column=name))
+            if remember:
+                self.keys.setdefault(name.lower(), _Key(name)).texts.update(() if text is None else (text,))
+        return values
+
+
+def list_parquet(storage: Storage, root: str, conditions: Sequence[Condition], progress: Progress) -> Inventory:
+    if single := storage.stat(root):
+        _check_filter_keys(conditions, {}, root)
+        return Inventory(root, root, table_of([(*single, "parquet", encode_folder({}))], FILES))
+    if not storage.is_folder(root):
+        raise UsageError(f"The source {root} does not exist. Check the path.")
+
+    tally, folders = Tally(), _Folders(root)
+    committed = committed_names(storage, root)
+
+    def descend(folder: str) -> bool:
+        if any(is_hidden(name, folder=True) for name in folders.names(folder)):
+            return True  # walked only to count what is skipped
+        if may_match(conditions, folders.values(folder, remember=False)):
+            return True
+        folders.values(folder, remember=True)  # a later run may add it, so it has a say in the key's type
+        return False
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        folder, encoded, wanted, plain = "", "", False, False
+        for count, entry in enumerate(data_files(storage, root, tally, descend if conditions else None)):
+            progress.advance(count, None)
+            if committed is not None and entry.path.rpartition("/")[2] not in committed:
+                tally.add(Code.UNCOMMITTED_FILE, entry.path, entry.size)
+                continue
+            if parent(entry.path) != folder:
+                folder = parent(entry.path)
+                values = folders.values(folder, remember=True)
+                encoded, wanted = encode_folder(values), matches(conditions, values)
+                plain = not all(map(parse_folder_name, folders.names(folder)))
+            if wanted:
+                if plain:
+                    tally.add(Code.SUBFOLDER, entry.path, entry.size)
+                yield *entry, "parquet", encoded
+
+    files = table_of(rows(), FILES).sort_by("path")
+    _check_filter_keys(conditions, folders.keys, root)
+    for folder in files["folder"].unique().to_pylist():
+        if len(decode_folder(folder)) < len(folders.keys):
+            outside = where(files, "folder", folder)
+            tally.add(Code.PARTITION_MISSING, first_path(outside), 0, outside.num_rows)
+    inferred = [infer_column(key.name, key.texts) for key in folders.keys.values()]
+    findings = (*tally.findings(), *(finding for _, finding in inferred if finding))
+    return Inventory(root, root, files, tuple(column for column, _ in inferred), tally.skipped, findings)
+
+
+def _check_filter_keys(conditions: Sequence[Condition], keys: dict[str, _Key], root: str) -> None:
+    """A filter that prunes every folder at one level hides the keys below it, so those cannot be judged."""
+    pruned_all = any(c.key in keys and c.values and not any(map(c.holds, keys[c.key].texts)) for c in conditions)
+    for condition in conditions:
+        if condition.key not in keys and not pruned_all:
+            known = f"Its keys are: {', '.join(key.name for key in keys.values())}." if keys else "It has none."
+            raise UsageError(f"--partition-filter: {root} has no partition key {condition.key!r}. {known}")

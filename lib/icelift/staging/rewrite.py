@@ -1,0 +1,175 @@
+"""Rewriting files with Iceberg's Spark writer, through a scratch table that writes into the target's data folder."""
+
+from __future__ import annotations
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.manifest import DataFile, ManifestFile
+from pyiceberg.serializers import FromInputFile
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
+
+from icelift.core.columns import walk
+from icelift.core.file_tables import amount_of, excluding
+from icelift.core.locations import canonical, join
+from icelift.core.units import GB
+from icelift.engine import frames, sql
+from icelift.engine.session import add_path_catalog
+from icelift.planning.decisions import PARTITIONS
+from icelift.planning.placement import Action
+from icelift.planning.plan import Plan
+from icelift.rows.readers import FILE, path_of
+from icelift.rows.source_rows import SourceRows
+from icelift.staging import batches
+from icelift.staging.batches import Batch
+from icelift.staging.definition import creation, data_folder
+from icelift.staging.manifests import ManifestWriter
+from icelift.staging.ordering import arranged
+
+_SMALLEST_DEFAULT_BATCH = 8 * GB
+_CATALOG = "icelift_scratch"
+_NOT_FOR_SCRATCH = ("write.metadata.path", "write.metadata.compression-codec", "write.wap.enabled")
+_WRITE_OPTIONS = {
+    "write-format": "parquet",
+    "use-table-distribution-and-ordering": "false",  # `arranged` has done both
+    "fanout-enabled": "false",
+    "check-nullability": "false",  # planning has checked the values
+}
+_SORT_ORDER_ID = 15  # the field's position in PyIceberg's DataFile, which has no setter for it
+
+
+@dataclass
+class Rewriter:
+    plan: Plan
+    metadata: TableMetadata  # the target's, as it will be
+    manifest_writer: ManifestWriter
+    folder: str
+    epoch: str  # changes with every publication, so that no batch is ever published twice
+    batch_bytes: int | None
+    batches: list[Batch] = field(default_factory=list)
+    manifests: list[ManifestFile] = field(default_factory=list)
+    private_files: list[str] = field(default_factory=list)  # those that no other run can have adopted
+    size: int = 0
+    adopted: int = 0
+
+    def run(self) -> None:
+        pending = self.plan.files_to(Action.REWRITE)
+        if not pending.num_rows:
+            return
+        engine, stores = self.plan.source.engine, self.plan.source.stores
+        for batch in batches.recorded(stores, self.folder, self._fingerprint):
+            if batches.still_wanted(batch, pending) and self._adopt(batch):
+                pending = excluding(pending, batch.inputs["path"])
+        pieces = list(batches.split(pending, self.batch_bytes or max(_SMALLEST_DEFAULT_BATCH, engine.parallelism * GB)))
+        add_path_catalog(engine.spark, self._catalog, self.folder)
+        for number, files in enumerate(pieces, 1):
+            if len(pieces) > 1:
+                engine.progress.start(f"Rewriting batch {number} of {len(pieces)}")
+            self._rewrite(self.plan.source.only(files), shared=len(pieces) > 1 or self.adopted > 0)
+
+    @property
+    def fed_partitions(self) -> pa.Table | None:
+        return pa.concat_tables(batch.inputs for batch in self.batches) if self.batches else None
+
+    @cached_property
+    def _catalog(self) -> str:
+        return f"{_CATALOG}_{uuid.uuid4().hex}"  # Spark keeps a catalog's first settings for good
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        shape = self.plan.source.shape
+        columns = [(path, replace(c, children=(), spellings=())) for path, c in walk((*shape.columns, *shape.inputs))]
+        writing = sorted(item for item in self.metadata.properties.items() if item[0].startswith("write."))
+        layout = (self.plan.arrangement.partition_text, self.plan.arrangement.sort_text)
+        parts = (columns, replace(shape, columns=(), inputs=()), layout, writing, self.metadata.location, self.epoch)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def _adopt(self, batch: Batch) -> bool:
+        stores = self.plan.source.stores
+        try:
+            files = list(self._files_of(batch.folder))
+            found = [stores.at(file.file_path).stat(canonical(file.file_path)) for file in files]
+        except OSError:
+            return False
+        if [entry and entry.size for entry in found] != [file.file_size_in_bytes for file in files]:
+            return False
+        self._take(batch, files)
+        self.adopted += 1
+        return True
+
+    def _rewrite(self, source: SourceRows, *, shared: bool) -> None:
+        name = f"batch_{uuid.uuid4().hex}"
+        folder, stores = join(self.folder, name), source.stores
+        try:
+            self._create_scratch_table(folder)
+            with source.explaining_failures():
+                inputs = _fed_partitions(source, self.plan)
+                rows = arranged(
+                    source.frame().drop(FILE), self.plan.arrangement, self.metadata.properties, amount_of(source.files)
+                )
+                rows.writeTo(f"{self._catalog}.{sql.name(name)}").options(**_WRITE_OPTIONS).append()
+            files = list(self._files_of(folder))
+        except BaseException:
+            stores.at(folder).delete_folder(folder)
+            raise
+        batch = Batch(folder, inputs)
+        if shared:
+            batches.record(stores, batch, self._fingerprint)
+        else:
+            self.private_files += [canonical(file.file_path) for file in files]
+        self._take(batch, files)
+
+    def _take(self, batch: Batch, files: list[DataFile]) -> None:
+        self.batches.append(batch)
+        for file in files:
+            file[_SORT_ORDER_ID] = self.plan.arrangement.order.order_id
+            self.size += file.file_size_in_bytes
+        if files:
+            self.manifests.append(self.manifest_writer.write(files))
+
+    def _create_scratch_table(self, folder: str) -> None:
+        target = self.metadata
+        properties = {
+            key: value
+            for key, value in target.properties.items()
+            if key.startswith("write.") and key not in _NOT_FOR_SCRATCH
+        }
+        properties |= {"write.data.path": data_folder(target), "write.parquet.page-version": "v1"}
+        schema, spec = (
+            target.schema().model_copy(update={"schema_id": 0}),
+            target.spec().model_copy(update={"spec_id": 0}),
+        )
+        scratch = creation(folder, schema, spec, UNSORTED_SORT_ORDER, properties).metadata()
+        storage = self.plan.source.stores.at(folder)
+        storage.write(join(folder, "metadata", "v1.metadata.json"), scratch.model_dump_json().encode())
+        storage.write(join(folder, "metadata", "version-hint.text"), b"1")
+
+    def _files_of(self, folder: str) -> Iterator[DataFile]:
+        io = self.plan.source.stores.file_io()
+        scratch = FromInputFile.table_metadata(io.new_input(join(folder, "metadata", "v2.metadata.json")))
+        for snapshot in scratch.snapshots:
+            for manifest in snapshot.manifests(io):
+                yield from (entry.data_file for entry in manifest.fetch_manifest_entry(io))
+
+
+def _fed_partitions(source: SourceRows, plan: Plan) -> pa.Table:
+    """Each file's target partitions. Only those that footers did not show are found by reading."""
+    from pyspark.sql.functions import expr
+
+    files = source.files.select(["path", "token", "partitions"])
+    unknown = source.files.filter(pc.is_null(files["partitions"]))
+    if not unknown.num_rows:
+        return files
+    names = {bound.term.path[0] for bound in plan.arrangement.partition}
+    fed = expr(f"collect_set({plan.arrangement.partition_values}) as partitions")
+    found = frames.to_arrow(source.only(unknown).frame(names).groupBy(FILE).agg(fed))
+    paths = pa.array(map(path_of, found[FILE].to_pylist()), pa.string())
+    partitions = found["partitions"].cast(PARTITIONS).take(pc.index_in(unknown["path"], value_set=paths))
+    read = unknown.select(["path", "token"]).append_column("partitions", partitions)
+    return pa.concat_tables([excluding(files, unknown["path"]), read])

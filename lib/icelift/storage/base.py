@@ -1,0 +1,38 @@
+"""What icelift needs of a storage system."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int
+    token: str
+
+
+class Storage(Protocol):
+    """Failures are raised as OSError, and a missing file as FileNotFoundError."""
+
+    def stat(self, path: str) -> Entry | None:
+        """The file at `path`, or None if there is none or it is a folder."""
+
+    def is_folder(self, path: str) -> bool: ...
+
+    def walk(self, folder: str, descend: Callable[[str], bool] | None = None) -> Iterator[Entry]:
+        """Every file below `folder`, leaving out the subfolders that `descend` turns down."""
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes: ...
+
+    def open(self, path: str) -> pa.NativeFile: ...
+
+    def write(self, path: str, content: bytes) -> None:
+        """Readers see all of the content or none of it."""
+
+    def delete(self, paths: Iterable[str]) -> None:
+        """A file that is already gone is no error."""
+
+    def delete_folder(self, folder: str) -> None: ...
