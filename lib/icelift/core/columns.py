@@ -53,6 +53,7 @@ class Stored(StrEnum):
     UNSIGNED = "unsigned"
     HALF = "float16"
     ANNOTATED = "an annotation that readers treat differently"
+    VARIABLE_LENGTH = "decimals of variable length"
     LEGACY_NESTING = "a legacy nested layout"
 
 

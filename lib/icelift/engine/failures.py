@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_CLASS_PREFIX = re.compile(r"^(?:Caused by: |: )?(?:[a-z]\w*\.)+(\w+(?:Exception|Error)): ")
+_CLASS_PREFIX = re.compile(r"^(?:Caused by: |: )?(?:[a-z]\w*\.)+(?=\w+(?:Exception|Error)\b)")
 _MAX_LENGTH = 500
 _PASSING_TROUBLE = (
     "OutOfMemoryError",
@@ -50,7 +50,12 @@ def root_cause(error: BaseException) -> str:
     python = [line for line in lines if re.match(r"[\w.]*(Error|Invalid|Exception)\b.*: ", line)]
     from_worker = type(error).__name__ == "PythonException" or any("PythonException" in line for line in lines)
     line = python[-1] if from_worker and python else causes[-1] if causes else lines[0]
-    return _CLASS_PREFIX.sub(r"\1: ", line).split(" SQLSTATE")[0][:_MAX_LENGTH].rstrip(". ")
+    return (
+        _CLASS_PREFIX.sub("", line)
+        .removeprefix("UnreadableFileError: ")
+        .split(" SQLSTATE")[0][:_MAX_LENGTH]
+        .rstrip(". ")
+    )
 
 
 def may_pass(error: BaseException) -> bool:

@@ -28,7 +28,9 @@ def _wrap(spark: SparkSession, java_frame: Any) -> DataFrame:
 def frame_of(spark: SparkSession, records: Iterable[Mapping[str, Any]], schema: str) -> DataFrame:
     """A DataFrame of at least one record, made without Python workers."""
     jvm: Any = spark._jvm
-    lines = jvm.org.apache.hadoop.util.StringUtils.getStringCollection(_SEPARATOR.join(map(json.dumps, records)), _SEPARATOR)
+    lines = jvm.org.apache.hadoop.util.StringUtils.getStringCollection(
+        _SEPARATOR.join(map(json.dumps, records)), _SEPARATOR
+    )
     strings = spark._jsparkSession.createDataset(lines, jvm.org.apache.spark.sql.Encoders.STRING())
     return _wrap(spark, strings.toDF()).selectExpr(f"from_json(value, '{schema}') as record").select("record.*")
 

@@ -45,11 +45,21 @@ class Statistics(NamedTuple):
         return self.nulls == self.values
 
 
+class Doubt(NamedTuple):
+    """Bounds of one column chunk that only its values can confirm."""
+
+    leaf: int
+    row_group: int
+    lower: bytes
+    upper: bytes
+
+
 class Footer(NamedTuple):
     layout: Layout
     rows: int
     leaves: tuple[Statistics, ...]  # in the order of the layout's scalar columns, depth first
     split_offsets: tuple[int, ...]
+    doubts: tuple[Doubt, ...] = ()
 
 
 class UnusableFileError(Exception):

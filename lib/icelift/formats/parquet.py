@@ -10,9 +10,9 @@ from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, walk
 from icelift.core.findings import Code
 from icelift.core.locations import scheme_of
 from icelift.formats.arrow_hints import HINT_KEY, hint_hazards
-from icelift.formats.footer import Footer, Hazard, Layout, UnusableFileError
+from icelift.formats.footer import Doubt, Footer, Hazard, Layout, UnusableFileError
 from icelift.formats.parquet_schema import BOOLEAN, Element, columns_of, elements_of
-from icelift.formats.parquet_statistics import Leaf, Writer, decoder_for, merge_statistics, writer_of
+from icelift.formats.parquet_statistics import Leaf, Writer, decoder_for, doubtful_bounds, merge_statistics, writer_of
 from icelift.formats.parquet_thrift import decode_footer
 from icelift.storage import Storage
 
@@ -32,7 +32,7 @@ _OTHER_ENCODINGS = {
     9: "BYTE_STREAM_SPLIT",
 }
 _ARROW_KINDS = {Kind.VOID, Kind.TIME, Kind.UUID, Kind.UNSUPPORTED}
-_ARROW_STORAGE = {Stored.INT96_NANOS, Stored.HALF, Stored.ANNOTATED, Stored.LEGACY_NESTING}
+_ARROW_STORAGE = {Stored.INT96_NANOS, Stored.HALF, Stored.ANNOTATED, Stored.VARIABLE_LENGTH, Stored.LEGACY_NESTING}
 
 
 def read_footer_bytes(storage: Storage, path: str, size: int) -> bytes:
@@ -75,10 +75,8 @@ def _interpret(metadata: Any, path: str, data_end: int) -> Footer:
         raise UnusableFileError(Code.DAMAGED_FILE, f"claims {metadata.rows} rows, but its row groups hold {rows}")
     chunks = [[group.chunks[index].column for group in groups] for index in range(len(leaves))]
     orders = metadata.orders or ()
-    statistics = tuple(
-        merge_statistics(leaf, chunks[index], index < len(orders) and bool(vars(orders[index])), writer)
-        for index, leaf in enumerate(leaves)
-    )
+    described = [(leaf, chunks[i], i < len(orders) and bool(vars(orders[i])), writer) for i, leaf in enumerate(leaves)]
+    statistics = tuple(merge_statistics(*column) for column in described)
 
     codecs = {chunk.codec for column in chunks for chunk in column}
     encodings = {name for leaf, column in zip(leaves, chunks, strict=True) for name in _odd_encodings(leaf, column)}
@@ -91,7 +89,14 @@ def _interpret(metadata: Any, path: str, data_end: int) -> Footer:
     needs_arrow = bool(path_hazards or codecs & _ARROW_CODECS or _OTHER_ENCODINGS[_BYTE_STREAM_SPLIT] in encodings)
     layout = _layout(columns, (*hazards, *path_hazards), needs_arrow, *_julian(pairs, spark_wrote))
     offsets = [min(_start(chunk.column) for chunk in group.chunks) for group in groups]
-    return Footer(layout, rows, statistics, tuple(offsets) if offsets == sorted(set(offsets)) else ())
+    numbers = [number for number, group in enumerate(metadata.row_groups or ()) if group.rows]
+    doubts = tuple(
+        Doubt(position, number, *bounds)
+        for position, (leaf, column, ordered, _) in enumerate(described)
+        for number, chunk in zip(numbers, column, strict=True)
+        if (bounds := doubtful_bounds(leaf, chunk, ordered, writer))
+    )
+    return Footer(layout, rows, statistics, tuple(offsets) if offsets == sorted(set(offsets)) else (), doubts)
 
 
 @lru_cache(maxsize=256)

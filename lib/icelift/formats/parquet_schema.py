@@ -89,7 +89,25 @@ def columns_of(elements: tuple[Element, ...], spark_wrote: bool) -> tuple[Column
     root = _read_node(iter(elements), 0)
     if not root.children:
         raise UnusableFileError(Code.DAMAGED_FILE, "has no columns")
-    return _Builder(Stored.INT96 if spark_wrote else Stored.INT96_NANOS).fields(root)
+    columns = _Builder(Stored.INT96 if spark_wrote else Stored.INT96_NANOS).fields(root)
+    return tuple(
+        replace(column, stored=Stored.LEGACY_NESTING) if _mixes_maps_and_bags(node) else column
+        for column, node in zip(columns, root.children, strict=True)
+    )
+
+
+def _mixes_maps_and_bags(column: _Node) -> bool:
+    """DuckDB follows the name mapping into a list whose middle level has a legacy name, but not beside a map."""
+    groups = [node for node in _descendants(column) if _has_repeated_child(node)]
+    return any(node.element.annotation == ("map",) for node in groups) and any(
+        node.element.annotation == ("list",) and node.children[0].name != "list" for node in groups
+    )
+
+
+def _descendants(node: _Node) -> Iterator[_Node]:
+    yield node
+    for child in node.children:
+        yield from _descendants(child)
 
 
 def _read_node(elements: Iterator[Element], depth: int) -> _Node:
@@ -157,7 +175,7 @@ class _Builder(NamedTuple):
             keys = _renamed(self.field(entries.children[0]), "element")
             return Column("", Kind.LIST, (keys,), stored=Stored.LEGACY_NESTING)
         key, value = map(self.field, entries.children)
-        standard = (key.name, value.name) == ("key", "value") and key.required
+        standard = (entries.name, key.name, value.name) == ("key_value", "key", "value") and key.required
         children = (_renamed(key, "key"), _renamed(value, "value"))
         return Column("", Kind.MAP, children, stored=Stored.PLAIN if standard else Stored.LEGACY_NESTING)
 
@@ -172,7 +190,8 @@ class _Builder(NamedTuple):
             case ("enum",) | ("json",):
                 return Column("", Kind.STRING, stored=Stored.ANNOTATED)
             case ("decimal", precision, scale):
-                return Column("", Kind.DECIMAL, precision=precision, scale=scale)
+                stored = Stored.VARIABLE_LENGTH if element.physical == BYTE_ARRAY else Stored.PLAIN
+                return Column("", Kind.DECIMAL, precision=precision, scale=scale, stored=stored)
             case ("date",):
                 return Column("", Kind.DATE)
             case ("time", _, unit):

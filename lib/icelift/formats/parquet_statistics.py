@@ -96,6 +96,18 @@ def merge_statistics(leaf: Leaf, chunks: Sequence[Any], ordered: bool, writer: W
     return Statistics(size, values, nulls, nans if floating else None, lower, upper)
 
 
+def doubtful_bounds(leaf: Leaf, chunk: Any, ordered: bool, writer: Writer) -> tuple[bytes, bytes] | None:
+    """Bounds that may be in the wrong order. DuckDB and Arrow skip row groups by them, whatever a manifest says."""
+    stats = chunk.statistics
+    if leaf.physical not in (BYTE_ARRAY, FIXED) or stats is None:
+        return None
+    low, high = stats.min, stats.max
+    if low is None or high is None:
+        low, high, ordered = stats.signed_min, stats.signed_max, False
+    sound = ordered and (writer.sorts_decimal_bytes or leaf.column.kind is not Kind.DECIMAL)
+    return None if sound or low is None or high is None or low == high else (low, high)
+
+
 def _chunk_bounds(leaf: Leaf, stats: Any, ordered: bool) -> tuple[Value, Value] | None:
     if leaf.decode is None:
         return None

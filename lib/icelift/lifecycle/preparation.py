@@ -29,6 +29,7 @@ from icelift.planning.arrangement import Arrangement, arrangement_of
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
 from icelift.planning.planner import ExistingTable, Planner
+from icelift.planning.reasons import is_reason
 from icelift.planning.recommend import Choice, choose_by_files, choose_by_options
 from icelift.planning.survey import survey
 from icelift.staging.definition import FORMAT_VERSION, data_folder, metadata_folder
@@ -104,11 +105,10 @@ def prepare(
         )
         plan = planner.plan(choice.strategy if choice else "snapshot")
         choice = choice or choose_by_files(plan.amount_to(Action.REGISTER), plan.amount_to(Action.REWRITE), options)
-        plan = (
-            planner.plan("ctas")
-            if choice.strategy == "ctas" != plan.strategy
-            else replace(plan, strategy=choice.strategy)
-        )
+        if choice.strategy == "ctas" != plan.strategy:
+            report.add(*filter(is_reason, plan.findings))  # these are why ctas was picked
+            plan = planner.plan("ctas")
+        plan = replace(plan, strategy=choice.strategy)
         report.plan = replace(
             _summary(
                 choice, plan.source.shape.columns, plan.arrangement, location, skipped + plan.amount_to(Action.SKIP)

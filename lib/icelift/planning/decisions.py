@@ -18,7 +18,7 @@ from icelift.planning.placement import Action, Placement, Placer
 from icelift.planning.reasons import Occurrence
 from icelift.planning.safety import Fit
 from icelift.planning.survey import Survey, SurveyedShard, by_layout
-from icelift.rows.arrow_reader import int96_is_portable
+from icelift.rows.arrow_reader import int96_is_portable, wrongly_bounded
 from icelift.storage import Stores
 
 PARTITIONS = pa.list_(pa.list_(pa.string()))
@@ -57,23 +57,25 @@ class Rules:
             fit = fits[position]
             placement = self.placer.place(footer, fit, decode_folder(folder))
             if placement.action is Action.REGISTER:
-                late = (
-                    [Hazard(Code.PATH_USED_BEFORE)]
-                    if path in used_before
-                    else self._int96_hazards(path, size, footer, fit)
-                )
+                late = [Hazard(Code.PATH_USED_BEFORE)] if path in used_before else self._read(path, size, footer, fit)
                 if late:
                     placement = Placement(Action.REWRITE, tuple(late), placement.partition)
             decided.append(Decided(path, size, footer, fit, placement))
         return decided
 
-    def _int96_hazards(self, path: str, size: int, footer: Footer, fit: Fit) -> list[Hazard]:
-        kept = [leaf.name for leaf in fit.leaves if leaf.stored.stored in INT96S]
+    def _read(self, path: str, size: int, footer: Footer, fit: Fit) -> list[Hazard]:
+        """Settle from the values what the footer leaves open. That is far cheaper than a rewrite."""
+        int96 = [leaf.name for leaf in fit.leaves if leaf.stored.stored in INT96S]
+        filterable = {leaf.position: leaf.name for leaf in fit.leaves if not leaf.repeated} if footer.doubts else {}
+        doubts = [doubt for doubt in footer.doubts if doubt.leaf in filterable]
+        storage = self.stores.at(path)
         try:
-            portable = not kept or int96_is_portable(self.stores.at(path), path, size, footer.layout)
+            if int96 and not int96_is_portable(storage, path, size, footer.layout):
+                return [Hazard(Code.INT96, name) for name in int96]
+            wrong = wrongly_bounded(storage, path, size, doubts) if doubts else None
         except (OSError, pa.ArrowException):
-            portable = False  # the rewrite will meet the same trouble, and explain it
-        return [] if portable else [Hazard(Code.INT96, name) for name in kept]
+            return [Hazard(Code.ENCODING, None, "its pages")]  # if they are damaged, the rewrite will say so
+        return [] if wrong is None else [Hazard(Code.STATISTICS, filterable[wrong])]
 
 
 def decide_files(survey: Survey, rules: Rules) -> Decisions:

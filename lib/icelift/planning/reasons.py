@@ -20,10 +20,11 @@ _REASONS = {
     Code.NULL_TYPE: "{column} has Parquet's null type, which Iceberg lacks",
     Code.BINARY_AS_TEXT: "{column} is stored as binary, and the table reads it as text",
     Code.ANNOTATION: "{column} has {detail}, so not every reader would take it",
-    Code.LEGACY_NESTING: "{column} is a two-level list or a non-standard map, which Iceberg's readers misread",
+    Code.LEGACY_NESTING: "{column} has lists or maps in a legacy layout, which some readers get wrong",
     Code.FIELD_IDS: "the field ids differ from the table's or cover only some fields, so columns would swap or turn null",
     Code.CODEC: "some readers lack the {detail} codec",
     Code.ENCODING: "some readers fail on {detail}",
+    Code.STATISTICS: "{column} has statistics in the wrong order, by which DuckDB and PyIceberg would skip rows",
     Code.PATH: "some readers cannot open a name with {detail}",
     Code.EXTRA_COLUMN: "{column} is left out of the table, and could come back if the file were registered",
     Code.MAYBE_NULL: "{column} is required, and the footer does not prove that it has no nulls",
@@ -42,6 +43,10 @@ _REASONS = {
 class Occurrence(NamedTuple):
     example: str
     files: int
+
+
+def is_reason(finding: Finding) -> bool:
+    return finding.code in _REASONS
 
 
 def explain(occurrences: Mapping[Hazard, Occurrence]) -> Iterator[Finding]:

@@ -21,6 +21,7 @@ _STORAGE_CODES = {
     Stored.UNSIGNED: Code.UNSIGNED_INTEGER,
     Stored.HALF: Code.FLOAT16,
     Stored.ANNOTATED: Code.ANNOTATION,
+    Stored.VARIABLE_LENGTH: Code.ANNOTATION,
     Stored.LEGACY_NESTING: Code.LEGACY_NESTING,
 }
 
@@ -81,7 +82,9 @@ class _Matcher:
             if target and column.nested and column.kind is target.kind:
                 if target.required and not column.required:
                     self.hazards.append(Hazard(Code.MAYBE_NULL, name))
-                self.match(column.children, target.children, entry.fields, path, repeated or column.kind is not Kind.STRUCT)
+                self.match(
+                    column.children, target.children, entry.fields, path, repeated or column.kind is not Kind.STRUCT
+                )
                 continue
             if target and not column.children:
                 self.leaves.append(LeafUse(self._next_leaf, name, column, target, repeated))

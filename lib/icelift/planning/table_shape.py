@@ -25,6 +25,8 @@ from icelift.planning.reshape import TypeOfExpression, reshape, with_partition_c
 from icelift.planning.survey import LayoutUse, Survey
 from icelift.rows.shape import Shape
 
+_RESERVED_NAMES = ("_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id", "_last_updated_sequence_number")
+
 
 @dataclass(frozen=True)
 class GivenSchema:
@@ -136,6 +138,12 @@ def _type_faults(columns: Sequence[Column], reported: set[str | None]) -> Iterat
         elif column.kind in (Kind.UNSUPPORTED, Kind.VOID) and name not in reported:
             message = f"Column {name!r} has a type that icelift cannot write. Change its type, or leave it out."
             yield fault(Code.UNSUPPORTED_TYPE, message, column=name)
+        if name in _RESERVED_NAMES:
+            message = (
+                f"Iceberg reserves the name {name!r}, and Spark cannot read a table that uses it. "
+                f'Use ctas with --rename "{name}=NEW_NAME", or leave it out with --drop.'
+            )
+            yield fault(Code.RESERVED_NAME, message, column=name)
         if name in seen:
             message = (
                 f"{name!r} is both a name with a dot and a field of a struct, which Iceberg cannot tell apart. "

@@ -42,4 +42,4 @@ def _parts(value: str, column: Column, depth: int) -> list[str]:
         hashes = f"sort_array(transform(map_entries({value}), {item} -> {_hash(entry)}))"
     else:
         return [marker, value]
-    return [marker, f"array_size({value})", hashes]
+    return [marker, f"size({value})", hashes]

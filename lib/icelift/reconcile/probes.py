@@ -58,4 +58,5 @@ def run_probes(view: TableView, probes: Sequence[Probe]) -> Iterator[Finding]:
 
 
 def extremes_probe(path: Path, column: Column, low: str, high: str) -> Probe:
-    return Probe(dotted(path), f"{sql.path(path)} in ({literal(low, column)}, {literal(high, column)})")
+    # Not IN, on which Iceberg fails where a text partition is null.
+    return Probe(dotted(path), sql.any_of([f"{sql.path(path)} = {literal(end, column)}" for end in (low, high)]))

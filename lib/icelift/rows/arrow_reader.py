@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 
 from icelift.core.columns import INT96S, Column, Kind, Stored, leaves
 from icelift.formats.arrow_hints import HINT_KEY
-from icelift.formats.footer import Layout
+from icelift.formats.footer import Doubt, Layout
 from icelift.formats.parquet import MAGIC, read_footer_bytes
 from icelift.rows.calendar import JULIAN_LIMITS, in_julian_calendar
 from icelift.rows.carriers import carrier
@@ -63,12 +64,35 @@ def int96_is_portable(storage: Storage, path: str, size: int, layout: Layout) ->
     return True
 
 
+def wrongly_bounded(storage: Storage, path: str, size: int, doubts: Sequence[Doubt]) -> int | None:
+    """The first leaf with a value outside the bounds that its footer gives."""
+    with storage.open(path) as file:
+        reader = pq.ParquetFile(file, metadata=_metadata(storage, path, size)).reader
+        for doubt in doubts:
+            values = reader.read_row_group(doubt.row_group, column_indices=[doubt.leaf], use_threads=False).column(0)
+            while pa.types.is_struct(values.type):
+                (values,) = values.flatten()
+            bounds: list[Any] = [doubt.lower, doubt.upper]
+            if pa.types.is_decimal(values.type):
+                bounds = [Decimal(f"{int.from_bytes(raw, signed=True)}e-{values.type.scale}") for raw in bounds]
+            else:
+                values = values.cast(pa.large_binary())
+            low, high = pc.min_max(values).as_py().values()
+            if low is not None and (low < bounds[0] or high > bounds[1]):
+                return doubt.leaf
+    return None
+
+
+def _metadata(storage: Storage, path: str, size: int) -> pq.FileMetaData:
+    # With the stored Arrow schema out of sight, types follow from the Parquet schema alone, as they do in Spark.
+    footer = read_footer_bytes(storage, path, size).replace(HINT_KEY, HINT_KEY.swapcase())
+    return pq.read_metadata(pa.BufferReader(MAGIC + footer + len(footer).to_bytes(4, "little") + MAGIC))
+
+
 def _read(
     storage: Storage, path: str, size: int, layout: Layout, wanted: Sequence[Column]
 ) -> Iterator[tuple[int, list[_Values]]]:
-    # With the stored Arrow schema out of sight, types follow from the Parquet schema alone, as they do in Spark.
-    footer = read_footer_bytes(storage, path, size).replace(HINT_KEY, HINT_KEY.swapcase())
-    metadata = pq.read_metadata(pa.BufferReader(MAGIC + footer + len(footer).to_bytes(4, "little") + MAGIC))
+    metadata = _metadata(storage, path, size)
     owners = [column for column in layout.columns for _ in leaves([column])]
     indices = [index for index, owner in enumerate(owners) if owner in wanted]
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]

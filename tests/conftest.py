@@ -1,0 +1,44 @@
+import os
+
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_REGION="us-east-1",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    SPARK_LOCAL_IP="127.0.0.1",
+    GX_ANALYTICS_ENABLED="false",
+)
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.lake import Lake  # noqa: E402
+
+from icelift.core.errors import IceliftError  # noqa: E402
+from icelift.engine.launch import LaunchSettings, spark_session  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def spark():
+    """The one session of the test run. icelift finds it active, as it would a caller's."""
+    try:
+        session = spark_session(LaunchSettings())
+    except IceliftError as error:
+        pytest.exit(str(error), error.exit_code)
+    session.conf.set("spark.sql.shuffle.partitions", "2")
+    session.conf.set("spark.sql.session.timeZone", "UTC")
+    return session
+
+
+@pytest.fixture
+def lake(tmp_path, spark):
+    return Lake(tmp_path, spark)
+
+
+@pytest.fixture
+def dry_lake(tmp_path):
+    """For tests that never reach Spark."""
+    return Lake(tmp_path, None)
