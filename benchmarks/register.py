@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from harness import STOCK, start_spark, timed
 from pyspark.sql import DataFrame, SparkSession
-from tpch import generate_lineitem
 
 import icelift
+from harness import STOCK, start_spark, timed
+from tpch import generate_lineitem
 
 TARGET_RATIO = 4
 ROWS_PER_FILE = 25
@@ -21,12 +21,12 @@ ROWS_PER_FILE = 25
 
 def build_source(folder: Path, files: int, partitions: int) -> Path:
     (generated,) = generate_lineitem(folder, max(0.01, files * ROWS_PER_FILE / 5e6), parts=1).glob("*.parquet")
-    rows, source = pq.read_table(generated).replace_schema_metadata(), folder / "source"
-    rows = rows.cast(pq.read_metadata(generated).schema.to_arrow_schema())
+    rows, source = pq.read_table(generated), folder / "source"
     for number in range(files):
         path = source / f"part={number % partitions}" / f"{number:06}.parquet"
         path.parent.mkdir(parents=True, exist_ok=True)
-        pq.write_table(rows.slice(number * ROWS_PER_FILE, ROWS_PER_FILE), path, data_page_version="1.0")
+        piece = rows.slice(number * ROWS_PER_FILE, ROWS_PER_FILE)
+        pq.write_table(piece, path, data_page_version="1.0", store_schema=False)
     return source
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-from harness import start_spark
+import pyarrow.parquet as pq
 
 import icelift
+from harness import start_spark
 
 # TPC-H query 1, the pricing summary report, with its validation parameter of 90 days.
 Q1 = """
@@ -27,6 +28,14 @@ def generate_lineitem(folder: Path, scale: float, parts: int) -> Path:
     flags = [f"--scale-factor={scale}", "--tables=lineitem", f"--parts={parts}", f"--output-dir={folder}"]
     subprocess.run([generator, "parquet", *flags], check=True, capture_output=True)
     return folder / "lineitem"
+
+
+def without_arrow_schema(source: Path, folder: Path) -> Path:
+    """The generator marks its text as Arrow string views, which icelift rewrites. This copy is safe in place."""
+    folder.mkdir()
+    for path in source.iterdir():
+        pq.write_table(pq.read_table(path), folder / path.name, store_schema=False, data_page_version="1.0")
+    return folder
 
 
 def answer(relation: str, location: str) -> list[Any]:
@@ -47,7 +56,8 @@ def main() -> int:
         source = generate_lineitem(folder, scale, parts=4)
         expected, warehouse = answer("read_parquet", f"{source}/*.parquet"), folder / "warehouse"
         reports = [
-            icelift.add_files(source, "tpch.in_place", warehouse=warehouse),
+            icelift.add_files(source, "tpch.as_generated", warehouse=warehouse),
+            icelift.add_files(without_arrow_schema(source, folder / "plain"), "tpch.in_place", warehouse=warehouse),
             icelift.ctas(
                 source, "tpch.copy", warehouse=warehouse, partition_by="year(l_shipdate)", sort_by="l_shipdate"
             ),
@@ -57,7 +67,9 @@ def main() -> int:
         stages = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in report.seconds.items())
         rows = report.verification.rows_compared if report.verification else 0
         verdict = "the same" if equal else "DIFFERENT"
-        print(f"{report.command}: {rows:,} rows in {sum(report.seconds.values()):.1f} s ({stages}); Q1 is {verdict}")
+        split = f"{report.plan.register.files} registered, {report.plan.rewrite.files} rewritten" if report.plan else ""
+        print(f"{report.command} {report.target}: {split}; {rows:,} rows verified; Q1 is {verdict}")
+        print(f"  {sum(report.seconds.values()):.1f} s: {stages}")
     return 0 if all(same) else 1
 
 

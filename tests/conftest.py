@@ -15,10 +15,9 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support.lake import Lake  # noqa: E402
-
 from icelift.core.errors import IceliftError  # noqa: E402
 from icelift.engine.launch import LaunchSettings, spark_session  # noqa: E402
+from support.lake import Lake  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField, StringType
+
 from support.lake import TARGET, contents
 
 

@@ -15,17 +15,17 @@ START = datetime(2024, 12, 31, 22, 30, tzinfo=UTC)
 
 def test_every_transform(lake):
     times = [START, START + timedelta(hours=2), datetime(1969, 12, 31, 23, tzinfo=UTC), None]
-    data = {name: times for name in ("y", "m", "d", "h")} | {
+    data = dict.fromkeys(("y", "m", "d", "h"), times) | {
         "id": [1, 2, -11, None],
         "s": ["éléphant", "", "b", None],
         "dec": pa.array([Decimal("10.65"), Decimal("-0.01"), Decimal("0.00"), None], pa.decimal128(6, 2)),
-        "in": [{"k": "x"}, {"k": None}, None, {"k": "x"}],
+        "in": [{"k": "x", "n": 1}, {"k": None, "n": 2}, {"k": "y", "n": None}, {"k": "x", "n": 3}],
         "v": [1, 2, 3, 4],
     }
     lake.write("a", data)
-    terms = "year(y), months(m), day(d), hour(h), bucket(4, id), truncate(10, id), truncate(s, 2), truncate(50, dec), in.k, void(v)"
-    assert lake.run("ctas", "--partition-by", terms)["verification"]["partitions_compared"] == 4
-    lake.assert_rows(data)
+    terms = "year(y), months(m), day(d), hour(h), bucket(4, id), truncate(10, id), truncate(s, 2), truncate(50, dec)"
+    assert lake.run("ctas", "--partition-by", f"{terms}, in.k, void(v)")["verification"]["partitions_compared"] == 4
+    lake.assert_rows(data, filters=False)  # DuckDB's own month() is off before 1970
     first = next(file for file in lake.data_files() if file.partition[6] == "él").partition
     bucket = BucketTransform(4).transform(LongType())(1)
     assert [first[i] for i in range(10)] == [54, 659, 20088, 482134, bucket, 0, "él", Decimal("10.50"), "x", None]
@@ -41,7 +41,7 @@ def test_the_first_write_obeys_the_sort_order_codec_and_file_size(lake):
     flags = ["--sort-by", "g desc nulls first, n", "--codec", "gzip", "--target-file-size", "64KB"]
     lake.run("ctas", *flags, "--property", "owner=data team,tags=a,b")
     table, files = lake.table(), lake.data_files()
-    assert str(table.sort_order()).split() == "[ 1 DESC NULLS FIRST 2 ASC NULLS FIRST ]".split()
+    assert list(map(str, table.sort_order().fields)) == ["1 DESC NULLS FIRST", "2 ASC NULLS FIRST"]
     assert (table.properties["owner"], table.properties["tags"]) == ("data team", "a,b")
     assert "gc.enabled" not in table.properties
     assert len(files) > 2

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pyspark
 import pytest
-from support.lake import TARGET
 
 import icelift
 from icelift.cli.app import COMMANDS
+from support.lake import TARGET
 
 JOBS = Path(__file__).parents[2] / "jobs"
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+
 from support.footers import as_old_writer, edit_footer
 
 NOON = datetime(2024, 3, 10, 12, 0, 0, 123456, tzinfo=UTC)

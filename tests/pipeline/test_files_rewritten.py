@@ -5,8 +5,9 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from support.footers import SCHEMA, as_old_writer, as_two_level_list, column_chunks, edit_footer, items
 from thrift.Thrift import TType
+
+from support.footers import SCHEMA, as_old_writer, as_two_level_list, column_chunks, edit_footer, items
 
 NOON = datetime(2024, 3, 10, 12, 0, 0, 123000, tzinfo=UTC)
 
@@ -163,6 +164,12 @@ def test_types_that_only_arrow_knows(lake):
             }
         ]
     )
+
+
+def test_string_views_which_pyiceberg_cannot_filter(lake):
+    lake.write("a", {"s": pa.array(["a", "b" * 40, None], pa.string_view())})
+    assert lake.run("snapshot").split == (0, 1)
+    lake.assert_rows({"s": ["a", "b" * 40, None]})
 
 
 def test_two_level_lists(lake):

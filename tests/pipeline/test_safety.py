@@ -9,11 +9,11 @@ import pyarrow as pa
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 from pyspark.sql import SparkSession
-from support.lake import TARGET
 
 import icelift
 from icelift.lifecycle import migration
 from icelift.staging.rewrite import Rewriter
+from support.lake import TARGET
 
 KILLED_BEFORE_COMMIT = """
 import os, signal, sys, icelift

@@ -6,10 +6,10 @@ import pyarrow as pa
 import pytest
 from pyiceberg.io.pyarrow import parquet_file_to_data_file
 from pyiceberg.typedef import Record
-from support.footers import edit_footer, statistics
-from support.lake import TARGET, contents
 
 from icelift.staging import rewrite
+from support.footers import edit_footer, statistics
+from support.lake import TARGET, contents
 
 ROWS = {"a": [1, 2], "b": [None, 7], "tags": [[[1], [2]], [[1, None]]]}
 

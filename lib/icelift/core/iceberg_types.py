@@ -24,7 +24,7 @@ _PLAIN_TYPES: dict[Kind, types.PrimitiveType] = {
     Kind.UUID: types.UUIDType(),
     Kind.BINARY: types.BinaryType(),
 }
-_PLAIN_KINDS = {type(iceberg): kind for kind, iceberg in _PLAIN_TYPES.items()}
+_PLAIN_KINDS: dict[type, Kind] = {type(iceberg): kind for kind, iceberg in _PLAIN_TYPES.items()}
 
 
 def id_of(column: Column) -> int:

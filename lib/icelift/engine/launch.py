@@ -156,8 +156,12 @@ def _require_iceberg(spark: SparkSession) -> None:
         )
 
 
+def is_local(spark: SparkSession) -> bool:
+    return str(spark.sparkContext.master).startswith("local")
+
+
 def worker_python(spark: SparkSession) -> str:
     """Local workers must run this interpreter, which has icelift, and not the first python3 on the PATH."""
     context = spark.sparkContext
     chosen = "PYSPARK_PYTHON" in os.environ and context.pythonExec not in ("python", "python3")
-    return sys.executable if context.master.startswith("local") and not chosen else context.pythonExec
+    return sys.executable if is_local(spark) and not chosen else context.pythonExec

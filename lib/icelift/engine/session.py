@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from icelift.core.progress import Progress
-from icelift.engine.launch import LaunchSettings, spark_session, worker_python
+from icelift.engine.launch import LaunchSettings, is_local, spark_session, worker_python
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -37,6 +37,7 @@ _SETTINGS = {
     "spark.sql.parquet.fieldId.read.enabled": "false",
     "spark.sql.parquet.int96TimestampConversion": "false",
     "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "4096",
     "spark.sql.adaptive.enabled": "true",
     "spark.sql.adaptive.coalescePartitions.enabled": "true",
     "spark.sql.iceberg.aggregate-push-down.enabled": "false",  # a count must read the files
@@ -83,7 +84,7 @@ class Engine:
             private.conf.unset(key)
         context = outer.sparkContext
         private.conf.set("spark.sql.shuffle.partitions", str(2 * context.defaultParallelism))
-        if context.master.startswith("local"):  # a job that lists in parallel only adds overhead on one machine
+        if is_local(outer):  # a job that lists in parallel only adds overhead on one machine
             private.conf.set(
                 "spark.sql.sources.parallelPartitionDiscovery.parallelism", str(context.defaultParallelism)
             )

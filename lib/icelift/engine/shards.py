@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -31,7 +31,7 @@ class Shards(Protocol[T_co]):
         """Results come to the driver, in the order of the shards."""
 
 
-class _OnDriver(Generic[T]):
+class _OnDriver(Shards[T]):
     def __init__(self, shards: list[T]) -> None:
         self._shards = shards
 
@@ -43,7 +43,7 @@ class _OnDriver(Generic[T]):
             return list(pool.map(work, self._shards))
 
 
-class _OnExecutors(Generic[T]):
+class _OnExecutors(Shards[T]):
     def __init__(self, engine: Engine, shards: RDD[T]) -> None:
         self._engine = engine
         self._shards = shards

@@ -14,6 +14,7 @@ from icelift.formats.footer import Hazard
 HINT_KEY = b"ARROW:schema"
 _UTC_NAMES = (None, "UTC", "+00:00", "Etc/UTC", "Z")
 _types = pa.types
+# The view types are absent on purpose: PyIceberg reads them, but fails on any filter.
 _PORTABLE_SCALARS = (
     _types.is_boolean,
     _types.is_integer,

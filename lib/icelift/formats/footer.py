@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from icelift.core.columns import Column
 from icelift.core.findings import Code
@@ -45,6 +48,31 @@ class Statistics(NamedTuple):
         return self.nulls == self.values
 
 
+class LeafStatistics:
+    """A file's statistics, in the order of its layout's leaves.
+
+    They stay packed until they are used: footers are pickled between Spark jobs, and most steps never look.
+    """
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+
+    @classmethod
+    def of(cls, statistics: Iterable[Statistics]) -> LeafStatistics:
+        return cls(pickle.dumps([tuple(leaf) for leaf in statistics]))
+
+    @cached_property
+    def _unpacked(self) -> list[tuple[Any, ...]]:
+        unpacked: list[tuple[Any, ...]] = pickle.loads(self._packed)
+        return unpacked
+
+    def __getitem__(self, position: int) -> Statistics:
+        return Statistics._make(self._unpacked[position])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LeafStatistics, (self._packed,)
+
+
 class Doubt(NamedTuple):
     """Bounds of one column chunk that only its values can confirm."""
 
@@ -57,7 +85,7 @@ class Doubt(NamedTuple):
 class Footer(NamedTuple):
     layout: Layout
     rows: int
-    leaves: tuple[Statistics, ...]  # in the order of the layout's scalar columns, depth first
+    leaves: LeafStatistics
     split_offsets: tuple[int, ...]
     doubts: tuple[Doubt, ...] = ()
 

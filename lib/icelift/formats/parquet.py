@@ -10,7 +10,7 @@ from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, walk
 from icelift.core.findings import Code
 from icelift.core.locations import scheme_of
 from icelift.formats.arrow_hints import HINT_KEY, hint_hazards
-from icelift.formats.footer import Doubt, Footer, Hazard, Layout, UnusableFileError
+from icelift.formats.footer import Doubt, Footer, Hazard, Layout, LeafStatistics, UnusableFileError
 from icelift.formats.parquet_schema import BOOLEAN, Element, columns_of, elements_of
 from icelift.formats.parquet_statistics import Leaf, Writer, decoder_for, doubtful_bounds, merge_statistics, writer_of
 from icelift.formats.parquet_thrift import decode_footer
@@ -76,7 +76,7 @@ def _interpret(metadata: Any, path: str, data_end: int) -> Footer:
     chunks = [[group.chunks[index].column for group in groups] for index in range(len(leaves))]
     orders = metadata.orders or ()
     described = [(leaf, chunks[i], i < len(orders) and bool(vars(orders[i])), writer) for i, leaf in enumerate(leaves)]
-    statistics = tuple(merge_statistics(*column) for column in described)
+    statistics = LeafStatistics.of(merge_statistics(*column) for column in described)
 
     codecs = {chunk.codec for column in chunks for chunk in column}
     encodings = {name for leaf, column in zip(leaves, chunks, strict=True) for name in _odd_encodings(leaf, column)}

@@ -71,7 +71,7 @@ def elements_of(schema: Sequence[Any]) -> tuple[Element, ...]:
 
 def _annotation(element: Any) -> Annotation:
     if element.logical is not None:
-        name, value = next(iter(vars(element.logical).items()), ("unknown", None))
+        name, value = next(iter(vars(element.logical).items()), ("unknown", element.logical))
         if name == "decimal":
             return name, value.precision, value.scale
         if name == "integer":

@@ -74,7 +74,7 @@ def prepare(
     if table and state and choice and not ours:
         ours = _check_foreign_writes(context, choice.strategy, table, state, ledger)
     if state and not feed:
-        message = f"The table already holds {state.feeds[0].source}. Files are told apart by path, so copies would double rows."
+        message = f"The table also holds {state.feeds[0].source}. A file copied from there would double its rows."
         report.add(warning(Code.ANOTHER_SOURCE, message))
 
     changes = changes_since(ledger, inventory, options.partition_filter)
@@ -84,7 +84,7 @@ def prepare(
     )
     report.add(*pending.findings)
     skipped = inventory.skipped + amount_of(inventory.files) - amount_of(pending.files)
-    location = metadata.location if metadata else target and target.new_location
+    location = metadata.location if metadata else target.new_location if target else None
     has_own_rows = not ours and bool(metadata and metadata.current_snapshot())
     if metadata and choice and not pending.files.num_rows:
         columns = from_schema(metadata.schema())
@@ -155,7 +155,7 @@ def _check_not_empty(inventory: Inventory, options: Options) -> None:
 
 def _check_locations(target: Target, table: TableMetadata | None, inventory: Inventory, options: Options) -> None:
     if table and table.format_version > FORMAT_VERSION:
-        message = f"{target} is in format version {table.format_version}, and icelift writes 1 and 2. Choose another --target."
+        message = f"{target} is in format version {table.format_version}, which icelift cannot write. Use another."
         raise RefusedError.because(fault(Code.TARGET_UNSUPPORTED, message))
     folders = [table.location, data_folder(table), metadata_folder(table)] if table else [target.new_location]
     folders += [value for key, value in options.properties if key in ("write.data.path", "write.metadata.path")]
@@ -163,9 +163,10 @@ def _check_locations(target: Target, table: TableMetadata | None, inventory: Inv
     for folder in (*map(resolve, folders), state):
         if contains(inventory.root, folder) or contains(folder, inventory.root):
             relation = "inside" if contains(inventory.root, folder) else "above"
+            flag = "--state" if folder == state else "--warehouse"
             message = (
                 f"The target would write to {folder}, which is {relation} the source {inventory.root}. A clean-up of "
-                f"one would delete the other. Choose a {'--state' if folder == state else '--warehouse'} apart from the source."
+                f"one would delete the other. Choose a {flag} apart from the source."
             )
             raise RefusedError.because(fault(Code.TARGET_OVERLAPS_SOURCE, message, file=folder))
     if any(contains(resolve(folder), state) for folder in folders):

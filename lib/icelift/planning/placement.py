@@ -94,7 +94,7 @@ class Placer:
         if leaf is None or (stats := footer.leaves[leaf.position]).all_null:
             return None
         bounds = _typed_bounds(stats, leaf)
-        if bounds is None or stats.nulls != 0 or _may_be_julian(leaf, stats, footer):
+        if bounds is None or stats.nulls != 0 or _may_be_julian(leaf, footer):
             return _Unknown
         # Every transform but bucket keeps order, so equal ends mean that all between them are equal too.
         if term.transform == "bucket" and bounds[0] != bounds[1]:
@@ -127,7 +127,7 @@ def _typed_bounds(stats: Statistics, leaf: LeafUse) -> tuple[Value, Value] | Non
 
 
 def _folder_conflicts(footer: Footer, fit: Fit, fixed: dict[int | None, Value | None]) -> Iterator[Hazard]:
-    for leaf in fit.leaves if fixed and footer.leaves else ():
+    for leaf in fit.leaves:
         if leaf.target.field_id in fixed:
             value, stats = fixed[leaf.target.field_id], footer.leaves[leaf.position]
             agrees = (
@@ -137,8 +137,8 @@ def _folder_conflicts(footer: Footer, fit: Fit, fixed: dict[int | None, Value | 
                 yield Hazard(Code.PARTITION_CONFLICT, leaf.name)
 
 
-def _may_be_julian(leaf: LeafUse, stats: Statistics, footer: Footer) -> bool:
-    if not in_julian_calendar(leaf.stored, footer.layout) or stats.all_null:
+def _may_be_julian(leaf: LeafUse, footer: Footer) -> bool:
+    if not in_julian_calendar(leaf.stored, footer.layout) or (stats := footer.leaves[leaf.position]).all_null:
         return False
     return not (isinstance(stats.lower, int) and stats.lower >= JULIAN_LIMITS[leaf.stored.kind])
 
@@ -147,10 +147,9 @@ def _value_hazards(footer: Footer, fit: Fit, fixed: dict[int | None, Value | Non
     for column in fit.absent_required:
         if fixed.get(column.field_id) is None:
             yield Hazard(Code.MAYBE_NULL, column.name)
-    for leaf in fit.leaves if footer.leaves else ():
-        stats = footer.leaves[leaf.position]
-        if leaf.target.required and not leaf.stored.required and stats.nulls != 0:
+    for leaf in fit.leaves:
+        if leaf.target.required and not leaf.stored.required and footer.leaves[leaf.position].nulls != 0:
             yield Hazard(Code.MAYBE_NULL, leaf.name)
         # INT96 has no statistics; where it is kept, its values are read instead.
-        if footer.layout.julian_dates and leaf.stored.stored not in INT96S and _may_be_julian(leaf, stats, footer):
+        if footer.layout.julian_dates and leaf.stored.stored not in INT96S and _may_be_julian(leaf, footer):
             yield Hazard(Code.LEGACY_CALENDAR, leaf.name)

@@ -91,7 +91,7 @@ class Planner:
         if plan.strategy != "ctas" and rewrite.bytes > options.max_rewrite:
             message = (
                 f"{plan.strategy} would rewrite {format_size(rewrite.bytes)} in {counted(rewrite.files, 'file')}, and "
-                f"--max-rewrite is {format_size(options.max_rewrite)}. The findings say why. Raise the limit, or use ctas."
+                f"--max-rewrite is {format_size(options.max_rewrite)}. Raise the limit, or use ctas."
             )
             refuse_on_errors([*plan.findings, fault(Code.REWRITE_LIMIT, message)])
         losses = describe_losses(

@@ -21,7 +21,7 @@ _REASONS = {
     Code.BINARY_AS_TEXT: "{column} is stored as binary, and the table reads it as text",
     Code.ANNOTATION: "{column} has {detail}, so not every reader would take it",
     Code.LEGACY_NESTING: "{column} has lists or maps in a legacy layout, which some readers get wrong",
-    Code.FIELD_IDS: "the field ids differ from the table's or cover only some fields, so columns would swap or turn null",
+    Code.FIELD_IDS: "field ids differ from the table's or cover only some fields, so columns would swap or be null",
     Code.CODEC: "some readers lack the {detail} codec",
     Code.ENCODING: "some readers fail on {detail}",
     Code.STATISTICS: "{column} has statistics in the wrong order, by which DuckDB and PyIceberg would skip rows",

@@ -87,7 +87,7 @@ def _renamed(columns: Sequence[Column], renames: dict[Path, str], parent: Path) 
 def _inputs(columns: Sequence[Column], renames: dict[Path, str], options: Options) -> tuple[Column, ...]:
     """The columns that expressions mention: by the source's name, or by a new name that the source does not use."""
     words = {word for _, sql in options.computed for word in words_in_sql(sql)}
-    top_level = {path: new for path, new in renames.items() if len(path) == 1}
+    top_level: dict[Path, str] = {path: new for path, new in renames.items() if len(path) == 1}
     named = {column.name.lower(): column for column in (*_renamed(columns, top_level, ()), *columns)}
     return tuple(column for name, column in named.items() if name in words and column.kind is not Kind.UNSUPPORTED)
 

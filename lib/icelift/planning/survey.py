@@ -152,7 +152,7 @@ def _use(layout: Layout, files: list[tuple[str, int, Footer]]) -> LayoutUse:
     always_null = frozenset(
         column.key
         for index, column in enumerate(owners)
-        if not column.nested and all(footer.leaves and footer.leaves[index].all_null for _, _, footer in files)
+        if not column.nested and all(footer.leaves[index].all_null for _, _, footer in files)
     )
     amount = Amount(len(files), sum(size for _, size, _ in files), sum(footer.rows for _, _, footer in files))
     return LayoutUse(layout, files[0][0], amount, always_null)

@@ -166,7 +166,7 @@ def _folder_misfits(files: pa.Table, shape: Shape, column: Column, options: Opti
     text, file, rows = decode_folder(misfits[0])[column.key], first_path(affected), total(affected, "rows")
     found = f"Partition column {column.name!r} is {column.type_name}, which cannot hold {text!r} of {file}"
     if any(shape.folder_value(decode_folder(f)[column.key], column) is not None for f in misfits):
-        remedy = f'To read it as {column.type_name} all the same, pass --partition-types "{show_name(column.name)} {column.type_name}".'
+        remedy = f'To let its spelling go, pass --partition-types "{show_name(column.name)} {column.type_name}".'
     elif options.null_incompatible and not column.required:
         message = f"{found}. It becomes null in {counted(rows, 'row')}."
         yield warning(Code.VALUES_NULLED, message, file=file, column=column.name, count=rows)

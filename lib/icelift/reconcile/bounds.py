@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from icelift.core.columns import FLOATS, Column, Kind, Path, dotted, scalars
+from icelift.core.columns import BYTES, FLOATS, Column, Kind, Path, dotted, scalars
 from icelift.core.findings import Code, Finding, fault
 from icelift.engine import sql
 from icelift.reconcile.table_view import TableView
@@ -42,7 +42,9 @@ class BoundsAudit:
             ]
             if column.kind in FLOATS:
                 aggregates.append(f"count_if(isnan({value})) as nans{index}")
-        return aggregates
+        # The minimum of text makes Spark sort every row, unless an aggregate like this one sends it to a hash map.
+        unsorted = any(column.kind in (Kind.STRING, *BYTES) for _, column in self.columns)
+        return [*aggregates, "collect_list(cast(null as int)) as unsorted"] if unsorted else aggregates
 
     def claims(self) -> DataFrame:
         """What the manifests say of each file, decoded by Iceberg."""

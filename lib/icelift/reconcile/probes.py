@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from icelift.core.columns import FLOATS, Column, Path, dotted
+from icelift.core.columns import FLOATS, Column, Kind, Path, dotted
 from icelift.core.findings import Code, Finding, fault
 from icelift.engine import frames, sql
 from icelift.reconcile.table_view import TableView
 
 _MAX_PROBES = 4
+# Spark equates 0.0 and -0.0 where Iceberg's filters do not, and cannot push down `flag or not flag`.
+_AUDITED_ONLY = (*FLOATS, Kind.BOOLEAN)
 
 
 class Probe(NamedTuple):
@@ -25,8 +27,7 @@ def probed_columns(view: TableView, candidates: Sequence[tuple[Path, Column]]) -
     for index, (_, column) in enumerate(candidates):
         if column.kind not in {candidates[other][1].kind for other in chosen}:
             chosen.append(index)
-    # Floats are left to the audit of the bounds: Spark equates 0.0 and -0.0, and Iceberg's filters do not.
-    return [index for index in chosen if candidates[index][1].kind not in FLOATS][:_MAX_PROBES]
+    return [index for index in chosen if candidates[index][1].kind not in _AUDITED_ONLY][:_MAX_PROBES]
 
 
 def portable(value: str, column: Column) -> str:

@@ -51,7 +51,7 @@ class DataFileMaker:
     def make(self, file: Decided) -> DataFile:
         sizes, values, nulls, nans = {}, {}, {}, {}
         lowers, uppers = {}, {}
-        for leaf in file.fit.leaves if file.footer.leaves else ():
+        for leaf in file.fit.leaves:
             field_id = id_of(leaf.target)
             if (metrics := self._wanted.get(field_id)) is None:
                 continue
