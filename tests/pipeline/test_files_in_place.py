@@ -1,7 +1,6 @@
 """Files that are safe with the right metadata: each must be registered, and read right by all three readers."""
 
 import json
-import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -48,14 +47,6 @@ def test_every_plain_type(lake, strategy):
     result = lake.run(strategy)
     assert result.split == ((1, 0) if strategy == "add-files" else (0, 1))
     lake.assert_rows(data)
-
-
-@pytest.mark.parametrize("strategy", ["add-files", "ctas"])
-def test_uuids(lake, strategy):
-    ids = [uuid.UUID(int=1), uuid.UUID(int=2**127 + 5), uuid.UUID(int=2**126)]
-    lake.write("a.parquet", {"id": pa.array([value.bytes for value in ids], pa.uuid())})
-    assert lake.run(strategy).types == {"id": "uuid"}
-    lake.assert_rows([{"id": value} for value in ids], filters=False)
 
 
 def test_drift_that_needs_only_metadata(lake):

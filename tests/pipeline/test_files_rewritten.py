@@ -1,5 +1,6 @@
 """Files that some reader would get wrong in place: each is rewritten, alone, and for the reason given."""
 
+import uuid
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
@@ -170,6 +171,14 @@ def test_string_views_which_pyiceberg_cannot_filter(lake):
     lake.write("a", {"s": pa.array(["a", "b" * 40, None], pa.string_view())})
     assert lake.run("snapshot").split == (0, 1)
     lake.assert_rows({"s": ["a", "b" * 40, None]})
+
+
+def test_uuids(lake):
+    ids = [uuid.UUID(int=1), uuid.UUID(int=2**127 + 5), uuid.UUID(int=2**126)]
+    lake.write("a", {"id": pa.array([value.bytes for value in ids], pa.uuid())})
+    result = lake.run("snapshot", "--partition-by", "bucket(4, id)")
+    assert (result.types, result.split) == ({"id": "uuid"}, (0, 1))
+    lake.assert_rows([{"id": value} for value in ids], filters=False)
 
 
 def test_two_level_lists(lake):

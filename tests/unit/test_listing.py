@@ -109,7 +109,12 @@ def test_filters_that_cannot_be_meant(tmp_path, condition, complaint):
 
 @pytest.mark.parametrize(
     ("name", "complaint"),
-    [("sub/_delta_log/0.json", "Delta"), (".hoodie/hoodie.properties", "Hudi"), ("k=1/K=2/f", "two values")],
+    [
+        ("sub/_delta_log/0.json", "Delta"),
+        (".hoodie/hoodie.properties", "Hudi"),
+        ("k=1/K=2/f", "two values"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ],
 )
 def test_folders_that_must_not_be_read_as_plain_parquet(tmp_path, name, complaint):
     with pytest.raises(RefusedError, match=complaint):

@@ -58,3 +58,8 @@ def test_control_characters_in_names_do_not_reach_the_terminal(dry_lake, capsys)
     dry_lake.write("a", {"\x1b[2Jid": [1]})
     dry_lake.run("plan")
     assert "\\x1b[2Jid" in capsys.readouterr().out
+
+
+def test_an_accent_matches_however_it_is_composed(dry_lake):
+    dry_lake.write("a", {"caf\u00e9": [1]})
+    assert dry_lake.run("plan", "--schema", "CAFE\u0301 long", "--partition-by", "caf\u00e9").split == (1, 0)

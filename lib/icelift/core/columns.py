@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -80,7 +81,7 @@ class Column:
     @property
     def key(self) -> str:
         """Columns of a file and of a table are matched by this."""
-        return (self.origin or self.name).lower()
+        return fold(self.origin or self.name)
 
     @property
     def nested(self) -> bool:
@@ -110,6 +111,11 @@ class Column:
 
     def with_children(self, children: Iterable[Column]) -> Column:
         return replace(self, children=tuple(children))
+
+
+def fold(name: str) -> str:
+    """Names are one where they differ only by case, or by how Unicode composes an accent."""
+    return unicodedata.normalize("NFC", name).lower()
 
 
 def by_key(columns: Iterable[Column]) -> dict[str, Column]:

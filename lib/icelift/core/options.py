@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from icelift.core import clauses
 from icelift.core.clauses import SortTerm, Term
-from icelift.core.columns import Column, Path, dotted
+from icelift.core.columns import Column, Path, dotted, fold
 from icelift.core.errors import UsageError
 from icelift.core.partition_filter import Condition, parse_filter
 from icelift.core.syntax import Scanner, show_name, show_path
@@ -218,6 +218,6 @@ def _check_combinations(options: Options) -> None:
         ("--z-order-by", list(options.z_order_by)),
         ("--compute", [(name,) for name, _ in options.computed]),
     ):
-        names = [dotted(path).lower() for path in paths]
+        names = [fold(dotted(path)) for path in paths]
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise UsageError(f"{flag} names {repeated!r} twice. Keep one.")

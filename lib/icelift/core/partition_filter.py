@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from icelift.core.columns import fold
 from icelift.core.syntax import Scanner
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
@@ -52,7 +53,7 @@ def parse_filter(text: str) -> tuple[Condition, ...]:
 
 
 def _read_condition(scanner: Scanner) -> Condition:
-    key = scanner.name().lower()
+    key = fold(scanner.name())
     test = scanner.expect("is null", "is not null", "not in", "in", "!=", "<>", *_ORDERINGS, "==", "=")
     if test.startswith("is"):
         return Condition(key, test)

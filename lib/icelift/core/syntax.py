@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NoReturn, TypeVar
 
-from icelift.core.columns import Path
+from icelift.core.columns import Path, fold
 from icelift.core.errors import UsageError
 
 T = TypeVar("T")
@@ -112,9 +112,9 @@ def words_in_sql(sql: str) -> Iterator[str]:
     """Every word that could name a column, in lower case."""
     for token in _SQL_PIECE.findall(sql):
         if token.startswith("`"):
-            yield token[1:-1].replace("``", "`").lower()
+            yield fold(token[1:-1].replace("``", "`"))
         elif token[0] not in "'\"":
-            yield token.lower()
+            yield fold(token)
 
 
 def show_name(name: str) -> str:

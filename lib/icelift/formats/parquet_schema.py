@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from icelift.core.columns import Column, Kind, Stored
+from icelift.core.columns import Column, Kind, Stored, fold
 from icelift.core.findings import Code
 from icelift.formats.footer import UnusableFileError
 
@@ -126,10 +126,10 @@ class _Builder(NamedTuple):
         for child in group.children:
             if not child.name:
                 raise UnusableFileError(Code.UNSUPPORTED_TYPE, "has a column with no name")
-            if (twin := seen.get(child.name.lower())) is not None:
+            if (twin := seen.get(fold(child.name))) is not None:
                 complaint = f"has both {twin!r} and {child.name!r}, which engines take for one column"
                 raise UnusableFileError(Code.DUPLICATE_COLUMN, complaint, child.name)
-            seen[child.name.lower()] = child.name
+            seen[fold(child.name)] = child.name
         return tuple(map(self.field, group.children))
 
     def field(self, node: _Node) -> Column:
@@ -203,7 +203,7 @@ class _Builder(NamedTuple):
             case ("integer", bits, False):
                 return Column("", Kind.LONG if bits == 32 else Kind.INT, stored=Stored.UNSIGNED)
             case ("uuid",):
-                return Column("", Kind.UUID)
+                return Column("", Kind.UUID, stored=Stored.ANNOTATED)  # Iceberg 1.7 fails on a dictionary of them
             case ("float16",):
                 return Column("", Kind.FLOAT, stored=Stored.HALF)
             case ("interval",):

@@ -40,7 +40,7 @@ def writer_of(created_by: str) -> Writer:
 
 def decoder_for(column: Column, physical: int, writer: Writer) -> Decoder | None:
     """How to read this column's bounds as Iceberg values, or None if they are of no use."""
-    if column.stored not in _MICROS_PER_UNIT or column.kind in (Kind.VOID, Kind.UNSUPPORTED, Kind.TIME, Kind.UUID):
+    if column.stored not in _MICROS_PER_UNIT or column.kind in (Kind.VOID, Kind.UNSUPPORTED, Kind.TIME):
         return None
     if physical in (BYTE_ARRAY, FIXED):
         if column.kind is not Kind.DECIMAL:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, dotted
+from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, dotted, fold
 from icelift.core.findings import Code, Finding, note
 from icelift.planning.merge import common_type
 
@@ -18,8 +18,8 @@ class Aligner:
     findings: list[Finding] = field(default_factory=list)
 
     def align(self, declared: Sequence[Column], source: Sequence[Column], parent: Path = ()) -> tuple[Column, ...]:
-        found = {column.name.lower(): column for column in source}
-        aligned = [self._column(column, found.pop(column.name.lower(), None), parent) for column in declared]
+        found = {fold(column.name): column for column in source}
+        aligned = [self._column(column, found.pop(fold(column.name), None), parent) for column in declared]
         for extra in found.values():
             path = (*parent, extra.name)
             if self.evolve:

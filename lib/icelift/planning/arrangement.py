@@ -13,7 +13,7 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, NullOrder, SortDirectio
 from pyiceberg.transforms import Transform, parse_transform
 
 from icelift.core.clauses import SortTerm, Term
-from icelift.core.columns import Column, Kind, Path, dotted, walk
+from icelift.core.columns import Column, Kind, Path, dotted, fold, walk
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.iceberg_types import iceberg_type, id_of
@@ -132,7 +132,7 @@ def _z_order(columns: Sequence[Column], options: Options) -> tuple[Bound, ...]:
 
 
 def _spec(partition: Sequence[Bound], columns: Sequence[Column]) -> PartitionSpec:
-    taken = {dotted(path).lower() for path, _ in walk(columns)}
+    taken = {fold(dotted(path)) for path, _ in walk(columns)}
     seen: set[tuple[Path, str]] = set()
     fields = []
     for field_id, bound in enumerate(partition, PARTITION_FIELD_ID_START):
@@ -144,9 +144,9 @@ def _spec(partition: Sequence[Bound], columns: Sequence[Column]) -> PartitionSpe
         name = dotted(term.path)
         if term.transform != "identity":
             name = f"{name}_{_SUFFIXES.get(term.transform, term.transform)}"
-            if name.lower() in taken:
+            if fold(name) in taken:
                 name = f"{name}_{field_id}"
-            taken.add(name.lower())
+            taken.add(fold(name))
         fields.append(PartitionField(id_of(bound.column), field_id, bound.transform, name))
     return PartitionSpec(*fields, spec_id=0)
 

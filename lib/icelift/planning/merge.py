@@ -19,6 +19,7 @@ from icelift.core.columns import (
     Kind,
     Path,
     dotted,
+    fold,
 )
 from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.syntax import show_path
@@ -134,4 +135,4 @@ def _merge(seen: Sequence[_Seen], path: Path, findings: dict[Path, list[Finding]
 
 
 def keys_of(path: Path) -> Path:
-    return tuple(name.lower() for name in path)
+    return tuple(fold(name) for name in path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 
-from icelift.core.columns import Column, Path, dotted, walk
+from icelift.core.columns import Column, Path, dotted, fold, walk
 from icelift.core.errors import UsageError
 from icelift.core.syntax import show_path
 
@@ -17,9 +17,9 @@ def find_column(
 ) -> tuple[Path, Column]:
     """Case does not matter, and a dot may be part of a name or lead into a struct."""
     known = list(walk(columns, into_collections=in_collections))
-    wanted = [name.lower() for name in typed]
-    exact = [(path, column) for path, column in known if [name.lower() for name in path] == wanted]
-    if found := exact or [(path, column) for path, column in known if dotted(path).lower() == ".".join(wanted)]:
+    wanted = [fold(name) for name in typed]
+    exact = [(path, column) for path, column in known if [fold(name) for name in path] == wanted]
+    if found := exact or [(path, column) for path, column in known if fold(dotted(path)) == ".".join(wanted)]:
         return found[0]
     names = [show_path(path) for path, _ in known]
     close = get_close_matches(show_path(typed), names, n=1)

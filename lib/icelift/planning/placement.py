@@ -8,7 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from icelift.core.columns import BYTES, INT96S, Column, Kind
+from icelift.core.columns import BYTES, INT96S, Column
 from icelift.core.findings import Code
 from icelift.core.iceberg_types import iceberg_type
 from icelift.core.inventory import FolderValues
@@ -116,7 +116,7 @@ class Placer:
 
 
 def _typed_bounds(stats: Statistics, leaf: LeafUse) -> tuple[Value, Value] | None:
-    if stats.lower is None or stats.upper is None or leaf.stored.kind is Kind.UUID:
+    if stats.lower is None or stats.upper is None:
         return None
     if isinstance(stats.lower, bytes) and isinstance(stats.upper, bytes) and leaf.target.kind not in BYTES:
         try:

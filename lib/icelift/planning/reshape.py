@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, by_key, dotted, walk
+from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, by_key, dotted, fold, walk
 from icelift.core.errors import UsageError
 from icelift.core.options import Options
 from icelift.core.syntax import words_in_sql
@@ -63,7 +63,7 @@ def reshape(columns: Sequence[Column], keys: Sequence[Column], options: Options,
     computed = tuple(Computed(sql, type_of(inputs, name, sql)) for name, sql in options.computed)
     for item in computed:
         result = replace(item.result, origin=NOT_IN_FILES)
-        replaced = [result if c.name.lower() == result.name.lower() else c for c in columns]
+        replaced = [result if fold(c.name) == fold(result.name) else c for c in columns]
         columns = replaced if result in replaced else [*columns, result]
     _check_names(columns)
     return Reshaped(tuple(columns), computed, inputs)
@@ -88,14 +88,14 @@ def _inputs(columns: Sequence[Column], renames: dict[Path, str], options: Option
     """The columns that expressions mention: by the source's name, or by a new name that the source does not use."""
     words = {word for _, sql in options.computed for word in words_in_sql(sql)}
     top_level: dict[Path, str] = {path: new for path, new in renames.items() if len(path) == 1}
-    named = {column.name.lower(): column for column in (*_renamed(columns, top_level, ()), *columns)}
+    named = {fold(column.name): column for column in (*_renamed(columns, top_level, ()), *columns)}
     return tuple(column for name, column in named.items() if name in words and column.kind is not Kind.UNSUPPORTED)
 
 
 def _check_names(columns: Sequence[Column]) -> None:
     structs = [(dotted(path), c.children) for path, c in walk(columns) if c.kind is Kind.STRUCT]
     for owner, children in (("the table", columns), *structs):
-        names = [child.name.lower() for child in children]
+        names = [fold(child.name) for child in children]
         if not names:
             raise UsageError(f"--drop leaves {owner} with no columns. Keep at least one.")
         if len(set(names)) < len(names):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from icelift.core.columns import Column, Kind, Path, by_key, dotted, walk
+from icelift.core.columns import Column, Kind, Path, by_key, dotted, fold, walk
 from icelift.core.file_tables import first_path, total, where
 from icelift.core.findings import Code, Finding, Severity, fault, warning
 from icelift.core.inventory import decode_folder
@@ -68,15 +68,15 @@ def shape_table(
         aligner = Aligner(given.inferred, given.users_types)
         columns = aligner.align(given.columns, columns)
         findings += [*(_unmatched(path, options) for path in aligner.unmatched), *aligner.findings]
-        spelled = {column.name.lower(): column.name for column in columns}
-        computed = tuple(c.named(spelled[c.result.name.lower()]) for c in computed if c.result.name.lower() in spelled)
+        spelled = {fold(column.name): column.name for column in columns}
+        computed = tuple(c.named(spelled[fold(c.result.name)]) for c in computed if fold(c.result.name) in spelled)
     shape = Shape(columns, computed, inputs, options.source_timezone, options.truncate_nanoseconds)
 
     from_folders = {key.key for key in keys}
     findings += (
         finding
         for finding in _merge_findings(columns, merged.columns, merged, ())
-        if not (finding.code is Code.COLUMN_MISSING and (finding.column or "").lower() in from_folders)
+        if not (finding.code is Code.COLUMN_MISSING and fold(finding.column or "") in from_folders)
     )
     for use in survey.uses:
         findings += _unreadable_types(columns, use.layout.columns, use.example, ())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from icelift.core.report import Amount, PlanSummary, Report, TableStatus, Verifi
 from icelift.core.units import counted, format_size
 
 _STYLES = {Severity.INFO: "cyan", Severity.WARNING: "yellow", Severity.ERROR: "red"}
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _LABEL_WIDTH = 13
 _MAX_FINDINGS = 40
 _MAX_WIDTH = 120
@@ -51,7 +52,9 @@ def print_error(message: str) -> None:
 
 
 def _text(content: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], content), style)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    printable = content.encode(encoding, "backslashreplace").decode(encoding)
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], printable), style)
 
 
 def _heading(console: Console, title: str) -> None:

@@ -13,7 +13,7 @@ from icelift.sources.folder_values import is_hidden
 from icelift.storage import Entry, Storage
 
 _OTHER_FORMATS = {
-    "_delta_log": "a Delta table, whose folder also holds deleted rows. Give that table's own folder as --source",
+    "_delta_log": "a Delta table, whose folder also holds deleted rows. Export it to plain Parquet first",
     ".hoodie": "a Hudi table, whose folder also holds old versions of rows. Export it to plain Parquet first",
 }
 _TALLIED = {
@@ -90,6 +90,10 @@ def _check_listable(path: str, hidden_folder: str | None) -> None:
     if hidden_folder in _OTHER_FORMATS:
         table = path.partition(f"/{hidden_folder}/")[0]
         message = f"{table} is {_OTHER_FORMATS[hidden_folder]}."
+        raise RefusedError.because(fault(Code.OTHER_TABLE_FORMAT, message, file=table))
+    if not hidden_folder and path.endswith(".metadata.json") and "/metadata/" in path:
+        table = path.rpartition("/metadata/")[0]
+        message = f"{table} is an Iceberg table already, and its folder may hold deleted rows. It needs no migration."
         raise RefusedError.because(fault(Code.OTHER_TABLE_FORMAT, message, file=table))
     if not path.isascii() and (printable := path.encode(errors="replace").decode()) != path:
         message = f"The name of {printable} is not UTF-8, so no table can refer to it. Rename it."

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from icelift.core.columns import fold
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import first_path, where
 from icelift.core.findings import Code, fault
@@ -38,11 +39,11 @@ class _Folders:
     def values(self, folder: str, *, remember: bool) -> dict[str, str | None]:
         values: dict[str, str | None] = {}
         for name, text in filter(None, map(parse_folder_name, self.names(folder))):
-            if values.setdefault(name.lower(), text) != text:
+            if values.setdefault(fold(name), text) != text:
                 message = f"{folder} gives {name!r} two values. Rename one of the two folders."
                 raise RefusedError.because(fault(Code.AMBIGUOUS_FOLDER, message, file=folder, column=name))
             if remember:
-                self.keys.setdefault(name.lower(), _Key(name)).texts.update(() if text is None else (text,))
+                self.keys.setdefault(fold(name), _Key(name)).texts.update(() if text is None else (text,))
         return values
 
 

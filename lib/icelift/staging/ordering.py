@@ -48,7 +48,8 @@ def arranged(frame: DataFrame, arrangement: Arrangement, properties: Mapping[str
     if mode == "range" and order:
         frame = frame.repartitionByRange(*order)
     elif mode == "hash" and partition:
-        frame = frame.hint("rebalance", *partition)  # a hash shuffle that splits oversized partitions
+        # A hash shuffle that splits oversized partitions. Spark 3.5 takes this hint's columns only in SQL.
+        frame = spark.sql(f"select /*+ rebalance({', '.join(partition)}) */ * from {{rows}}", rows=frame)
     else:
         frame = frame.coalesce(tasks)
     return (frame.sortWithinPartitions(*order) if order else frame).selectExpr(*columns)
