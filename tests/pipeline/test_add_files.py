@@ -167,3 +167,50 @@ def test_a_table_rolled_back_past_our_snapshot_is_refused(lake):
     lake.run("add-files", "--verify", "metadata")
     lake.table().manage_snapshots().rollback_to_snapshot(own).commit()
     assert "rolled back" in lake.refused("add-files")["error"]
+
+
+def test_an_overwritten_partition_is_not_added_on_top_of_its_old_rows(lake):
+    old = lake.write("p=1/old", {"id": [1]}, compression="brotli")
+    lake.run("add-files", "--verify", "metadata")
+    old.unlink()
+    lake.write("p=1/new", {"id": [2]})
+    assert "--removed-files keep" in lake.refused("add-files")["error"]
+    assert "no row can be compared" in lake.refused("verify", source=False)["error"]
+    lake.run("add-files", "--removed-files", "keep")
+    assert lake.column("id") == [1, 2]
+
+
+def test_later_text_is_not_parsed_into_a_number_column(lake):
+    lake.write("a", {"zip": pa.array([None], pa.float64())})
+    lake.run("add-files", "--verify", "metadata")
+    lake.write("b", {"zip": ["02134"]})
+    assert "new --target" in lake.refused("add-files")["error"]
+
+
+def test_one_partitions_folder_is_not_added_under_null(lake):
+    lake.write("dt=1/a", {"id": [1]})
+    lake.run("add-files", "--verify", "metadata")
+    lake.write("dt=2/a", {"id": [2]})
+    assert '--partition-filter "dt=2"' in lake.refused("add-files", source=lake.source / "dt=2")["error"]
+
+
+def test_columns_that_the_table_renamed_or_dropped(lake):
+    lake.write("a", {"v": [1], "secret": ["x"]})
+    lake.run("add-files", "--verify", "metadata")
+    lake.table().update_schema().rename_column("v", "value").delete_column("secret").commit()
+    lake.run("verify", source=False)
+    lake.write("b", {"v": [2], "secret": ["y"]})
+    assert lake.refused("add-files").finding("unmatched-field")["column"] == "secret"
+    lake.run("add-files", "--unmatched-fields", "drop")
+    assert lake.table().scan().to_arrow().sort_by("value").to_pydict() == {"value": [1, 2]}
+
+    lake.table().append(pa.table({"value": [2]}))
+    lake.run("verify", source=False, expect=1)
+
+
+def test_a_new_table_does_not_move_in_with_one_that_was_renamed(lake):
+    lake.write("a", {"id": [1]})
+    lake.run("snapshot", "--verify", "metadata")
+    renamed = lake.catalog().rename_table(TARGET, "db.renamed")
+    lake.run("snapshot", "--verify", "metadata")
+    assert lake.table().location() == f"{renamed.location()}.2"

@@ -118,6 +118,8 @@ def test_casts_lose_nothing(lake):
         "int": (["12", "1.5", "x"], 12),
         "long": ([1.0, 1.5, float(2**63)], 1),
         "float": ([0.5, 1e300, 0.1234567891], 0.5),
+        "double": (["1.50", "9007199254740993", "1e-400"], 1.5),
+        "real": (["0.5", "16777217", "1.5d"], 0.5),
         "decimal(4,2)": (["1.250", "1.255", "100"], Decimal("1.25")),
         "date": (["2024-02-29", "2024-02-29 10:00", "2024"], date(2024, 2, 29)),
         "timestamptz": (["2024-12-31T23:30:00+01:00", "10:00", "2024-01-01 00:00:00.1234567"], START),
@@ -180,3 +182,21 @@ def test_expressions_that_cannot_be_used(lake, expression, complaint):
 def test_an_expression_that_fails_on_a_value_is_refused(lake):
     lake.write("a", {"n": ["1", "x"]})
     assert "--compute" in lake.refused("ctas", "--compute", "m = cast(n as int)")["error"]
+
+
+def test_a_time_that_the_clocks_skipped_is_no_instant(lake):
+    lake.write("a", {"t": [datetime(2024, 3, 10, 2, 30), datetime(2024, 3, 10, 3, 30)]})
+    result = lake.refused("ctas", "--cast", "t timestamptz", "--source-timezone", "America/New_York")
+    assert result.finding("incompatible-value")["count"] == 1
+
+
+def test_a_partition_value_too_long_for_a_folder_has_a_way_on(lake):
+    lake.write("a", {"k": ["x" * 300]})
+    advice = lake.refused("ctas", "--partition-by", "k", expect=2)["error"].rpartition("--property ")[2]
+    lake.run("ctas", "--partition-by", "k", "--property", advice.rstrip("."))
+
+
+def test_floats_in_a_null_struct_are_found_by_is_null(lake):
+    lake.write("a", {"id": [1, 2], "place": [{"lat": 59.9, "name": "Oslo"}, None]})
+    lake.run("ctas")
+    assert [row.id for row in lake.frame().where("place.lat is null").collect()] == [2]

@@ -207,3 +207,13 @@ def test_files_without_rows_give_an_empty_table(lake):
     assert "no-rows" in lake.run("snapshot").codes
     lake.assert_rows([])
     lake.run("verify", source=False)
+
+
+@pytest.mark.parametrize("codec", ["snappy", "brotli"])
+def test_a_hundred_layouts_of_optional_columns(lake, codec):
+    values = {"a": 1, "b": "x", "c": [1], "d": {"e": 1.5}, "f": True, "g": NOON, "h": Decimal("1.5")}
+    rows = [{name: value for bit, (name, value) in enumerate(values.items()) if n >> bit & 1} for n in range(1, 101)]
+    for number, row in enumerate(rows):
+        lake.write(f"p={number % 2}/{number}", pa.Table.from_pylist([row]), compression=codec)
+    lake.run("snapshot")
+    lake.assert_rows([dict.fromkeys(values) | row | {"p": n % 2} for n, row in enumerate(rows)], filters=False)

@@ -262,6 +262,7 @@ def test_partition_column_inside_the_files(lake):
     lake.write("bare", {"id": [6]})
     result = lake.run("snapshot")
     assert {name: why for name, why in reasons(lake).items() if why} == {"other": "partition-value-conflict"}
+    assert result.finding("values-replaced")["count"] == 1
     assert result.finding("partition-folder-missing")["count"] == 2
     lake.assert_rows({"id": [1, 2, 3, 4, 5, 6], "month": [1, 2, 2, 3, 4, None]})
 

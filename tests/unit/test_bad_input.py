@@ -188,3 +188,9 @@ def test_help_imports_nothing_heavy():
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "add-files" in printed
     assert printed.endswith("set()\n")
+
+
+def test_durations_in_two_units(lake):
+    for unit in ("s", "ns"):
+        lake.write(f"p=1/{unit}", {"wait": pa.array([1], pa.duration(unit))})
+    assert lake.refused("ctas").finding("type-conflict")["column"] == "wait"

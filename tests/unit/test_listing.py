@@ -130,3 +130,19 @@ def test_a_streaming_sinks_uncommitted_files_are_left_out(tmp_path):
     inventory = listing(tmp_path, "a b", "c", "expired", "failed-attempt")
     assert names(inventory) == ["a b", "c"]
     assert next(f.count for f in inventory.findings if f.code == "uncommitted-file") == 2
+
+
+def test_dates_are_ordered_only_in_one_form(tmp_path):
+    files = ["dt=2024-01-05/f", "dt=2024-03-05/f"]
+    assert names(listing(tmp_path, *files, condition="dt < date '2024-02-01'")) == files[:1]
+    for limit in ("2024-2-1", "20240201"):
+        with pytest.raises(UsageError, match="cannot order"):
+            listing(tmp_path, condition=f"dt <= {limit}")
+
+
+def test_a_link_that_would_list_a_file_twice(tmp_path):
+    (tmp_path / "latest").symlink_to(tmp_path / "_store")
+    assert names(listing(tmp_path, "_store/f")) == ["latest/f"]
+    (tmp_path / "again").symlink_to(tmp_path / "2024")
+    with pytest.raises(RefusedError, match="twice"):
+        listing(tmp_path, "2024/f")

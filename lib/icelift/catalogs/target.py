@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, count
 
 from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import (
@@ -48,9 +49,16 @@ class Target:
     def stores(self) -> Stores:
         return Stores()
 
-    @property
+    @cached_property
     def new_location(self) -> str:
-        return join(self.config.warehouse, *map(_folder_name, self.identifier))
+        """A folder that no table has used: one that was renamed still lives under its old name."""
+        usual = join(self.config.warehouse, *map(_folder_name, self.identifier))
+        storage = self.stores.at(usual)
+        return next(
+            folder
+            for folder in chain([usual], (f"{usual}.{number}" for number in count(2)))
+            if not any(entry.path.endswith(".metadata.json") for entry in storage.walk(join(folder, "metadata")))
+        )
 
     @property
     def state_folder(self) -> str:
@@ -97,6 +105,8 @@ class Target:
 
 
 def parse_target(text: str, config: Config) -> Target:
+    if folder := next((folder for folder in (config.warehouse, config.state) if folder and "#" in folder), None):
+        raise UsageError(f"Iceberg's readers cut {folder} at the #. Choose a --warehouse and --state without one.")
     scanner = Scanner(text, "--target")
     names = scanner.path()
     if not scanner.done or len(names) < 2:

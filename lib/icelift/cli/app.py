@@ -29,12 +29,12 @@ class Command(NamedTuple):
 _SETTINGS = {*api.Settings.__annotations__, "report"}
 _PLAN = {*api.MigrationArguments.__annotations__}
 _IN_PLACE = _PLAN - {"z_order_by", "rename", "compute"}
-_COPY = _PLAN - {"partition_filter", "int96", "max_rewrite"}
+_COPY = _PLAN - {"partition_filter", "int96", "max_rewrite", "removed_files"}
 _BOTH = {"source", "target"}
 COMMANDS = {
     "demo": Command(api.demo, set(), set()),
     "plan": Command(api.plan, {"source"}, _PLAN | {"target", "strategy"}),
-    "snapshot": Command(api.snapshot, _BOTH, _IN_PLACE - {"partition_filter"}),
+    "snapshot": Command(api.snapshot, _BOTH, _IN_PLACE - {"partition_filter", "removed_files"}),
     "add-files": Command(api.add_files, _BOTH, _IN_PLACE),
     "ctas": Command(api.ctas, _BOTH, _COPY),
     "verify": Command(api.verify, {"target"}, {*api.VerifyArguments.__annotations__, "source"}),

@@ -44,6 +44,7 @@ FLAGS = {
     "incompatible_values": Flag(_SAFETY, "fail|set-null", "For values that their type cannot hold. Default: fail."),
     "nanoseconds": Flag(_SAFETY, "fail|truncate", "For digits below a microsecond. Default: fail."),
     "int96": Flag(_SAFETY, "rewrite|keep", "For files with INT96 timestamps. Default: rewrite."),
+    "removed_files": Flag(_SAFETY, "fail|keep", "When new files stand where migrated ones were. Default: fail."),
     "max_rewrite": Flag(_SAFETY, "SIZE", "Stop if an in-place run would rewrite more. Default: 100GB."),
     "batch_size": Flag(_SAFETY, "SIZE", "Source bytes per resumable batch. Default: 1GB a core, at least 8GB."),
     "warehouse": Flag(_SETUP, "DIR", "The embedded catalog's folder. Default: ./icelift-warehouse."),

@@ -60,6 +60,7 @@ class Code(StrEnum):
     PARTITION_MISSING = "partition-folder-missing"
     FIELD_DROPPED = "field-dropped"
     VALUES_NULLED = "values-nulled"
+    VALUES_REPLACED = "values-replaced"
     INT96_KEPT = "int96-kept"
     NANOSECONDS_TRUNCATED = "nanoseconds-truncated"
     ANOTHER_SOURCE = "another-source"

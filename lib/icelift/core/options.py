@@ -48,6 +48,7 @@ class MigrationOptions(TypedDict, total=False):
     incompatible_values: Literal["fail", "set-null"]
     nanoseconds: Literal["fail", "truncate"]
     int96: Literal["rewrite", "keep"]
+    removed_files: Literal["fail", "keep"]
     source_timezone: str
     target_file_size: int | str
     codec: Codec
@@ -74,6 +75,7 @@ class Options:
     null_incompatible: bool = False
     truncate_nanoseconds: bool = False
     keep_int96: bool = False
+    keep_removed: bool = False
     source_timezone: str = "UTC"
     properties: tuple[tuple[str, str], ...] = ()
     max_rewrite: int = 100 * GB
@@ -155,6 +157,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         null_incompatible=chosen("incompatible_values", "fail", "set-null") == "set-null",
         truncate_nanoseconds=chosen("nanoseconds", "fail", "truncate") == "truncate",
         keep_int96=chosen("int96", "rewrite", "keep") == "keep",
+        keep_removed=chosen("removed_files", "fail", "keep") == "keep",
         source_timezone=_timezone(given.get("source_timezone", "UTC")),
         properties=tuple(_properties(given).items()),
         max_rewrite=parse_size(given.get("max_rewrite", Options.max_rewrite), "--max-rewrite"),

@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from icelift.core.columns import fold
+from icelift.core.errors import UsageError
 from icelift.core.syntax import Scanner
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
@@ -19,6 +20,10 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
 }
 _BARE_VALUE = re.compile(r"(?:(?!\s+and\s)[^,/()])+", re.IGNORECASE)
+_LIKE_A_DATE = re.compile(r"[0-9]{4}-[0-9]")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_ISO_PREFIX = re.compile(r"[0-9]{4}(-[0-9]{2}(-[0-9]{2}([^0-9].*)?)?)?")
+_LITERAL_TYPE = re.compile(r"(date|timestamp)\s*(?=')", re.IGNORECASE)
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -34,9 +39,19 @@ class Condition:
             return self.test == ("is null" if text is None else "is not null")
         if self.test in _ORDERINGS:
             (limit,) = self.values
+            if _LIKE_A_DATE.match(limit) or _ISO_DATE.match(text):
+                self._require_one_date_form(text, limit)
             numeric = _NUMBER.fullmatch(text) and _NUMBER.fullmatch(limit)
             return _ORDERINGS[self.test](*((Decimal(text), Decimal(limit)) if numeric else (text, limit)))
         return (text in self.values) == (self.test == "in")
+
+    def _require_one_date_form(self, text: str, limit: str) -> None:
+        """Dates are in order as text only if both are written alike, with their leading zeros."""
+        if not (_ISO_PREFIX.fullmatch(text) and _ISO_PREFIX.fullmatch(limit)):
+            raise UsageError(
+                f"--partition-filter: cannot order the folder {self.key}={text} against {limit!r}. "
+                "Write the limit as the folders write their values, or list the values with in (...)."
+            )
 
 
 def may_match(conditions: Iterable[Condition], values: Mapping[str, str | None]) -> bool:
@@ -68,12 +83,13 @@ def _read_condition(scanner: Scanner) -> Condition:
 
 
 def _read_value(scanner: Scanner) -> str:
+    scanner.match(_LITERAL_TYPE)
     quoted = scanner.quoted("'\"")
     if quoted is not None:
         return quoted
     start = scanner.position
     bare = scanner.match(_BARE_VALUE)
-    if not bare or re.search(r"[=<>]", bare[0]):
+    if not bare or re.search("[=<>'\"]", bare[0]):
         scanner.position = start
         scanner.fail("one value, in quotes if it holds an operator (for alternatives write: key in (a, b))")
     return bare[0].strip()

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyiceberg.table import Table
 
-from icelift.catalogs.history import only_compacted_since
 from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError, RefusedError, UsageError
 from icelift.core.file_tables import among, excluding, first_path, total, where
@@ -86,13 +85,7 @@ def compare_with_ledger(
     if lag != Lag():
         notes.append(note(Code.SOURCE_LAG, f"Since the last run the source has {lag}. These are not compared."))
 
-    own_rows = allow_own_rows and (
-        state.has_own_rows
-        or (
-            any(f.strategy == "add-files" for f in state.feeds)
-            and not only_compacted_since(table.metadata, state.snapshot_id)
-        )
-    )
+    own_rows = allow_own_rows and state.has_own_rows
     if own_rows or stale.num_rows:
         why = "also has rows from other writers" if own_rows else "has rows from files that have changed or gone"
         message = f"The table {why}, so this shows that it holds the source's rows, and not that it holds no others."
@@ -106,6 +99,12 @@ def compare_with_ledger(
         message = f"The table borrows {first_path(borrowed)}, which has changed since it was verified. Restore it."
         changed = fault(Code.FILE_DIFFERS, message, file=first_path(borrowed), count=borrowed.num_rows)
         verdict = Verdict(replace(verdict.verification, passed=False), [changed])
+    if stale.num_rows and level != "metadata" and not (verdict.differences or verdict.verification.rows_compared):
+        message = (
+            f"Every migrated file has changed or gone, {first_path(stale)} among them, so no row can be compared. "
+            "Pass --source to compare with the source as it is now, or --verify metadata to check the table's files."
+        )
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(stale), count=stale.num_rows))
     return Comparison(verdict, lag, notes)
 
 
@@ -128,9 +127,7 @@ def _compare_with_source(context: Context, table: Table, source: str, feed: Feed
     rows, findings = _as_rows(context, table, inventory, options, feed)
     if given.verify != "metadata" and not any(finding.severity is Severity.ERROR for finding in findings):
         losses = find_losses(rows)
-        findings += describe_losses(
-            losses, null_incompatible=options.null_incompatible, truncate_nanoseconds=options.truncate_nanoseconds
-        )
+        findings += describe_losses(losses, options, table_exists=False)
     notes = [*inventory.findings, *(finding for finding in findings if finding.severity is not Severity.ERROR)]
     if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
         differences = [replace(f, code=Code.SCHEMA_DIFFERS) if f.code in _SCHEMA_CODES else f for f in errors]
@@ -148,7 +145,7 @@ def _as_rows(
 ) -> tuple[SourceRows, list[Finding]]:
     """The inventory's files in the table's schema."""
     surveyed = survey(context.engine, context.stores, inventory.files)
-    given = GivenSchema(from_schema(table.metadata.schema()), users_types=bool(feed and not feed.infers_schema))
+    given = GivenSchema.of_table(table.metadata, inferred=False, users_types=bool(feed and not feed.infers_schema))
     type_of = partial(expression_type, context.engine)
     shape, findings, _ = shape_table(
         surveyed, inventory.partition_columns, options, given, type_of, feed.source_schema if feed else None

@@ -38,7 +38,13 @@ def changes_since(ledger: pa.Table, inventory: Inventory, conditions: Sequence[C
 
 
 def find_pending(
-    stores: Stores, strategy: Strategy, changes: Changes, table: TableMetadata | None, *, others_wrote: bool
+    stores: Stores,
+    strategy: Strategy,
+    changes: Changes,
+    table: TableMetadata | None,
+    *,
+    others_wrote: bool,
+    keep_removed: bool,
 ) -> Pending:
     new, removed, used_before = changes.new, changes.removed, pa.array([], pa.string())
     findings = []
@@ -60,12 +66,26 @@ def find_pending(
         new, used_before = excluding(new, added["path"]), replaced["path"].combine_chunks()
     _refuse_changes(changes.changed, "changed")
     _refuse_changes(removed, "gone")
+    if not keep_removed:
+        _refuse_replacements(new, changes.removed)
     if count := changes.removed.num_rows:
         message = (
             f"The source no longer has {counted(count, 'file')}, such as {first_path(changes.removed)}. The rows stay."
         )
         findings.append(note(Code.SOURCE_LAG, message, file=first_path(changes.removed), count=count))
     return Pending(new, used_before, tuple(findings))
+
+
+def _refuse_replacements(new: pa.Table, removed: pa.Table) -> None:
+    """An overwrite or a compaction of the source looks like this, and its rows are in the table already."""
+    beside = new.filter(pc.is_in(new["folder"], value_set=removed["folder"].combine_chunks()))
+    if beside.num_rows:
+        gone = first_path(where(removed, "folder", beside["folder"][0].as_py()))
+        message = (
+            f"{gone} has gone and {first_path(beside)} is new in the same partition. If one replaced the other, adding "
+            "it would double rows: migrate to a new --target. If its rows are new, pass --removed-files keep."
+        )
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=gone))
 
 
 def _refuse_changes(files: pa.Table, how: str) -> None:

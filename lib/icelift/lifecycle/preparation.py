@@ -10,7 +10,7 @@ from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs.history import only_compacted_since, rolled_back_past
 from icelift.catalogs.target import Target
-from icelift.core.columns import Column
+from icelift.core.columns import NOT_IN_FILES, Column, Kind, fold
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import amount_of
 from icelift.core.findings import Code, fault, warning
@@ -18,7 +18,7 @@ from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options, Strategy
-from icelift.core.report import Amount, ColumnSummary, PlanSummary
+from icelift.core.report import Amount, ColumnSummary, PlanSummary, Report
 from icelift.lifecycle.comparison import compare_with_ledger
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.ledger import LEDGER, read_ledger
@@ -32,6 +32,7 @@ from icelift.planning.planner import ExistingTable, Planner
 from icelift.planning.reasons import is_reason
 from icelift.planning.recommend import Choice, choose_by_files, choose_by_options
 from icelift.planning.survey import survey
+from icelift.sources.folder_values import parse_folder_name
 from icelift.staging.definition import FORMAT_VERSION, data_folder, metadata_folder
 
 
@@ -80,7 +81,12 @@ def prepare(
     changes = changes_since(ledger, inventory, options.partition_filter)
     untouched = bool(metadata and state and ours and metadata.current_snapshot_id == state.snapshot_id)
     pending = find_pending(
-        context.stores, choice.strategy if choice else "snapshot", changes, metadata, others_wrote=not untouched
+        context.stores,
+        choice.strategy if choice else "snapshot",
+        changes,
+        metadata,
+        others_wrote=not untouched,
+        keep_removed=options.keep_removed,
     )
     report.add(*pending.findings)
     skipped = inventory.skipped + amount_of(inventory.files) - amount_of(pending.files)
@@ -88,6 +94,7 @@ def prepare(
     has_own_rows = not ours and bool(metadata and metadata.current_snapshot())
     if metadata and choice and not pending.files.num_rows:
         columns = from_schema(metadata.schema())
+        _drop_outdated_advice(report, columns)
         report.plan = _summary(choice, columns, arrangement_of(metadata, columns, options), location, skipped)
         return Prepared(None, options, feed or Feed(source, choice.strategy), table, state, ledger, has_own_rows)
 
@@ -116,6 +123,8 @@ def prepare(
             register=plan.amount_to(Action.REGISTER),
             rewrite=plan.amount_to(Action.REWRITE),
         )
+    _check_whole_table(inventory, plan)
+    _drop_outdated_advice(report, plan.source.shape.columns)
     report.add(*plan.findings)
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
@@ -141,6 +150,27 @@ def _summary(
     return PlanSummary(
         *choice, schema, arrangement.partition_text, arrangement.sort_text, location, Amount(), Amount(), skip
     )
+
+
+def _drop_outdated_advice(report: Report, columns: tuple[Column, ...]) -> None:
+    """Listing says that a key stays text before the files, the options or the table give it a type."""
+    texts = {column.key for column in columns if column.kind is Kind.STRING}
+    report.findings[:] = [
+        f for f in report.findings if f.code is not Code.PARTITION_AS_TEXT or fold(f.column or "") in texts
+    ]
+
+
+def _check_whole_table(inventory: Inventory, plan: Plan) -> None:
+    """Folders above the source give no values, so a partition's own folder would add its rows under null."""
+    absent = {fold(column.name) for column in plan.source.shape.columns if column.origin == NOT_IN_FILES}
+    absent -= {fold(computed.result.name) for computed in plan.source.shape.computed}
+    for name in inventory.root.split("/"):
+        if (parsed := parse_folder_name(name)) and fold(parsed[0]) in absent:
+            message = (
+                f"The source is a single partition, {name}, so its rows would get null for {parsed[0]!r}. "
+                f'Give the table\'s folder as --source, with --partition-filter "{name}".'
+            )
+            raise RefusedError.because(fault(Code.AMBIGUOUS_FOLDER, message, file=inventory.root, column=parsed[0]))
 
 
 def _check_not_empty(inventory: Inventory, options: Options) -> None:

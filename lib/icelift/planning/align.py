@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, dotted, fold
 from icelift.core.findings import Code, Finding, note
-from icelift.planning.merge import common_type
+from icelift.planning.merge import common_type, keys_of
 
 
 @dataclass
 class Aligner:
     evolve: bool  # the schema was inferred, so new columns and safe promotions are welcome
     users_types: bool  # the user chose the types, so text may be parsed into them
+    former: Mapping[int | None, Sequence[Path]]  # by field id, the folded paths in the table's earlier schemas
     unmatched: list[Path] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
     def align(self, declared: Sequence[Column], source: Sequence[Column], parent: Path = ()) -> tuple[Column, ...]:
         found = {fold(column.name): column for column in source}
-        aligned = [self._column(column, found.pop(fold(column.name), None), parent) for column in declared]
+        matches = [found.pop(fold(column.name), None) for column in declared]
+        for position, column in enumerate(declared):
+            old_name = next((path[-1] for path in self.former.get(column.field_id, ()) if path[-1] in found), None)
+            if old_name and matches[position] is None:  # the table has renamed it
+                renamed = found.pop(old_name)
+                matches[position] = replace(renamed, origin=renamed.origin or renamed.name)
+        aligned = [self._column(column, match, parent) for column, match in zip(declared, matches, strict=True)]
         for extra in found.values():
             path = (*parent, extra.name)
-            if self.evolve:
+            dropped = any(keys_of(path) in paths for paths in self.former.values())
+            if self.evolve and not dropped:
                 aligned.append(extra)
                 message = f"Column {dotted(path)!r} is new. It is added as {extra.type_name}, null in earlier rows."
                 self.findings.append(note(Code.COLUMN_ADDED, message, column=dotted(path)))

@@ -140,6 +140,8 @@ def _spec(partition: Sequence[Bound], columns: Sequence[Column]) -> PartitionSpe
         family = (term.path, "time" if term.transform in _TIME_TRANSFORMS else str(term))
         if family in seen:
             raise UsageError(f"--partition-by: {term} repeats an earlier field on that column. Keep the finer one.")
+        if (term.transform, bound.column.kind) == ("identity", Kind.UUID):
+            raise UsageError(f"--partition-by: Spark cannot partition by a UUID itself. Use bucket(16, {term}).")
         seen.add(family)
         name = dotted(term.path)
         if term.transform != "identity":

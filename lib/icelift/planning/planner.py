@@ -14,7 +14,7 @@ from icelift.core.columns import INT96S, Column, leaves
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import first_path, where
 from icelift.core.findings import Code, Finding, Severity, fault, note, warning
-from icelift.core.iceberg_types import from_schema, name_mapping
+from icelift.core.iceberg_types import name_mapping
 from icelift.core.options import Options, Strategy
 from icelift.core.units import MB, counted, format_size
 from icelift.engine.session import Engine
@@ -95,9 +95,7 @@ class Planner:
             )
             refuse_on_errors([*plan.findings, fault(Code.REWRITE_LIMIT, message)])
         losses = describe_losses(
-            find_losses(plan.source.only(plan.files_to(Action.REWRITE))),
-            null_incompatible=options.null_incompatible,
-            truncate_nanoseconds=options.truncate_nanoseconds,
+            find_losses(plan.source.only(plan.files_to(Action.REWRITE))), options, table_exists=self.table is not None
         )
         findings = (*plan.findings, *losses)
         refuse_on_errors(findings)
@@ -106,7 +104,7 @@ class Planner:
     def _given_schema(self) -> GivenSchema | None:
         if self.table:
             inferred = self.table.schema_inferred
-            return GivenSchema(from_schema(self.table.metadata.schema()), inferred, users_types=not inferred)
+            return GivenSchema.of_table(self.table.metadata, inferred=inferred, users_types=not inferred)
         return GivenSchema(self.options.schema) if self.options.schema else None
 
     def _arrange(self, columns: Sequence[Column]) -> Arrangement:

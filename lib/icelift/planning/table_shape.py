@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
+from pyiceberg.table.metadata import TableMetadata
 
 from icelift.core.columns import Column, Kind, Path, by_key, dotted, fold, walk
 from icelift.core.file_tables import first_path, total, where
 from icelift.core.findings import Code, Finding, Severity, fault, warning
+from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import decode_folder
 from icelift.core.options import Options
 from icelift.core.report import Amount
@@ -20,7 +22,7 @@ from icelift.core.units import counted
 from icelift.core.values import prints_back
 from icelift.formats.footer import Layout
 from icelift.planning.align import Aligner
-from icelift.planning.merge import Merged, merge_layouts
+from icelift.planning.merge import Merged, keys_of, merge_layouts
 from icelift.planning.reshape import TypeOfExpression, reshape, with_partition_columns
 from icelift.planning.survey import LayoutUse, Survey
 from icelift.rows.shape import Shape
@@ -33,6 +35,15 @@ class GivenSchema:
     columns: tuple[Column, ...]
     inferred: bool = False  # by an earlier run, so it may grow
     users_types: bool = True
+    former: dict[int | None, list[Path]] = field(default_factory=dict)
+
+    @classmethod
+    def of_table(cls, table: TableMetadata, *, inferred: bool, users_types: bool) -> GivenSchema:
+        former: dict[int | None, list[Path]] = {}
+        for schema in table.schemas:
+            for path, column in walk(from_schema(schema)):
+                former.setdefault(column.field_id, []).append(keys_of(path))
+        return cls(from_schema(table.schema()), inferred, users_types, former)
 
 
 class Shaped(NamedTuple):
@@ -65,7 +76,7 @@ def shape_table(
     columns, computed, inputs = reshape(with_partition_columns(merged.columns, keys, texts), keys, options, type_of)
     findings: list[Finding] = []
     if given:
-        aligner = Aligner(given.inferred, given.users_types)
+        aligner = Aligner(given.inferred, given.users_types, given.former)
         columns = aligner.align(given.columns, columns)
         findings += [*(_unmatched(path, options) for path in aligner.unmatched), *aligner.findings]
         spelled = {fold(column.name): column.name for column in columns}
@@ -80,6 +91,7 @@ def shape_table(
     )
     for use in survey.uses:
         findings += _unreadable_types(columns, use.layout.columns, use.example, ())
+    findings += _mixed_durations(columns, survey)
     findings += _type_faults(columns, {finding.column for finding in findings if finding.severity is Severity.ERROR})
     for column in (*columns, *inputs):
         if column.key in from_folders:
@@ -123,6 +135,20 @@ def _unreadable_types(
                 yield fault(Code.UNSUPPORTED_TYPE, message, file=file, column=dotted(path))
             else:
                 yield from _unreadable_types(column.children, twin.children, file, path)
+
+
+def _mixed_durations(columns: Sequence[Column], survey: Survey) -> Iterator[Finding]:
+    """Parquet stores an Arrow duration as a bare number, so files with two units cannot share a column."""
+    units: dict[str, dict[str, str]] = {}
+    for use in survey.uses:
+        for _, name, detail in use.layout.hazards:
+            if name and "duration[" in detail:
+                units.setdefault(fold(name), {}).setdefault(detail, use.example)
+    for column in columns:
+        if len(found := units.get(column.key, {})) > 1:
+            listed = " and ".join(f"{detail} in {file}" for detail, file in found.items())
+            message = f"Column {column.name!r} has {listed}. Write them in one unit, or leave it out with --drop."
+            yield fault(Code.TYPE_CONFLICT, message, column=column.name)
 
 
 def _type_faults(columns: Sequence[Column], reported: set[str | None]) -> Iterator[Finding]:

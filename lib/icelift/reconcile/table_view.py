@@ -45,5 +45,5 @@ class TableView:
                 raise RetryableError(
                     f"Spark failed while reading the table: {cause}. Run the command again."
                 ) from error
-            message = f"Iceberg's reader cannot read the table: {cause}. ctas would write every file afresh."
+            message = f"Iceberg's reader cannot read the table: {cause}. Check its properties and its files."
             raise DataDiffersError(message, [fault(Code.TABLE_UNREADABLE, message)]) from error

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from icelift.core.findings import Severity
+from icelift.core.findings import Code, Severity
 from icelift.core.report import Amount, PlanSummary, Report, TableStatus, Verification
 from icelift.core.units import counted, format_size
 
@@ -136,7 +136,8 @@ def _outcome(report: Report) -> str | None:
     if report.command == "plan":
         return "Nothing was written."
     if report.command == "verify":
-        return f"{report.target} matches its source."
+        partial = any(finding.code is Code.CONTAINMENT_ONLY for finding in report.findings)
+        return f"{report.target} {'holds the rows that could be compared' if partial else 'matches its source'}."
     return f"{report.target} is up to date. Nothing was committed." if report.plan else None
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from icelift.core.columns import INT96S, Column, Kind, Stored, leaves
+from icelift.core.columns import INT96S, Column, Kind, Stored, by_key, leaves
 from icelift.formats.arrow_hints import HINT_KEY
 from icelift.formats.footer import Doubt, Layout
 from icelift.formats.parquet import MAGIC, read_footer_bytes
@@ -46,9 +46,21 @@ class _Values(NamedTuple):
 def read_batches(
     storage: Storage, path: str, size: int, layout: Layout, wanted: Sequence[Column]
 ) -> Iterator[tuple[int, list[pa.Array]]]:
-    """The number of rows in each batch, and the wanted columns in their carrier types."""
-    for rows, columns in _read(storage, path, size, layout, wanted):
-        yield rows, [_carry(values, column, layout) for values, column in zip(columns, wanted, strict=True)]
+    """Each batch's row count, and the wanted columns in their carrier types: null where the file lacks one."""
+    keys = by_key(wanted)
+    present = [column for column in layout.columns if column.key in keys]
+    for rows, columns in _read(storage, path, size, layout, present):
+        read = {column.key: _carry(values, column, layout) for values, column in zip(columns, present, strict=True)}
+        yield rows, [read[c.key] if c.key in read else pa.nulls(rows, _arrow_type(carrier(c))) for c in wanted]
+
+
+def _arrow_type(column: Column) -> pa.DataType:
+    children = [_arrow_type(child) for child in column.children]
+    if column.kind is Kind.STRUCT:
+        return pa.struct(zip((child.name for child in column.children), children, strict=True))
+    if column.nested:
+        return pa.list_(*children) if column.kind is Kind.LIST else pa.map_(*children)
+    return pa.decimal128(column.precision, column.scale) if column.kind is Kind.DECIMAL else _TYPES[column.kind]
 
 
 def int96_is_portable(storage: Storage, path: str, size: int, layout: Layout) -> bool:
@@ -162,8 +174,7 @@ def _carry_scalar(values: _Values, column: Column, layout: Layout) -> pa.Array:
         return pa.StructArray.from_arrays(parts, [part.name for part in carrier(column).children], mask=array.is_null())
     if pa.types.is_time32(array.type):
         array = array.cast(pa.int32())
-    target = carrier(column)
-    array = array.cast(_TYPES.get(target.kind) or pa.decimal128(target.precision, target.scale))
+    array = array.cast(_arrow_type(carrier(column)))
     if in_julian_calendar(column, layout):
         lowest = pc.min(array.cast(pa.int32() if column.kind is Kind.DATE else pa.int64())).as_py()
         if lowest is not None and lowest < JULIAN_LIMITS[column.kind]:

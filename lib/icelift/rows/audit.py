@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from icelift.core.columns import dotted
-from icelift.core.findings import Code, Finding, fault, warning
+from icelift.core.findings import Code, Finding, Severity
+from icelift.core.options import Options
 from icelift.core.syntax import show_path
 from icelift.core.units import counted
 from icelift.engine import frames
@@ -46,23 +47,36 @@ def find_losses(source: SourceRows) -> list[Loss]:
     return list(losses.values())
 
 
-def describe_losses(losses: list[Loss], *, null_incompatible: bool, truncate_nanoseconds: bool) -> Iterator[Finding]:
+def describe_losses(losses: list[Loss], options: Options, *, table_exists: bool) -> Iterator[Finding]:
     """An error for each loss that the user has not allowed, and a warning for each that they have."""
     for loss in losses:
-        check, name = loss.check, dotted(loss.check.path)
-        found = f"in {counted(loss.rows, 'row')}, first in {loss.file}"
-        what = f"{check.source_type} values that {check.target_type} cannot hold"
-        remedy = f'Choose a type with --cast "{show_path(check.path)} TYPE", or pass --incompatible-values set-null.'
-        if check.flaw is Flaw.NANOSECONDS:
-            what = "digits below a microsecond, which Iceberg cannot hold,"
-            remedy = "Pass --nanoseconds truncate to cut them off."
-        report, code = fault, Code.INCOMPATIBLE_VALUE
-        if check.flaw is Flaw.NULL_IN_REQUIRED:
-            code, what, remedy = Code.NULL_IN_REQUIRED, "no value, though it is required,", "Make the column optional."
-        elif check.flaw is Flaw.NANOSECONDS and truncate_nanoseconds:
-            report, code, remedy = warning, Code.NANOSECONDS_TRUNCATED, "They are cut off."
-        elif null_incompatible:
-            report, code, remedy = warning, Code.VALUES_NULLED, "They become null."
-        yield report(
-            code, f"Column {name!r} has {what} {found}. {remedy}", file=loss.file, column=name, count=loss.rows
+        severity, code, what, remedy = _judge(loss.check, options, table_exists)
+        name = dotted(loss.check.path)
+        message = f"Column {name!r} has {what} in {counted(loss.rows, 'row')}, first in {loss.file}. {remedy}"
+        yield Finding(code, message, severity, loss.file, name, loss.rows)
+
+
+def _judge(check: Check, options: Options, table_exists: bool) -> tuple[Severity, Code, str, str]:
+    if check.flaw is Flaw.NULL_IN_REQUIRED:
+        is_key = len(check.path) > 1 and check.path[-1] == "key"
+        remedy = (
+            "A map's key cannot be null, so give it a type that holds every key." if is_key else "Make it optional."
         )
+        return Severity.ERROR, Code.NULL_IN_REQUIRED, "no value, though it is required,", remedy
+    if check.flaw is Flaw.UNLIKE_FOLDER:
+        remedy = "The folder's value replaces it, as it does when Spark reads the source."
+        return Severity.WARNING, Code.VALUES_REPLACED, "another value in the file than in the folder's name", remedy
+
+    where = " in a new --target" if table_exists else ""
+    what = f"{check.source_type} values that {check.target_type} cannot hold"
+    remedy = f'Choose a type with --cast "{show_path(check.path)} TYPE"{where}, or pass --incompatible-values set-null.'
+    if check.flaw is Flaw.NO_SUCH_CAST:
+        what = f"{check.source_type} values, for which there is no cast to {check.target_type},"
+        remedy = f"Convert them with ctas --compute{where}, or pass --incompatible-values set-null."
+    elif check.flaw is Flaw.NANOSECONDS:
+        what, remedy = "digits below a microsecond, which Iceberg cannot hold,", "Pass --nanoseconds truncate."
+        if options.truncate_nanoseconds:
+            return Severity.WARNING, Code.NANOSECONDS_TRUNCATED, what, "They are cut off."
+    if options.null_incompatible:
+        return Severity.WARNING, Code.VALUES_NULLED, what, "They become null."
+    return Severity.ERROR, Code.INCOMPATIBLE_VALUE, what, remedy

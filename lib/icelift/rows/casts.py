@@ -75,7 +75,10 @@ def _from_text(x: str, target: Column, timezone: str) -> Cast | None:
         tests.append(f"({x} rlike '[eE]' or not {x} rlike '[.][0-9]{{{target.scale}}}0*[1-9]')")
         tests.append(f"try_cast({x} as double) = cast({y} as double)")
     elif target.kind in FLOATS:
+        digits = (f"try_cast({text} as decimal(38,18))" for text in (x, f"cast({y} as string)"))
+        tests.append(f"coalesce({' = '.join(digits)}, true) and not {x} rlike '[0-9.][dDfF]'")
         tests.append(f"(abs({y}) != double('inf') or lower({x}) like '%inf%')")
+        tests.append(f"({y} != 0 or not {x} rlike '^[^eE]*[1-9]')")
     elif target.kind is Kind.DATE:  # Spark would drop a time, and fill in a missing day
         tests.append(f"trim({x}) rlike '^{_DATE}([ T]00:00(:00([.]0*)?)?)?$'")
     elif target.kind in TIMESTAMPS:  # Spark would put today's date before a bare time
@@ -84,7 +87,7 @@ def _from_text(x: str, target: Column, timezone: str) -> Cast | None:
             tests.append(f"not {x} rlike '{_ZONE}'")
         elif timezone != "UTC":
             y = f"if({x} rlike '{_ZONE}', {y}, {from_local_time(y, timezone)})"
-    if not target.cast and target.kind in (*INTEGERS, Kind.DATE):  # unasked, 02134 does not become 2134
+    if not target.cast and target.kind not in TIMESTAMPS:  # unasked, 02134 does not become 2134
         tests.append(f"cast({y} as string) = {x}")
     return Cast(y, " and ".join(tests))
 
@@ -113,7 +116,10 @@ def _between_times(x: str, source: Column, target: Column, timezone: str) -> Cas
     instant = f"try_cast({x} as timestamp)"
     exact = f"{instant} is not null" if source.kind is Kind.DATE else None
     if target.kind is Kind.TIMESTAMPTZ:
-        return Cast(from_local_time(instant, timezone), exact)
+        shifted = from_local_time(instant, timezone)
+        if timezone != "UTC" and source.kind is Kind.TIMESTAMP:  # a time that the clocks skipped is no instant
+            exact = f"from_utc_timestamp({shifted}, {sql.text(timezone)}) = {instant}"
+        return Cast(shifted, exact)
     if source.kind is Kind.TIMESTAMPTZ and timezone != "UTC":
         instant = f"from_utc_timestamp({x}, {sql.text(timezone)})"
     if target.kind is Kind.DATE:

@@ -14,6 +14,8 @@ from icelift.rows.casts import cast_scalar
 
 class Flaw(Enum):
     DOES_NOT_FIT = auto()
+    NO_SUCH_CAST = auto()
+    UNLIKE_FOLDER = auto()
     NANOSECONDS = auto()
     NULL_IN_REQUIRED = auto()
 
@@ -102,5 +104,5 @@ class Converter:
 
 
 def _unconvertible(x: str, source: Column, target: Column, path: Path) -> Converted:
-    check = Check(Flaw.DOES_NOT_FIT, path, source.type_name, target.type_name, f"{x} is not null")
+    check = Check(Flaw.NO_SUCH_CAST, path, source.type_name, target.type_name, f"{x} is not null")
     return Converted(sql.null(target), (check,))

@@ -13,14 +13,14 @@ from icelift.engine.spark_types import column_of
 
 
 def expression_type(engine: Engine, inputs: Sequence[Column], name: str, expression: str) -> Column:
-    empty = engine.spark.range(1).selectExpr(*(f"{sql.null(c)} as {sql.name(c.name)}" for c in inputs), "1 as __one")
+    empty = engine.spark.range(1).selectExpr(*(f"{sql.null(c)} as {sql.name(c.name)}" for c in inputs))
     try:
         frame = empty.selectExpr(f"({expression}\n) as __result")
         result = frame.schema.jsonValue()["fields"][0]["type"]
     except Exception as error:
         if not failures.is_spark_failure(error):
             raise
-        cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
+        cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0].split(" Did you mean")[0]
         raise UsageError(f"--compute {name}: {cause} Write Spark SQL over the source's columns.") from error
 
     plan, base = frame._jdf.queryExecution().analyzed(), empty._jdf.queryExecution().analyzed()

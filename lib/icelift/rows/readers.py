@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from icelift.core.columns import Column, Kind
 from icelift.core.errors import LostRaceError
-from icelift.core.inventory import rows_of
 from icelift.core.locations import canonical
 from icelift.engine import frames, sql
 from icelift.engine.failures import UnreadableFileError
@@ -41,9 +40,12 @@ def path_of(uri: str) -> str:
     return unquote(canonical(uri))
 
 
-def open_files(engine: Engine, stores: Stores, files: pa.Table, layout: Layout, wanted: Sequence[Column]) -> Opened:
+def open_files(
+    engine: Engine, stores: Stores, files: pa.Table, layout: Layout, wanted: Sequence[Column], own: Sequence[Layout]
+) -> Opened:
+    """`layout` covers all of the files, and `own` holds each one's own, by its index."""
     if layout.needs_arrow:
-        return _open_with_arrow(engine, stores, files, layout, wanted)
+        return _open_with_arrow(engine, stores, files, own, wanted)
     paths = files["path"].to_pylist()
     # Spark rejects an empty schema, and reads a column that no file has as null.
     schema = sql.schema_of(map(carrier, wanted or [Column("__icelift_nothing", Kind.INT)]))
@@ -59,24 +61,26 @@ def open_files(engine: Engine, stores: Stores, files: pa.Table, layout: Layout, 
 
 
 def _open_with_arrow(
-    engine: Engine, stores: Stores, files: pa.Table, layout: Layout, wanted: Sequence[Column]
+    engine: Engine, stores: Stores, files: pa.Table, layouts: Sequence[Layout], wanted: Sequence[Column]
 ) -> Opened:
-    listed = [{"path": path, "size": size} for path, size in rows_of(files, "path", "size")]
+    listed = files.select(["path", "size", "layout"]).to_pylist()
     tasks = max(engine.parallelism, sum(file["size"] for file in listed) // _ARROW_TASK_BYTES)
-    frame = frames.frame_of(engine.spark, listed, "path string, size bigint").repartition(min(tasks, len(listed)))
+    frame = frames.frame_of(engine.spark, listed, "path string, size bigint, layout int").repartition(
+        min(tasks, len(listed))
+    )
     schema = sql.schema_of([*map(carrier, wanted), Column(FILE, Kind.STRING)])
-    rows = frame.mapInArrow(partial(_read_on_executor, stores, layout, wanted), schema)
+    rows = frame.mapInArrow(partial(_read_on_executor, stores, layouts, wanted), schema)
     return Opened(rows, {file["path"]: quote(file["path"], safe="/:") for file in listed})
 
 
 def _read_on_executor(
-    stores: Stores, layout: Layout, wanted: Sequence[Column], listings: Iterator[pa.RecordBatch]
+    stores: Stores, layouts: Sequence[Layout], wanted: Sequence[Column], listings: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     names = [*(column.name for column in wanted), FILE]
     for listing in listings:
-        for path, size in zip(*listing.to_pydict().values(), strict=True):
+        for path, size, index in zip(*listing.to_pydict().values(), strict=True):
             try:
-                for rows, arrays in read_batches(stores.at(path), path, size, layout, wanted):
+                for rows, arrays in read_batches(stores.at(path), path, size, layouts[index], wanted):
                     yield pa.record_batch([*arrays, pa.repeat(quote(path, safe="/:"), rows)], names)
             except (OSError, ValueError, pa.ArrowException) as error:
                 raise UnreadableFileError(f"{path}: {' '.join(str(error).split())}") from None

@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from icelift.core.columns import Column, Kind, by_key
-from icelift.core.errors import IceliftError, LostRaceError, RefusedError, RetryableError
-from icelift.core.file_tables import where
+from icelift.core.errors import IceliftError, LostRaceError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.inventory import decode_folder, rows_of
 from icelift.core.values import encode_value
@@ -22,6 +21,7 @@ from icelift.engine import failures, frames, sql
 from icelift.engine.session import Engine
 from icelift.formats.footer import Layout
 from icelift.rows.conversion import Check, Converted, Converter, Flaw
+from icelift.rows.families import families
 from icelift.rows.readers import FILE, Opened, open_files, reader_name
 from icelift.rows.shape import Shape
 from icelift.storage import Stores
@@ -54,13 +54,14 @@ class SourceRows:
         return {reader_name(self.layouts[index]) for index in self.files["layout"].unique().to_pylist()}
 
     def groups(self) -> Iterator[Group]:
-        for index in self.files["layout"].unique().to_pylist():
-            files = where(self.files, "layout", index)
+        used = {index: self.layouts[index] for index in self.files["layout"].unique().to_pylist()}
+        for family, members in families(used):
+            files = self.files.filter(pc.is_in(self.files["layout"], pa.array(members, pa.int32())))
             folders = defaultdict(list)
             for folder in files["folder"].unique().to_pylist():
                 folders[frozenset(decode_folder(folder))].append(folder)
             for keys, alike in folders.items():
-                yield Group(self.layouts[index], keys, files.filter(pc.is_in(files["folder"], pa.array(alike))))
+                yield Group(family, keys, files.filter(pc.is_in(files["folder"], pa.array(alike))))
 
     def frame(self, names: Collection[str] | None = None) -> DataFrame:
         """The table's columns, or the named ones, and the file's URI."""
@@ -101,12 +102,16 @@ class SourceRows:
 
     def _stored(self, converter: Converter, group: Group, column: Column) -> Converted:
         """A column that comes from the folder's name or, failing that, from the file."""
-        if column.key in group.folder_keys:
-            value = sql.decoded(sql.name(_folder_field(column)), column)
-            null = Check(Flaw.NULL_IN_REQUIRED, (column.name,), "", column.type_name, f"{value} is null")
-            return Converted(value, (null,) if column.required else ())
         found = by_key(group.layout.columns).get(column.key)
-        return converter.convert(sql.name(found.name) if found else "", found, column)
+        stored = sql.name(found.name) if found else ""
+        in_file = converter.convert(stored, found, column)
+        if column.key not in group.folder_keys:
+            return in_file
+        value = sql.decoded(sql.name(_folder_field(column)), column)
+        flaws = {Flaw.NULL_IN_REQUIRED: f"{value} is null"} if column.required else {}
+        if found:
+            flaws[Flaw.UNLIKE_FOLDER] = f"{stored} is not null and not coalesce({in_file.value} = {value}, false)"
+        return Converted(value, tuple(Check(flaw, (column.name,), "", "", test) for flaw, test in flaws.items()))
 
     def _output(self, converter: Converter, group: Group, column: Column) -> Converted:
         index = self._computed_index(column)
@@ -117,9 +122,9 @@ class SourceRows:
     def _project(self, group: Group, columns: list[Column], *, checks: bool) -> DataFrame:
         converter = self._converter(validates_utf8=not self.engine.spark.version.startswith("3."))
         inputs = self._inputs_of(columns)
-        keys = {column.key for column in (*columns, *inputs)}
-        wanted = [column for column in group.layout.columns if column.key in keys - group.folder_keys]
-        opened = open_files(self.engine, self.stores, group.files, group.layout, wanted)
+        keys = {column.key for column in (*columns, *inputs)} - (frozenset() if checks else group.folder_keys)
+        wanted = [column for column in group.layout.columns if column.key in keys]
+        opened = open_files(self.engine, self.stores, group.files, group.layout, wanted, self.layouts)
         frame = self._with_folder_values(opened, group, [*columns, *inputs])
 
         # The user's expressions see converted inputs under their own names, so everything else takes ours first.
@@ -168,6 +173,12 @@ class SourceRows:
         cause, text = failures.root_cause(error), failures.full_text(error)
         if failures.may_pass(error):
             return RetryableError(f"Spark failed: {cause}. Nothing was published. Run the command again.")
+        if "Mkdirs failed" in text or "File name too long" in text:
+            message = (
+                f"Cannot make a folder for the table's files: {cause}. If a partition value is too long, pass "
+                "--property write.object-storage.enabled=true,write.object-storage.partitioned-paths=false."
+            )
+            return UsageError(message)
         text += unquote(text)
         named = [(path, token) for path, token in rows_of(self.files, "path", "token") if path in text]
         if named:

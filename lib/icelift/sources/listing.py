@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, Finding, Severity, fault
+from icelift.core.locations import contains
 from icelift.core.report import Amount
 from icelift.core.units import counted
 from icelift.sources.folder_values import is_hidden
@@ -79,11 +80,22 @@ def data_files(
             elif entry.size == 0:
                 tally.add(Code.EMPTY_FILE, entry.path, 0)
             else:
+                _check_listed_once(entry, root)
                 yield entry
     except OSError as error:
         place = error.filename or root
         message = f"Cannot list {place}: {error.strerror or error}. Mend that, or move it out of the source."
         raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=str(place))) from error
+
+
+def _check_listed_once(entry: Entry, root: str) -> None:
+    if entry.link_to and contains(root, entry.link_to):
+        *folders, name = entry.link_to[len(root) + 1 :].split("/")
+        if not (is_hidden(name, folder=False) or any(is_hidden(folder, folder=True) for folder in folders)):
+            message = (
+                f"{entry.path} links to {entry.link_to}, so its rows would count twice. Start the link's name with _."
+            )
+            raise RefusedError.because(fault(Code.AMBIGUOUS_FOLDER, message, file=entry.path))
 
 
 def _check_listable(path: str, hidden_folder: str | None) -> None:

@@ -15,8 +15,9 @@ from pyiceberg.serializers import FromInputFile
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
-from icelift.core.columns import walk
+from icelift.core.columns import FLOATS, scalars, walk
 from icelift.core.file_tables import amount_of, excluding
+from icelift.core.iceberg_types import id_of
 from icelift.core.locations import canonical, join
 from icelift.core.units import GB
 from icelift.engine import frames, sql
@@ -41,7 +42,8 @@ _WRITE_OPTIONS = {
     "fanout-enabled": "false",
     "check-nullability": "false",  # planning has checked the values
 }
-_SORT_ORDER_ID = 15  # the field's position in PyIceberg's DataFile, which has no setter for it
+# Positions in PyIceberg's DataFile, which has no setters.
+_VALUE_COUNTS, _NULL_COUNTS, _SORT_ORDER_ID = 7, 8, 15
 
 
 @dataclass
@@ -90,6 +92,10 @@ class Rewriter:
         parts = (columns, replace(shape, columns=(), inputs=()), layout, writing, self.metadata.location, self.epoch)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
+    @cached_property
+    def _nested_floats(self) -> set[int]:
+        return {id_of(c) for path, c in scalars(self.plan.source.shape.columns) if len(path) > 1 and c.kind in FLOATS}
+
     def _adopt(self, batch: Batch) -> bool:
         stores = self.plan.source.stores
         try:
@@ -129,6 +135,7 @@ class Rewriter:
         self.batches.append(batch)
         for file in files:
             file[_SORT_ORDER_ID] = self.plan.arrangement.order.order_id
+            _drop_nested_null_counts(file, self._nested_floats)
             self.size += file.file_size_in_bytes
         if files:
             self.manifests.append(self.manifest_writer.write(files))
@@ -156,6 +163,12 @@ class Rewriter:
         for snapshot in scratch.snapshots:
             for manifest in snapshot.manifests(io):
                 yield from (entry.data_file for entry in manifest.fetch_manifest_entry(io))
+
+
+def _drop_nested_null_counts(file: DataFile, field_ids: set[int]) -> None:
+    """Iceberg's writer does not count a float as null when its struct is, so IS NULL would skip the file."""
+    for position in (_VALUE_COUNTS, _NULL_COUNTS) if field_ids else ():
+        file[position] = {key: count for key, count in (file[position] or {}).items() if key not in field_ids}
 
 
 def _fed_partitions(source: SourceRows, plan: Plan) -> pa.Table:

@@ -12,6 +12,7 @@ class Entry(NamedTuple):
     path: str
     size: int
     token: str
+    link_to: str | None = None  # the file's real path, where a symbolic link leads to it
 
 
 class Storage(Protocol):

@@ -36,7 +36,7 @@ class LocalStorage:
         try:
             with os.scandir(folder) as scan:
                 children = sorted(scan, key=lambda child: child.name)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return
         for child in children:
             if child.is_dir():
@@ -44,7 +44,10 @@ class LocalStorage:
                     yield from self._walk(child.path, descend, above | {real})
                 continue
             try:
-                yield _entry(child.path, child.stat())
+                linked = real != folder or child.is_symlink()
+                yield _entry(child.path, child.stat())._replace(
+                    link_to=os.path.realpath(child.path) if linked else None
+                )
             except FileNotFoundError:
                 if child.is_symlink():  # a dangling link stands for data that is missing, so it is listed
                     yield _entry(child.path, child.stat(follow_symlinks=False))
