@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _CLASS_PREFIX = re.compile(r"^(?:Caused by: |: )?(?:[a-z]\w*\.)+(?=\w+(?:Exception|Error)\b)")
 _MAX_LENGTH = 500
@@ -29,6 +31,16 @@ class UnreadableFileError(Exception):
 
 def is_spark_failure(error: BaseException) -> bool:
     return type(error).__module__.startswith(("py4j.", "pyspark."))
+
+
+@contextmanager
+def explained_by(explain: Callable[[Exception], Exception]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_spark_failure(error):
+            raise
+        raise explain(error) from error
 
 
 def full_text(error: BaseException) -> str:

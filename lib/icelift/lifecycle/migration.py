@@ -38,9 +38,8 @@ def migrate(context: Context, strategy: Strategy, source: str, target: Target, o
     """Plans afresh when another writer, or the source, moves first."""
     for tries_left in reversed(range(_TRIES)):
         try:
-            prepared = prepare(context, strategy, source, target, options)
-            if prepared.plan:
-                _carry_out(context, target, prepared, prepared.plan)
+            if prepared := prepare(context, strategy, source, target, options):
+                _carry_out(context, target, prepared)
             return
         except LostRaceError:
             if not tries_left:
@@ -49,10 +48,10 @@ def migrate(context: Context, strategy: Strategy, source: str, target: Target, o
             context.report.verification = None
 
 
-def _carry_out(context: Context, target: Target, prepared: Prepared, plan: Plan) -> None:
-    options, base = prepared.options, prepared.table.metadata if prepared.table else None
+def _carry_out(context: Context, target: Target, prepared: Prepared) -> None:
+    plan, options, base, state = prepared.plan, prepared.options, prepared.standing.metadata, prepared.standing.state
     definition = define(plan, base, target.new_location, dict(options.properties))
-    epoch = str(prepared.state.snapshot_id if prepared.state else base and base.table_uuid)
+    epoch = str(state.snapshot_id if state else base and base.table_uuid)
     attempt = Attempt(plan, definition, target.state_folder, epoch, options.batch_size)
     ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")
     try:
@@ -60,12 +59,12 @@ def _carry_out(context: Context, target: Target, prepared: Prepared, plan: Plan)
         try:
             _verify(context, plan, candidate, options)
         except DataDiffersError:
-            _check_source_unchanged(context, prepared, plan)  # a file that moved meanwhile is no difference
+            _check_source_unchanged(context, prepared)  # a file that moved meanwhile is no difference
             raise
         with context.step("publish", "Publishing"):
-            _check_source_unchanged(context, prepared, plan)
-            context.stores.write_table(ledger_path, _next_ledger(prepared, plan, attempt))
-            commit = candidate.committing(_next_state(prepared, plan, attempt.snapshot_id, ledger_path).properties())
+            _check_source_unchanged(context, prepared)
+            context.stores.write_table(ledger_path, _next_ledger(prepared, attempt))
+            commit = candidate.committing(_next_state(prepared, attempt.snapshot_id, ledger_path).properties())
             _check_table_unchanged(target, prepared)
     except BaseException as error:
         _abandon(context, attempt, ledger_path, keep_batches=not isinstance(error, DataDiffersError))
@@ -118,15 +117,18 @@ def _verify(context: Context, plan: Plan, candidate: Candidate, options: Options
     accept(context, verdict, " Nothing was published.")
 
 
-def _check_source_unchanged(context: Context, prepared: Prepared, plan: Plan) -> None:
-    now, planned = context.list_source(prepared.feed.source, prepared.options.partition_filter).files, plan.source.files
+def _check_source_unchanged(context: Context, prepared: Prepared) -> None:
+    now, planned = (
+        context.list_source(prepared.feed.source, prepared.options.partition_filter).files,
+        prepared.plan.source.files,
+    )
     if (moved := pa.concat_tables([excluding(planned, now["path"]), unlike(planned, now, "token")])).num_rows:
         raise LostRaceError(f"{first_path(moved)} changed during the run. Pause jobs that overwrite it, and run again.")
 
 
 def _check_table_unchanged(target: Target, prepared: Prepared) -> None:
     """A commit cannot assert the name mapping or the sequence number, so any change at all means a new plan."""
-    before, now = (table.metadata_location if table else None for table in (prepared.table, target.load()))
+    before, now = (table.metadata_location if table else None for table in (prepared.standing.table, target.load()))
     if before != now:
         raise LostRaceError(f"Another writer changed {target} first. Run the command again.")
 
@@ -137,19 +139,19 @@ def _abandon(context: Context, attempt: Attempt, ledger_path: str, *, keep_batch
         context.stores.at(ledger_path).delete([ledger_path])
 
 
-def _next_ledger(prepared: Prepared, plan: Plan, attempt: Attempt) -> pa.Table:
+def _next_ledger(prepared: Prepared, attempt: Attempt) -> pa.Table:
     return ledger.extended(
-        prepared.ledger,
-        plan.source.files,
+        prepared.standing.ledger,
+        prepared.plan.source.files,
         attempt.fed_partitions,
-        spec_id=plan.arrangement.spec.spec_id,
+        spec_id=prepared.plan.arrangement.spec.spec_id,
         snapshot_id=attempt.snapshot_id,
         source=prepared.feed.source,
     )
 
 
-def _next_state(prepared: Prepared, plan: Plan, snapshot_id: int, ledger_path: str) -> State:
-    before, level = prepared.state, prepared.options.verify
+def _next_state(prepared: Prepared, snapshot_id: int, ledger_path: str) -> State:
+    plan, before, level = prepared.plan, prepared.standing.state, prepared.options.verify
     added = plan.amount_to(Action.REGISTER) + plan.amount_to(Action.REWRITE)
     step = Step(
         plan.strategy,
@@ -166,7 +168,7 @@ def _next_state(prepared: Prepared, plan: Plan, snapshot_id: int, ledger_path: s
         feeds=tuple(feeds.values()),
         snapshot_id=snapshot_id,
         ledger=ledger_path,
-        has_own_rows=prepared.has_own_rows,
+        has_own_rows=prepared.standing.has_own_rows,
         fully_verified=level == "full" and (before is None or before.fully_verified),
         history=(*(before.history if before else ()), step),
     )

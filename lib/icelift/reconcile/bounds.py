@@ -82,6 +82,6 @@ class BoundsAudit:
         name = dotted(self.columns[index][0])
         message = (
             f"The statistics of column {name!r} in {file} do not match its values, so filters would miss rows. "
-            "ctas would write every file afresh."
+            "ctas writes a source file's statistics afresh. Text that is not UTF-8 needs --cast to binary."
         )
         return fault(Code.WRONG_BOUNDS, message, file=file, column=name)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from icelift.core.columns import Column
-from icelift.core.errors import DataDiffersError, RetryableError
+from icelift.core.errors import DataDiffersError, IceliftError, RetryableError
 from icelift.core.findings import Code, fault
 from icelift.engine import failures
 from icelift.engine.session import Engine
@@ -33,17 +32,13 @@ class TableView:
     def files(self) -> DataFrame:
         return self.engine.spark.read.format("iceberg").load(f"{self.metadata_location}#files")
 
-    @contextmanager
-    def explaining_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if not failures.is_spark_failure(error):
-                raise
-            cause = failures.root_cause(error)
-            if failures.may_pass(error):
-                raise RetryableError(
-                    f"Spark failed while reading the table: {cause}. Run the command again."
-                ) from error
-            message = f"Iceberg's reader cannot read the table: {cause}. Check its properties and its files."
-            raise DataDiffersError(message, [fault(Code.TABLE_UNREADABLE, message)]) from error
+    def explaining_failures(self) -> AbstractContextManager[None]:
+        return failures.explained_by(_explain)
+
+
+def _explain(error: Exception) -> IceliftError:
+    cause = failures.root_cause(error)
+    if failures.may_pass(error):
+        return RetryableError(f"Spark failed while reading the table: {cause}. Run the command again.")
+    message = f"Iceberg's reader cannot read the table: {cause}. Check its properties and its files."
+    return DataDiffersError(message, [fault(Code.TABLE_UNREADABLE, message)])

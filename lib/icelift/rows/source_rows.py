@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from icelift.core.columns import Column, Kind, by_key
-from icelift.core.errors import IceliftError, LostRaceError, RefusedError, RetryableError, UsageError
-from icelift.core.findings import Code, fault
 from icelift.core.inventory import decode_folder, rows_of
 from icelift.core.values import encode_value
 from icelift.engine import failures, frames, sql
@@ -22,6 +20,7 @@ from icelift.engine.session import Engine
 from icelift.formats.footer import Layout
 from icelift.rows.conversion import Check, Converted, Converter, Flaw
 from icelift.rows.families import families
+from icelift.rows.read_failures import explain
 from icelift.rows.readers import FILE, Opened, open_files, reader_name
 from icelift.rows.shape import Shape
 from icelift.storage import Stores
@@ -82,14 +81,8 @@ class SourceRows:
         """One row for each failed check, with the check's position among those of `columns`."""
         return self._project(group, columns, checks=True)
 
-    @contextmanager
-    def explaining_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if not failures.is_spark_failure(error):
-                raise
-            raise self._explain(error) from error
+    def explaining_failures(self) -> AbstractContextManager[None]:
+        return failures.explained_by(partial(explain, self.stores, self.files, bool(self.shape.computed)))
 
     def _converter(self, *, validates_utf8: bool) -> Converter:
         return Converter(self.shape.source_timezone, self.shape.truncate_nanoseconds, validates_utf8)
@@ -168,32 +161,6 @@ class SourceRows:
         )
         schema = ", ".join(f"{field} string" for field in (FILE, *fields))
         return opened.frame.join(frames.frame_of(self.engine.spark, records, schema).hint("broadcast"), FILE)
-
-    def _explain(self, error: Exception) -> IceliftError:
-        cause, text = failures.root_cause(error), failures.full_text(error)
-        if failures.may_pass(error):
-            return RetryableError(f"Spark failed: {cause}. Nothing was published. Run the command again.")
-        if "Mkdirs failed" in text or "File name too long" in text:
-            message = (
-                f"Cannot make a folder for the table's files: {cause}. If a partition value is too long, pass "
-                "--property write.object-storage.enabled=true,write.object-storage.partitioned-paths=false."
-            )
-            return UsageError(message)
-        text += unquote(text)
-        named = [(path, token) for path, token in rows_of(self.files, "path", "token") if path in text]
-        if named:
-            path, token = max(named, key=lambda pair: len(pair[0]))
-            now = self.stores.at(path).stat(path)
-            if now is None or now.token != token:
-                return LostRaceError(f"{path} changed while it was being read. Run the command again.")
-            message = (
-                f"{path} cannot be read: {cause.replace(f'{path}: ', '')}. Restore it, or move it out of the source."
-            )
-            return RefusedError.because(fault(Code.DAMAGED_FILE, message, file=path))
-        if self.shape.computed and failures.is_bad_value(error):
-            message = f"A --compute expression fails on a value: {cause}. Guard it, with try_cast or a CASE."
-            return RefusedError.because(fault(Code.INCOMPATIBLE_VALUE, message))
-        return RetryableError(f"Spark failed: {cause}. Nothing was published. Run again with --verbose for its log.")
 
 
 def _parts(converted: Converted, checks: bool) -> list[str]:

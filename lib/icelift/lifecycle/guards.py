@@ -1,0 +1,59 @@
+"""Sources and targets that no plan could make right."""
+
+from __future__ import annotations
+
+from pyiceberg.table.metadata import TableMetadata
+
+from icelift.catalogs.target import Target
+from icelift.core.columns import NOT_IN_FILES, fold
+from icelift.core.errors import RefusedError, UsageError
+from icelift.core.findings import Code, fault
+from icelift.core.inventory import Inventory
+from icelift.core.locations import contains, resolve
+from icelift.core.options import Options
+from icelift.planning.plan import Plan
+from icelift.sources.folder_values import parse_folder_name
+from icelift.staging.definition import FORMAT_VERSION, data_folder, metadata_folder
+
+
+def check_not_empty(inventory: Inventory, options: Options) -> None:
+    if not inventory.files.num_rows:
+        remedy = (
+            " that match --partition-filter. Values match as text, so 1 is not 01"
+            if options.partition_filter
+            else ". Check the path"
+        )
+        raise RefusedError.because(fault(Code.NO_DATA, f"{inventory.source} holds no data files{remedy}."))
+
+
+def check_locations(target: Target, table: TableMetadata | None, inventory: Inventory, options: Options) -> None:
+    if table and table.format_version > FORMAT_VERSION:
+        message = f"{target} is in format version {table.format_version}, which icelift cannot write. Use another."
+        raise RefusedError.because(fault(Code.TARGET_UNSUPPORTED, message))
+    folders = [table.location, data_folder(table), metadata_folder(table)] if table else [target.new_location]
+    folders += [value for key, value in options.properties if key in ("write.data.path", "write.metadata.path")]
+    state = resolve(target.state_folder)
+    for folder in (*map(resolve, folders), state):
+        if contains(inventory.root, folder) or contains(folder, inventory.root):
+            relation = "inside" if contains(inventory.root, folder) else "above"
+            flag = "--state" if folder == state else "--warehouse"
+            message = (
+                f"The target would write to {folder}, which is {relation} the source {inventory.root}. A clean-up of "
+                f"one would delete the other. Choose a {flag} apart from the source."
+            )
+            raise RefusedError.because(fault(Code.TARGET_OVERLAPS_SOURCE, message, file=folder))
+    if any(contains(resolve(folder), state) for folder in folders):
+        raise UsageError(f"--state {state} is inside the table, where orphan removal would delete it. Choose another.")
+
+
+def check_whole_table(inventory: Inventory, plan: Plan) -> None:
+    """Folders above the source give no values, so a partition's own folder would add its rows under null."""
+    absent = {fold(column.name) for column in plan.source.shape.columns if column.origin == NOT_IN_FILES}
+    absent -= {fold(computed.result.name) for computed in plan.source.shape.computed}
+    for name in inventory.root.split("/"):
+        if (parsed := parse_folder_name(name)) and fold(parsed[0]) in absent:
+            message = (
+                f"The source is a single partition, {name}, so its rows would get null for {parsed[0]!r}. "
+                f'Give the table\'s folder as --source, with --partition-filter "{name}".'
+            )
+            raise RefusedError.because(fault(Code.AMBIGUOUS_FOLDER, message, file=inventory.root, column=parsed[0]))
