@@ -35,16 +35,20 @@ class LaunchSettings:
     verbose: bool = False
 
 
+def spark_is_running() -> bool:
+    pyspark = sys.modules.get("pyspark")
+    return pyspark is not None and pyspark.SparkContext._active_spark_context is not None
+
+
 def spark_session(settings: LaunchSettings) -> SparkSession:
     try:
-        from pyspark import SparkContext
         from pyspark.sql import SparkSession
     except ImportError as error:
         raise UsageError(
             'PySpark is not installed. Run under spark-submit, or install the extra "local": pip install ".[local]".'
         ) from error
 
-    if SparkContext._active_spark_context is not None:
+    if spark_is_running():
         spark = SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
     elif "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has made the JVM and chosen its jars
         spark = SparkSession.builder.appName("icelift").getOrCreate()

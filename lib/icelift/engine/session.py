@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from icelift.core.progress import Progress
-from icelift.engine.launch import LaunchSettings, is_local, spark_session, worker_python
+from icelift.engine.launch import LaunchSettings, is_local, spark_is_running, spark_session, worker_python
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -62,6 +62,7 @@ class Engine:
         self.progress = progress
         self._settings = settings
         self._cleanup = ExitStack()
+        self._step = ""
 
     def __enter__(self) -> Self:
         return self
@@ -69,13 +70,21 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
+    def announce(self, step: str) -> None:
+        self._step = step
+        self.progress.start(step)
+
     @property
     def cleanup(self) -> ExitStack:
         return self._cleanup
 
     @cached_property
     def spark(self) -> SparkSession:
+        if starting := not spark_is_running():
+            self.progress.start("Starting Spark (the first start fetches Iceberg's jar)")
         outer = spark_session(self._settings)
+        if starting:
+            self.progress.start(self._step)
         self._hush()
         private = outer.newSession()
         for key, value in _SETTINGS.items():

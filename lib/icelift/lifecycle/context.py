@@ -26,7 +26,7 @@ class Context:
     @contextmanager
     def step(self, stage: str, label: str) -> Iterator[None]:
         """Show the label as progress, and count the time under the stage's name in the report."""
-        self.engine.progress.start(label)
+        self.engine.announce(label)
         started = time.monotonic()
         try:
             yield

@@ -72,7 +72,7 @@ class Rewriter:
         add_path_catalog(engine.spark, self._catalog, self.folder)
         for number, files in enumerate(pieces, 1):
             if len(pieces) > 1:
-                engine.progress.start(f"Rewriting batch {number} of {len(pieces)}")
+                engine.announce(f"Rewriting batch {number} of {len(pieces)}")
             self._rewrite(self.plan.source.only(files), shared=len(pieces) > 1 or self.adopted > 0)
 
     @property
