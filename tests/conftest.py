@@ -19,6 +19,8 @@ from icelift.core.errors import IceliftError  # noqa: E402
 from icelift.engine.launch import LaunchSettings, spark_session  # noqa: E402
 from support.lake import Lake  # noqa: E402
 
+pytest_plugins = ["support.servers.fixtures"]
+
 
 @pytest.fixture(scope="session")
 def spark():

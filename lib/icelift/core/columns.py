@@ -56,6 +56,8 @@ class Stored(StrEnum):
     ANNOTATED = "an annotation that readers treat differently"
     VARIABLE_LENGTH = "decimals of variable length"
     LEGACY_NESTING = "a legacy nested layout"
+    TEXT = "text"  # in a text file: a string that stands for a value of the declared type
+    WALL_CLOCK = "a wall-clock time"  # ORC's timestamp, which reaches Spark whole only as text
 
 
 INT96S = frozenset({Stored.INT96, Stored.INT96_NANOS})
@@ -77,6 +79,7 @@ class Column:
     spellings: tuple[str, ...] = ()  # other names under which files hold this column
     origin: str | None = None  # the name to read from files, where it is not `name`
     cast: bool = False  # the user chose this type, so text may be parsed and not just reprinted
+    width: int = 0  # of a CHAR, whose values engines pad with spaces as they read
 
     @property
     def key(self) -> str:
@@ -141,6 +144,14 @@ def scalars(columns: Iterable[Column]) -> Iterator[tuple[Path, Column]]:
 def leaves(columns: Iterable[Column]) -> Iterator[Column]:
     """The columns that a file stores values for, in the file's order."""
     return (column for _, column in walk(columns) if not column.children)
+
+
+def optional(column: Column) -> Column:
+    """With nulls allowed everywhere but in a map's keys."""
+    children = tuple(map(optional, column.children))
+    if column.kind is Kind.MAP:
+        children = (replace(children[0], required=True), children[1])
+    return replace(column, required=False, children=children)
 
 
 def dotted(path: Path) -> str:

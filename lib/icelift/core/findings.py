@@ -23,6 +23,7 @@ class Code(StrEnum):
     NO_ROWS = "no-rows"
     UNCOMMITTED_FILE = "uncommitted-file"
     ALREADY_ADDED = "already-added"
+    UNREGISTERED_FOLDER = "unregistered-folder"
 
     # Rewritten
     INT96 = "int96-timestamp"
@@ -47,6 +48,13 @@ class Code(StrEnum):
     SPANS_PARTITIONS = "spans-partitions"
     FOLDER_VALUE_NOT_KEPT = "folder-value-not-in-spec"
     PATH_USED_BEFORE = "path-used-before"
+    FILE_FORMAT = "file-format"
+    ORC_TIMESTAMP = "orc-timestamp"
+    POSITIONAL_COLUMNS = "positional-columns"
+    CHAR_PADDING = "char-padding"
+    DELETION_VECTOR = "deletion-vector"
+    NO_OUTSIDE_FILES = "no-outside-files"
+    RESTORED_COPY = "restored-copy"
 
     # Noted
     BORROWED_FILES = "borrowed-files"
@@ -68,6 +76,17 @@ class Code(StrEnum):
     SHARED_READER = "shared-reader"
     CONTAINMENT_ONLY = "containment-only"
     BATCHES_ADOPTED = "batches-adopted"
+    PARTITION_GONE = "partition-location-missing"
+    OUTSIDE_ROOT = "outside-table-root"
+    PARTITION_PROJECTION = "partition-projection"
+    UNDECLARED_COLUMN = "undeclared-column"
+    NOT_CARRIED_OVER = "not-carried-over"
+    NAMES_LOWERED = "names-lowered"
+    ORC_REGISTERED = "orc-registered"
+    VACUUM = "vacuum-removes-borrowed-files"
+    LIFECYCLE_RULE = "lifecycle-rule"
+    ENGINE_CHECK_SKIPPED = "engine-check-skipped"
+    UNIFORM_POINTER = "uniform-pointer"
 
     # Refused
     NO_DATA = "no-data"
@@ -91,6 +110,11 @@ class Code(StrEnum):
     SOURCE_CHANGED = "source-changed"
     FOREIGN_WRITE = "foreign-write"
     STATE_UNREADABLE = "state-unreadable"
+    UNSUPPORTED_TABLE = "unsupported-table"
+    UNSUPPORTED_FEATURE = "unsupported-feature"
+    DAMAGED_LOG = "damaged-log"
+    ARCHIVED_OBJECT = "archived-object"
+    UNIFORM_PRECONDITION = "uniform-precondition"
 
     # Differences
     ROWS_DIFFER = "rows-differ"
@@ -99,6 +123,7 @@ class Code(StrEnum):
     WRONG_BOUNDS = "wrong-bounds"
     WRONG_PARTITION = "wrong-partition"
     TABLE_UNREADABLE = "table-unreadable"
+    LISTING_DIFFERS = "listing-differs"
 
 
 @dataclass(frozen=True)

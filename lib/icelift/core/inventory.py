@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from icelift.core.columns import Column
+from icelift.core.columns import Column, Path
 from icelift.core.findings import Finding
 from icelift.core.report import Amount
 
@@ -21,11 +22,39 @@ FILES = pa.schema(
         ("token", pa.string()),  # changes whenever the file does
         ("format", pa.string()),
         ("folder", pa.string()),  # the partition's values: see `encode_folder`
+        ("reading", pa.int32()),  # an index into the inventory's `readings`
+        ("deletes", pa.string()),  # a Delta deletion vector, or null: see formats/deletion_vector.py
     ]
 )
 _ROWS_PER_BATCH = 10_000
 
 FolderValues = Mapping[str, str | None]
+
+
+class Match(StrEnum):
+    """How a file's columns are paired with the declared ones."""
+
+    NAME = "name"
+    POSITION = "position"  # top-level columns only
+    FIELD_ID = "field id"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a catalog or a log says about how to read some files."""
+
+    columns: tuple[Column, ...] = ()  # as declared, in order, without partition columns
+    match: Match = Match.NAME
+    settings: tuple[tuple[str, str], ...] = ()  # the format's own, such as a delimiter, sorted by key
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a catalog or a log says the table is."""
+
+    columns: tuple[Column, ...]  # partition columns among them, and none with a field id
+    properties: tuple[tuple[str, str], ...] = ()  # those that carry over, with `comment` and `owner`
+    sort_by: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,10 +65,18 @@ class Inventory:
     partition_columns: tuple[Column, ...] = ()
     skipped: Amount = field(default_factory=Amount)
     findings: tuple[Finding, ...] = ()
+    declared: Declaration | None = None
+    readings: tuple[Reading, ...] = (Reading(),)
+    other_roots: tuple[str, ...] = ()  # folders outside `root` that hold listed files
+    delta_version: int | None = None
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        return (self.root, *self.other_roots)
 
 
 def encode_folder(values: FolderValues) -> str:
-    """A JSON object from lower-case key to unescaped text, or null. A key without a folder is absent."""
+    """A JSON object from `Column.key` to unescaped text, or null. A key without a folder is absent."""
     return json.dumps(dict(values), sort_keys=True, ensure_ascii=False)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from icelift.core.columns import Column
 from icelift.core.findings import Code
+from icelift.core.inventory import Reading
 from icelift.core.values import Value
 
 
@@ -31,6 +32,7 @@ class Layout:
     needs_arrow: bool = False
     julian_dates: bool = False
     julian_int96: bool = False
+    reading: Reading | None = None  # for the formats whose rows cannot be read without it
 
 
 class Statistics(NamedTuple):

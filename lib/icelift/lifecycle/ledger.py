@@ -16,7 +16,7 @@ from icelift.storage import Stores
 
 LEDGER = pa.schema(
     [
-        *FILES,
+        *(FILES.field(name) for name in ("path", "size", "token", "format", "folder")),
         ("rows", pa.int64()),
         ("action", pa.string()),
         ("reason", pa.string()),

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from icelift.core.columns import Column, Kind
+from icelift.core.columns import Column, Kind, optional
 from icelift.core.errors import UsageError
+from icelift.core.spark_types import column_of
 from icelift.engine import failures, sql
 from icelift.engine.session import Engine
-from icelift.engine.spark_types import column_of
 
 
 def expression_type(engine: Engine, inputs: Sequence[Column], name: str, expression: str) -> Column:
@@ -37,7 +37,7 @@ def expression_type(engine: Engine, inputs: Sequence[Column], name: str, express
             f"--compute {name}: the expression gives another value on each run, so the table could not be verified. "
             "Use a literal, such as timestamp'2026-01-01 00:00:00', or a hash of other columns."
         )
-    column = column_of(name, result)
+    column = optional(column_of(name, result))
     if column.kind in (Kind.UNSUPPORTED, Kind.VOID):
         raise UsageError(f"--compute {name}: Iceberg has no type for the result ({result}). Cast it in the expression.")
     return column

@@ -50,7 +50,8 @@ class _Folders:
 def list_parquet(storage: Storage, root: str, conditions: Sequence[Condition], progress: Progress) -> Inventory:
     if single := storage.stat(root):
         _check_filter_keys(conditions, {}, root)
-        return Inventory(root, root, table_of([(root, single.size, single.token, "parquet", encode_folder({}))], FILES))
+        row = (root, single.size, single.token, "parquet", encode_folder({}), 0, None)
+        return Inventory(root, root, table_of([row], FILES))
     if not storage.is_folder(root):
         raise UsageError(f"The source {root} does not exist. Check the path.")
 
@@ -80,7 +81,7 @@ def list_parquet(storage: Storage, root: str, conditions: Sequence[Condition], p
             if wanted:
                 if plain:
                     tally.add(Code.SUBFOLDER, entry.path, entry.size)
-                yield entry.path, entry.size, entry.token, "parquet", encoded
+                yield entry.path, entry.size, entry.token, "parquet", encoded, 0, None
 
     files = table_of(rows(), FILES).sort_by("path")
     _check_filter_keys(conditions, folders.keys, root)

@@ -1,0 +1,72 @@
+"""Hive's type strings, as metastores and Glue store them, as columns."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from icelift.core.columns import MAX_PRECISION, Column, Kind
+
+_KINDS = {
+    "boolean": Kind.BOOLEAN,
+    **dict.fromkeys(("tinyint", "smallint", "int", "integer", "byte", "short"), Kind.INT),
+    **dict.fromkeys(("bigint", "long"), Kind.LONG),
+    **dict.fromkeys(("float", "real"), Kind.FLOAT),
+    **dict.fromkeys(("double", "double precision"), Kind.DOUBLE),
+    "date": Kind.DATE,
+    # Spark reads Hive's timestamp as an instant, and INT96 files hold it as one.
+    **dict.fromkeys(("timestamp", "timestamp_ltz", "timestamp with local time zone"), Kind.TIMESTAMPTZ),
+    "timestamp_ntz": Kind.TIMESTAMP,
+    **dict.fromkeys(("string", "varchar"), Kind.STRING),
+    "binary": Kind.BINARY,
+    **dict.fromkeys(("void", "null"), Kind.VOID),
+}
+_SCALAR = re.compile(r"([a-z_ ]+?)\s*(?:\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\))?")
+_NESTED = re.compile(r"(array|map|struct)\s*<(.*)>", re.IGNORECASE | re.DOTALL)
+_FIELD = re.compile(r"\s*(?:`((?:[^`]|``)*)`|([^:]+?))\s*:(.*)", re.DOTALL)
+_PIECE = re.compile(r"`(?:[^`]|``)*`|.", re.DOTALL)
+
+
+def parse_hive_type(name: str, text: str) -> Column:
+    """A type that is unknown or malformed gives an unsupported column, which the user may still leave out."""
+    text = text.strip()
+    nested = _NESTED.fullmatch(text)
+    column = _nested(name, nested[1].lower(), _split(nested[2])) if nested else _scalar(name, text.lower())
+    return column or Column(name, Kind.UNSUPPORTED, doc=text)
+
+
+def _scalar(name: str, text: str) -> Column | None:
+    if not (found := _SCALAR.fullmatch(text)):
+        return None
+    word, size, scale = found[1], int(found[2] or 0), int(found[3] or 0)
+    if word in ("decimal", "numeric"):
+        precision = size or 10
+        fits = scale <= precision <= MAX_PRECISION
+        return Column(name, Kind.DECIMAL, precision=precision, scale=scale) if fits else None
+    if word == "char":
+        return Column(name, Kind.STRING, width=size)
+    return Column(name, _KINDS[word]) if word in _KINDS else None
+
+
+def _nested(name: str, word: str, parts: list[str]) -> Column | None:
+    if word == "array" and len(parts) == 1:
+        return Column(name, Kind.LIST, (parse_hive_type("element", parts[0]),))
+    if word == "map" and len(parts) == 2:
+        key, value = map(parse_hive_type, ("key", "value"), parts)
+        return Column(name, Kind.MAP, (replace(key, required=True), value))
+    fields = [found for part in parts if (found := _FIELD.fullmatch(part))]
+    if word != "struct" or len(fields) < len(parts):
+        return None
+    return Column(name, Kind.STRUCT, tuple(parse_hive_type(f[2] or f[1].replace("``", "`"), f[3]) for f in fields))
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets and backticks."""
+    parts, depth = [""], 0
+    for piece in _PIECE.findall(text):
+        depth += (piece in "<(") - (piece in ">)")
+        if piece == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    return parts

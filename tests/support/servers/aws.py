@@ -1,0 +1,18 @@
+"""boto3 clients for the test servers, whatever the AWS settings of the machine."""
+
+import boto3
+from botocore.config import Config
+
+KEY = "testing"
+REGION = "us-east-1"
+
+
+def client(service, endpoint, key=KEY):
+    return boto3.client(
+        service,
+        endpoint_url=endpoint,
+        region_name=REGION,
+        aws_access_key_id=key,
+        aws_secret_access_key=key,
+        config=Config(retries={"total_max_attempts": 1}, s3={"addressing_style": "path"}),
+    )

@@ -1,0 +1,34 @@
+"""Each server starts on first use, and serves the whole test run. Tests keep apart by using fresh names."""
+
+import uuid
+
+import pytest
+
+from support.servers import metastore as metastore_server
+from support.servers import moto as moto_server
+from support.servers import seaweed as seaweed_server
+
+
+@pytest.fixture
+def fresh_name():
+    """Valid as the name of a bucket, a database and a table."""
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def metastore(tmp_path_factory):
+    with metastore_server.metastore(tmp_path_factory.mktemp("metastore")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def moto(tmp_path_factory):
+    with moto_server.moto(tmp_path_factory.mktemp("moto")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    """Tests that use it are marked `extra`."""
+    with seaweed_server.seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server
