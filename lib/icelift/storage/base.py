@@ -13,10 +13,15 @@ class Entry(NamedTuple):
     size: int
     token: str
     link_to: str | None = None  # the file's real path, where a symbolic link leads to it
+    archived: bool = False  # in a storage class that cannot be read without a restore
+
+
+class ArchivedError(OSError):
+    """The object is in an archive, and must be restored before it can be read."""
 
 
 class Storage(Protocol):
-    """Failures are raised as OSError, and a missing file as FileNotFoundError."""
+    """Failures are raised as OSError: FileNotFoundError for a missing file, ConnectionError if worth a retry."""
 
     def stat(self, path: str) -> Entry | None:
         """The file at `path`, or None if there is none or it is a folder."""
@@ -24,7 +29,7 @@ class Storage(Protocol):
     def is_folder(self, path: str) -> bool: ...
 
     def walk(self, folder: str, descend: Callable[[str], bool] | None = None) -> Iterator[Entry]:
-        """Every file below `folder`, leaving out the subfolders that `descend` turns down."""
+        """Every file below `folder`, leaving out the subfolders that `descend` turns down. In no set order."""
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes: ...
 
@@ -36,4 +41,5 @@ class Storage(Protocol):
     def delete(self, paths: Iterable[str]) -> None:
         """A file that is already gone is no error."""
 
-    def delete_folder(self, folder: str) -> None: ...
+    def delete_folder(self, folder: str) -> None:
+        """For tidying up, so whatever cannot be deleted is left without an error."""

@@ -16,6 +16,9 @@ from icelift.storage.base import Entry
 
 
 class LocalStorage:
+    def __init__(self, *, sync: bool = True) -> None:
+        self._sync = sync  # whether a write waits for the disk
+
     def stat(self, path: str) -> Entry | None:
         try:
             status = os.stat(path)
@@ -72,10 +75,16 @@ class LocalStorage:
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-        with partial.open("wb") as file:
-            file.write(content)
-            os.fsync(file.fileno())
-        partial.replace(target)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                if self._sync:
+                    file.flush()
+                    os.fsync(file.fileno())
+            partial.replace(target)
+        except BaseException:
+            partial.unlink(missing_ok=True)
+            raise
 
     def delete(self, paths: Iterable[str]) -> None:
         for path in map(Path, paths):

@@ -1,34 +1,77 @@
-"""Choosing the storage for a location."""
+"""Choosing the storage, and the settings, for a location."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyiceberg.io import FileIO
-from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from icelift.core.errors import UsageError
-from icelift.core.locations import scheme_of
+from icelift.core.locations import canonical, contains, join, scheme_of
+from icelift.core.redaction import redact, remember_secrets
 from icelift.storage.base import Storage
+from icelift.storage.keys import CREDENTIAL_KEYS, storage_part
 from icelift.storage.local import LocalStorage
+from icelift.storage.s3_paths import S3_SCHEMES, S3Path
+
+if TYPE_CHECKING:
+    from pyiceberg.io import FileIO
+
+Pairs = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Stores:
     """Access settings under PyIceberg's property names. Small, and safe to send to executors."""
 
-    properties: tuple[tuple[str, str], ...] = ()
+    properties: Pairs = ()
+    scopes: tuple[tuple[str, Pairs], ...] = ()  # a folder, and the settings for what lies in it
+
+    @classmethod
+    def of(cls, properties: Mapping[str, object]) -> Stores:
+        """Properties that are not about storage are left out."""
+        return cls(_pairs(properties))
+
+    def scoped(self, prefix: str, properties: Mapping[str, object]) -> Stores:
+        """A copy with other settings below `prefix`. That may be a bare scheme, as REST catalogs give it."""
+        folder = join(canonical(f"{prefix}://" if prefix in S3_SCHEMES else prefix), "")
+        return replace(self, scopes=tuple(sorted({**dict(self.scopes), folder: _pairs(properties)}.items())))
+
+    def properties_at(self, location: str) -> dict[str, str]:
+        matching = (scope for scope in self.scopes if contains(scope[0], location))
+        own = dict(max(matching, key=lambda scope: len(scope[0]), default=("", ()))[1])
+        # A default s3.region would otherwise win over the scope's client.region.
+        replaced = {key.replace("client.", "s3.", 1) for key in own}
+        if CREDENTIAL_KEYS & own.keys():
+            replaced |= CREDENTIAL_KEYS
+        return {key: value for key, value in self.properties if key not in replaced} | own
 
     def at(self, location: str) -> Storage:
         scheme = scheme_of(location)
         if scheme == "file":
             return LocalStorage()
-        raise UsageError(f"{location}: icelift cannot reach {scheme}:// locations. Use a local path.")
+        if scheme in S3_SCHEMES:
+            from icelift.storage.s3 import S3Storage
+
+            if "@" in (bucket := S3Path.of(location).bucket):
+                name = bucket.rpartition("@")[2]
+                raise UsageError(f"A location in the bucket {name} holds keys. Give them as s3.* properties instead.")
+            return S3Storage(self.properties_at(location))
+        if scheme in ("hdfs", "viewfs"):
+            from icelift.storage.hdfs import hdfs_storage
+
+            return hdfs_storage(self.properties_at(location))
+        raise UsageError(
+            f"{redact(location)}: icelift cannot reach {scheme}:// locations. Use a local path, s3:// or hdfs://."
+        )
 
     def file_io(self) -> FileIO:
-        return PyArrowFileIO(dict(self.properties))
+        from icelift.storage.file_io import StoresFileIO
+
+        return StoresFileIO(self)
 
     def read_table(self, path: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.at(path).read(path)), page_checksum_verification=True).read()
@@ -37,3 +80,12 @@ class Stores:
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, compression="zstd", data_page_version="1.0", write_page_checksum=True)
         self.at(path).write(path, sink.getvalue().to_pybytes())
+
+    def __repr__(self) -> str:
+        return f"Stores(properties={[key for key, _ in self.properties]}, scopes={[key for key, _ in self.scopes]})"
+
+
+def _pairs(properties: Mapping[str, object]) -> Pairs:
+    part = storage_part(properties)
+    remember_secrets(part)
+    return tuple(sorted(part.items()))

@@ -1,0 +1,106 @@
+"""Storage over a pyarrow file system that has real folders and can rename."""
+
+from __future__ import annotations
+
+import errno
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import pyarrow as pa
+from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType
+
+from icelift.core.locations import join, parent
+from icelift.storage.base import Entry
+
+
+class ArrowStorage:
+    def __init__(self, connect: Callable[[str], FileSystem]) -> None:
+        """`connect` gives the file system for a scheme and authority, such as hdfs://namenode:8020."""
+        self._connect = connect
+
+    @contextmanager
+    def _at(self, location: str) -> Iterator[tuple[FileSystem, str]]:
+        scheme, _, rest = location.partition("://")
+        authority, _, path = rest.partition("/")
+        try:
+            yield self._connect(f"{scheme}://{authority}"), "/" + path.rstrip("/")
+        except OSError as error:
+            raise _named(error, location) from error
+
+    def stat(self, path: str) -> Entry | None:
+        with self._at(path) as (files, inner):
+            info = files.get_file_info(inner)
+        return _entry(path, info) if info.is_file else None
+
+    def is_folder(self, path: str) -> bool:
+        with self._at(path) as (files, inner):
+            return bool(files.get_file_info(inner).type == FileType.Directory)
+
+    def walk(self, folder: str, descend: Callable[[str], bool] | None = None) -> Iterator[Entry]:
+        return self._walk(folder, descend) if self.is_folder(folder) else iter(())
+
+    def _walk(self, folder: str, descend: Callable[[str], bool] | None) -> Iterator[Entry]:
+        with self._at(folder) as (files, inner):
+            children = files.get_file_info(FileSelector(inner, allow_not_found=True))
+        for child in sorted(children, key=lambda child: child.base_name):
+            path = join(folder, child.base_name)
+            if child.is_file:
+                yield _entry(path, child)
+            elif child.type == FileType.Directory and (descend is None or descend(path)):
+                yield from self._walk(path, descend)
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        with self._at(path) as (files, inner), files.open_input_file(inner) as file:
+            left = file.size() - start
+            if left <= 0 or length == 0:
+                return b""
+            file.seek(start)
+            return bytes(file.read(left if length is None else min(length, left)))
+
+    def open(self, path: str) -> pa.NativeFile:
+        with self._at(path) as (files, inner):
+            return files.open_input_file(inner)
+
+    def write(self, path: str, content: bytes) -> None:
+        with self._at(path) as (files, inner):
+            if files.get_file_info(inner).type == FileType.Directory:  # HDFS would rename the file into it
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+            files.create_dir(parent(inner) or "/")
+            partial = join(parent(inner), f".{uuid.uuid4().hex}.partial")
+            try:
+                with files.open_output_stream(partial, compression=None) as file:
+                    file.write(content)
+                files.move(partial, inner)
+            except BaseException:
+                with suppress(OSError):
+                    files.delete_file(partial)
+                raise
+
+    def delete(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with self._at(path) as (files, inner):
+                try:
+                    files.delete_file(inner)
+                except OSError:
+                    if files.get_file_info(inner).type != FileType.NotFound:
+                        raise
+
+    def delete_folder(self, folder: str) -> None:
+        with suppress(OSError), self._at(folder) as (files, inner):
+            if inner != "/":
+                files.delete_dir(inner)
+
+
+def _entry(path: str, info: FileInfo) -> Entry:
+    return Entry(path, info.size, f"{info.size}:{info.mtime_ns}")
+
+
+def _named(error: OSError, location: str) -> OSError:
+    """Arrow's errors name no file. Given an errno, OSError picks its own subclass."""
+    if isinstance(error, FileNotFoundError):
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), location)
+    if error.errno and error.errno > 0:
+        return OSError(error.errno, os.strerror(error.errno), location)
+    return OSError(errno.EIO, str(error).partition("\n")[0], location)

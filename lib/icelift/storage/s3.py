@@ -1,0 +1,174 @@
+"""S3, and the stores that speak its protocol."""
+
+from __future__ import annotations
+
+import errno
+import io
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+import pyarrow as pa
+from boto3.s3.transfer import TransferConfig
+from botocore.exceptions import ClientError
+
+from icelift.storage.aws import aws_client
+from icelift.storage.aws_settings import aws_settings
+from icelift.storage.base import Entry
+from icelift.storage.ranged_file import RangedFile
+from icelift.storage.s3_errors import BROKEN_BODY, as_os_errors, code_of, refusal
+from icelift.storage.s3_paths import ARCHIVE_CLASSES, S3Path
+
+_PART_BYTES = 16 * 1024 * 1024
+_DELETE_BATCH = 1000
+_LISTING_THREADS = 16
+_BODY_ATTEMPTS = 3
+
+
+class S3Storage:
+    def __init__(self, properties: Mapping[str, str]) -> None:
+        self._properties = dict(properties)
+
+    def __reduce__(self) -> tuple[type[S3Storage], tuple[dict[str, str]]]:
+        return S3Storage, (self._properties,)
+
+    @cached_property
+    def _client(self) -> Any:
+        return aws_client("s3", self._properties, "s3")
+
+    def stat(self, path: str) -> Entry | None:
+        head = self._head(S3Path.of(path))
+        if head is None:
+            return None
+        archived = head.get("StorageClass") in ARCHIVE_CLASSES or "ArchiveStatus" in head
+        return _entry(path, head["ContentLength"], head.get("ETag", ""), archived)
+
+    def _head(self, path: S3Path) -> dict[str, Any] | None:
+        if not path.key:
+            return None
+        try:
+            with as_os_errors(str(path)):
+                head: dict[str, Any] = self._client.head_object(Bucket=path.bucket, Key=path.key)
+        except FileNotFoundError:
+            return None
+        return None if _is_marker(path.key, head["ContentLength"]) else head
+
+    def is_folder(self, path: str) -> bool:
+        folder = S3Path.of(path).as_folder()
+        try:
+            # Some stores answer with an empty page and a token, so only the end of the listing means no.
+            return any(page.get("Contents") for page in self._pages(folder, MaxKeys=1)) or not folder.key
+        except FileNotFoundError:
+            return False
+
+    def walk(self, folder: str, descend: Callable[[str], bool] | None = None) -> Iterator[Entry]:
+        root = S3Path.of(folder).as_folder()
+        if descend is None:
+            for page in self._pages(root):
+                yield from _entries(root, page)
+            return
+        waiting = deque([root])
+        with ThreadPoolExecutor(_LISTING_THREADS) as pool:
+            while waiting:
+                folders = [waiting.popleft() for _ in range(min(len(waiting), 4 * _LISTING_THREADS))]
+                for entries, subfolders in pool.map(self._children, folders):
+                    yield from entries
+                    waiting.extend(subfolder for subfolder in subfolders if descend(str(subfolder)[:-1]))
+
+    def _children(self, folder: S3Path) -> tuple[list[Entry], list[S3Path]]:
+        entries: list[Entry] = []
+        subfolders: list[S3Path] = []
+        for page in self._pages(folder, Delimiter="/"):
+            entries += _entries(folder, page)
+            subfolders += (folder.at(common["Prefix"]) for common in page.get("CommonPrefixes", ()))
+        return entries, subfolders
+
+    def _pages(self, folder: S3Path, **options: object) -> Iterator[dict[str, Any]]:
+        with as_os_errors(str(folder).rstrip("/")):
+            paginator = self._client.get_paginator("list_objects_v2")
+            yield from paginator.paginate(Bucket=folder.bucket, Prefix=folder.key, **options)
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        return self._get(S3Path.of(path), start, length)
+
+    def _get(self, path: S3Path, start: int, length: int | None, **options: str) -> bytes:
+        if not path.key:
+            raise IsADirectoryError(errno.EISDIR, "it is a bucket, not a file", str(path))
+        if start or length is not None:  # no range is empty, so a length of 0 asks for one byte
+            options["Range"] = f"bytes={start}-{'' if length is None else start + max(length, 1) - 1}"
+        attempts = 0
+        with as_os_errors(str(path)):
+            while True:
+                try:
+                    body = self._client.get_object(Bucket=path.bucket, Key=path.key, **options)["Body"]
+                except ClientError as error:
+                    if code_of(error) == "InvalidRange":
+                        return b""
+                    raise
+                try:
+                    return bytes(body.read()[:length])
+                except BROKEN_BODY:  # boto3 retries only until the headers have come
+                    if (attempts := attempts + 1) == _BODY_ATTEMPTS:
+                        raise
+
+    def open(self, path: str) -> pa.NativeFile:
+        place = S3Path.of(path)
+        head = self._head(place)
+        if head is None:
+            raise refusal("NoSuchKey", "", path)
+        same_object = {"IfMatch": head["ETag"]} if head.get("ETag") else {}
+        return pa.PythonFile(RangedFile(head["ContentLength"], partial(self._get, place, **same_object)), mode="r")
+
+    def write(self, path: str, content: bytes) -> None:
+        place, settings = S3Path.of(path), aws_settings(self._properties, "s3")
+        if not place.key or place.key.endswith("/"):
+            raise IsADirectoryError(errno.EISDIR, "it names a folder, not a file", path)
+        wanted = {"ServerSideEncryption": settings.encryption, "SSEKMSKeyId": settings.kms_key_id}
+        encryption = {name: value for name, value in wanted.items() if value}
+        with as_os_errors(path):
+            if len(content) <= _PART_BYTES:
+                self._client.put_object(Bucket=place.bucket, Key=place.key, Body=content, **encryption)
+                return
+            # The other transfer client, AWS's CRT, would ignore our endpoint and retries.
+            parts = TransferConfig(multipart_chunksize=_PART_BYTES, preferred_transfer_client="classic")
+            self._client.upload_fileobj(io.BytesIO(content), place.bucket, place.key, encryption, Config=parts)
+
+    def delete(self, paths: Iterable[str]) -> None:
+        by_bucket: dict[S3Path, list[str]] = defaultdict(list)
+        for path in map(S3Path.of, paths):
+            by_bucket[path.at("")].append(path.key)
+        for bucket, keys in by_bucket.items():
+            for start in range(0, len(keys), _DELETE_BATCH):
+                self._delete_batch(bucket, keys[start : start + _DELETE_BATCH])
+
+    def _delete_batch(self, bucket: S3Path, keys: list[str]) -> None:
+        batch = {"Objects": [{"Key": key} for key in keys], "Quiet": True}
+        with suppress(FileNotFoundError), as_os_errors(str(bucket.at(keys[0]))):
+            for failure in self._client.delete_objects(Bucket=bucket.bucket, Delete=batch).get("Errors", ()):
+                if failure["Code"] != "NoSuchKey":
+                    raise refusal(failure["Code"], failure.get("Message", ""), str(bucket.at(failure["Key"])))
+
+    def delete_folder(self, folder: str) -> None:
+        root = S3Path.of(folder).as_folder()
+        if not root.key:
+            raise OSError(errno.EINVAL, "icelift never empties a whole bucket", folder)
+        with suppress(OSError):
+            self.delete([str(root.at(item["Key"])) for page in self._pages(root) for item in page.get("Contents", ())])
+
+
+def _entries(folder: S3Path, page: Mapping[str, Any]) -> Iterator[Entry]:
+    for item in page.get("Contents", ()):
+        if not _is_marker(item["Key"], item["Size"]):
+            archived = item.get("StorageClass") in ARCHIVE_CLASSES
+            yield _entry(str(folder.at(item["Key"])), item["Size"], item.get("ETag", ""), archived)
+
+
+def _entry(path: str, size: int, etag: str, archived: bool) -> Entry:
+    return Entry(path, size, f"{size}:" + etag.strip('"'), archived=archived)
+
+
+def _is_marker(key: str, size: int) -> bool:
+    return key.endswith("/") and size == 0

@@ -1,0 +1,85 @@
+"""boto3's errors, as the OSErrors that the rest of icelift expects of storage."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from botocore import exceptions
+
+from icelift.core.redaction import redact
+from icelift.storage.base import ArchivedError
+
+_BUSY = {"SlowDown", "Throttling", "ThrottlingException", "RequestTimeout", "InternalError", "ServiceUnavailable"}
+_DENIED = {"AccessDenied", "ExpiredToken", "InvalidToken", "TokenRefreshRequired", "AuthorizationHeaderMalformed"}
+_NO_CREDENTIALS = (
+    exceptions.CredentialRetrievalError,
+    exceptions.SSOError,
+    exceptions.TokenRetrievalError,
+    exceptions.PartialCredentialsError,
+)
+BROKEN_BODY = (exceptions.HTTPClientError, exceptions.IncompleteReadError, exceptions.FlexibleChecksumError)
+
+
+@contextmanager
+def as_os_errors(path: str) -> Iterator[None]:
+    # The cause is dropped because S3 may quote the request's credentials back.
+    try:
+        yield
+    except exceptions.ClientError as error:
+        raise _answered(error, path) from None
+    except exceptions.BotoCoreError as error:
+        raise _unanswered(error, path) from None
+
+
+def code_of(error: exceptions.ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
+def refusal(code: str, message: str, path: str, status: int = 0) -> OSError:
+    said = _short(f"{code}: {message}" if message else code)
+    if code == "InvalidObjectState":
+        return ArchivedError(errno.EIO, "the object is archived, and must be restored first", path)
+    if code == "NoSuchBucket":
+        return FileNotFoundError(errno.ENOENT, "the bucket does not exist", path)
+    if code in ("NoSuchKey", "NotFound", "404"):
+        return FileNotFoundError(errno.ENOENT, "no such object", path)
+    if code in _DENIED or status in (401, 403):
+        return PermissionError(errno.EACCES, f"access was denied ({said})", path)
+    if code == "PreconditionFailed":
+        return ConnectionError(errno.ESTALE, "the object was replaced while it was being read", path)
+    if code in _BUSY or status in (429, 500, 502, 503, 504):
+        return ConnectionError(errno.EBUSY, f"S3 is throttling or failing requests ({said})", path)
+    return OSError(errno.EIO, f"S3 answered {said}", path)
+
+
+def _answered(error: exceptions.ClientError, path: str) -> OSError:
+    message = error.response.get("Error", {}).get("Message") or ""
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    problem = refusal(code_of(error), message, path, status)
+    if error.operation_name.startswith("AssumeRole") and not isinstance(problem, ConnectionError):
+        said = _short(f"{code_of(error)}: {message}")
+        return PermissionError(errno.EACCES, f"the role could not be assumed ({said})", path)
+    return problem
+
+
+def _unanswered(error: exceptions.BotoCoreError, path: str) -> OSError:
+    if isinstance(error, exceptions.NoCredentialsError):
+        return PermissionError(errno.EACCES, "no AWS credentials were found", path)
+    if isinstance(error, _NO_CREDENTIALS):
+        return PermissionError(errno.EACCES, _short(str(error)), path)
+    if isinstance(error, exceptions.ProxyConnectionError):
+        return ConnectionError(errno.EHOSTUNREACH, "cannot reach the proxy", path)
+    if isinstance(error, exceptions.ConnectionError):
+        host = urlsplit(str(error.kwargs.get("endpoint_url"))).netloc.rpartition("@")[2] or "S3"
+        why = f" ({_short(str(error.kwargs.get('error')))})" if isinstance(error, exceptions.SSLError) else ""
+        return ConnectionError(errno.EHOSTUNREACH, f"cannot reach {host}{why}", path)
+    if isinstance(error, BROKEN_BODY):
+        return ConnectionError(errno.ECONNRESET, "S3's answer did not arrive whole", path)
+    if isinstance(error, exceptions.ParamValidationError) and "bucket" in str(error).lower():
+        return OSError(errno.EINVAL, "the bucket's name is not valid", path)
+    return OSError(errno.EIO, _short(str(error)), path)
+
+
+def _short(message: str) -> str:
+    return " ".join(redact(message).split())[:300].rstrip(".")
