@@ -5,23 +5,49 @@ from __future__ import annotations
 import os
 from typing import Any, TypedDict
 
-import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from icelift.catalogs.ambient import ambient_catalog, ambient_names
+from icelift.catalogs.documents import expand, flatten, parse_document, unknown_key
+from icelift.catalogs.properties import check_keys, spec_of
+from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.core.locations import join, parent, resolve, scheme_of
+from icelift.core.redaction import remember_secrets
 from icelift.storage import Stores
+from icelift.storage.keys import STORAGE_KEYS
 from icelift.storage.text import read_text
 
 DEFAULT_WAREHOUSE = "icelift-warehouse"
 
 
 class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     warehouse: str = DEFAULT_WAREHOUSE
     state: str | None = None
     jars: str | None = None
+    catalog: dict[str, dict[str, Any]] = Field(default_factory=dict, repr=False)
+    storage: dict[str, str] = Field(default_factory=dict, repr=False)
+
+    @property
+    def catalog_names(self) -> tuple[str, ...]:
+        """In lower case. `catalog_named` takes any case."""
+        return tuple(dict.fromkeys([*map(str.lower, self.catalog), *ambient_names()]))
+
+    def catalog_named(self, name: str) -> CatalogSpec | None:
+        """Variables are filled in only now, so that a command needs the secrets of its own catalogs alone."""
+        if declared := next((known for known in self.catalog if known.lower() == name.lower()), None):
+            name, where = declared, f"--config: catalog {declared!r}"
+            properties = flatten(self.catalog[declared], where)
+        elif ambient := ambient_catalog(name):
+            name = name.lower()
+            where, properties = f"{ambient[0]}: catalog {name!r}", ambient[1]
+        else:
+            return None
+        texts = {key: expand(value, f"{where}: {key}") for key, value in properties.items() if isinstance(value, str)}
+        remember_secrets(texts)
+        return spec_of(name, properties | texts, where)
 
 
 class _Overrides(TypedDict):
@@ -30,46 +56,54 @@ class _Overrides(TypedDict):
     jars: str | os.PathLike[str] | None
 
 
-class _StrictLoader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in keys[:position]:
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
 def load_config(path: str | os.PathLike[str] | None, overrides: _Overrides) -> Config:
     """Flags win over the file. Relative paths in the file start from the file's folder."""
     config = Config()
     settings = {"warehouse": DEFAULT_WAREHOUSE}
+    flags = {key: str(value) for key, value in overrides.items() if value is not None}
     if path is not None:
         config = parse_config(read_text(Stores(), os.fspath(path), "--config"), os.fspath(path))
-        for key in _Overrides.__annotations__.keys() & config.model_fields_set:
-            if value := getattr(config, key):
+        for key in (_Overrides.__annotations__.keys() & config.model_fields_set) - flags.keys():
+            if value := expand(getattr(config, key), f"{path}: {key}"):
                 relative = scheme_of(value) == "file" and not value.startswith(("/", "~", "file:"))
                 settings[key] = join(parent(resolve(path)), value) if relative else value
-    settings |= {key: str(value) for key, value in overrides.items() if value is not None}
-    return config.model_copy(update={key: resolve(value) for key, value in settings.items()})
+    return config.model_copy(update={key: resolve(value) for key, value in (settings | flags).items()})
 
 
 def parse_config(text: str, path: str) -> Config:
+    content = parse_document(text, path)
+    for key in content:
+        if key not in Config.model_fields:
+            raise unknown_key(path, str(key), Config.model_fields, f"The keys are: {', '.join(Config.model_fields)}.")
+    content["catalog"] = _catalogs(content.get("catalog") or {}, path)
+    content["storage"] = _storage(content.get("storage") or {}, f"{path}: storage")
     try:
-        # YAML forbids tabs, which JSON and editors allow.
-        content = yaml.load(text.expandtabs(2), _StrictLoader) or {}
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise UsageError(
-            f"{path}{f', line {mark.line + 1}' if mark else ''}: {problem}. It must be YAML or JSON."
-        ) from error
-    if not isinstance(content, dict):
-        raise UsageError(f"{path} must hold keys and values, such as `warehouse: /data/warehouse`.")
-    try:
-        return Config.model_validate(content)
+        return Config.model_validate({key: value for key, value in content.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        if first["type"] == "extra_forbidden":
-            raise UsageError(f"{path}: unknown key {key!r}. The keys are: {', '.join(Config.model_fields)}.") from error
-        raise UsageError(f"{path}: {key}: {first['msg'].lower()}.") from error
+        raise UsageError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg'].lower()}.") from error
+
+
+def _catalogs(section: Any, path: str) -> dict[str, dict[str, Any]]:
+    if not isinstance(section, dict) or not all(isinstance(properties, dict) for properties in section.values()):
+        raise UsageError(f"{path}: `catalog` must hold the catalogs' names, each with its properties indented below.")
+    catalogs: dict[str, dict[str, Any]] = {}
+    for name, properties in section.items():
+        where = f"{path}: catalog {name!r}"
+        if str(name).lower() in map(str.lower, catalogs):
+            raise UsageError(f"{where} is given twice: the names of catalogs ignore case.")
+        catalogs[str(name)] = flatten(properties, where)
+        check_keys(catalogs[str(name)], where)
+    return catalogs
+
+
+def _storage(section: Any, where: str) -> dict[str, str]:
+    storage = {}
+    for key, value in flatten(section, where).items():
+        if key not in STORAGE_KEYS:
+            raise unknown_key(where, key, STORAGE_KEYS, "It takes PyIceberg's s3.*, client.* and hdfs.* names.")
+        if not isinstance(value, str):
+            raise UsageError(f"{where}: {key} takes one value, not a list.")
+        storage[key] = expand(value, f"{where}: {key}")
+    remember_secrets(storage)
+    return storage

@@ -1,0 +1,117 @@
+"""What a catalog client's exception means, in one line that names the catalog."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.errors import IceliftError, RetryableError, UsageError
+from icelift.core.redaction import redact
+
+_THROTTLED = ("Throttl", "TooManyRequests", "RequestLimit", "SlowDown", "OperationTimeout", "InternalService")
+_DENIED = ("AccessDenied", "UnrecognizedClient", "ExpiredToken", "InvalidClientToken", "Signature", "not authorized")
+_DETAIL_LENGTH = 300
+
+
+class Cause(Enum):
+    UNREACHABLE = "Cannot reach {}: {}. Check its address, and that it is running."
+    DENIED = "The {} denied access: {}. Check its credentials, and what they permit."
+    REJECTED = "The {} rejected the request: {}. Check the catalog's properties and the table's name."
+    FAILED = "The {} is busy or failing: {}. Run the command again."
+
+
+class UnreachableError(Exception):
+    """No connection to a metastore could be made."""
+
+
+@contextmanager
+def explaining(spec: CatalogSpec, *, reached_before: bool = False) -> Iterator[None]:
+    """Catch what you expect, such as a missing table, inside the block. Others' exceptions pass through."""
+    try:
+        yield
+    except IceliftError:
+        raise
+    except Exception as error:
+        if (cause := cause_of(error)) is None:
+            raise
+        may_pass = cause is Cause.FAILED or (cause is Cause.UNREACHABLE and reached_before)
+        raise (RetryableError if may_pass else UsageError)(cause.value.format(spec, detail_of(error))) from error
+
+
+def cause_of(error: BaseException) -> Cause | None:
+    """Goes by names, so that no client library has to be imported to find that it is not the one."""
+    names = {base.__name__ for base in type(error).__mro__}
+    libraries = {base.__module__.partition(".")[0] for base in type(error).__mro__}
+    if isinstance(error, UnreachableError):
+        return Cause.UNREACHABLE
+    if "botocore" in libraries:
+        return _aws_cause(error, names)
+    if "thrift" in libraries:
+        return _thrift_cause(error, names)
+    if "sqlalchemy" in libraries:
+        return Cause.UNREACHABLE if "OperationalError" in names else Cause.REJECTED
+    if "OAuthError" in names:
+        return Cause.DENIED
+    if (status := status_of(error)) is not None:
+        return _http_cause(status)
+    if "requests" in libraries:
+        lost = "Connection aborted" in str(error) or "ReadTimeout" in repr(error) or "ChunkedEncodingError" in names
+        return Cause.FAILED if lost else Cause.UNREACHABLE
+    return None
+
+
+def status_of(error: BaseException) -> int | None:
+    """The HTTP status behind an error of PyIceberg's REST client."""
+    for link in (error, error.__cause__):
+        if isinstance(status := getattr(getattr(link, "response", None), "status_code", None), int):
+            return status
+    return None
+
+
+def detail_of(error: BaseException) -> str:
+    if type(error).__module__.startswith("requests"):
+        while inner := error.__cause__ or error.__context__:
+            error = inner
+    text = getattr(error, "message", None) or getattr(error, "orig", None) or error
+    return redact(" ".join(str(text).split()))[:_DETAIL_LENGTH].rstrip(".") or type(error).__name__
+
+
+def _http_cause(status: int) -> Cause:
+    if status in (401, 403, 419):
+        return Cause.DENIED
+    return Cause.FAILED if status in (408, 429) or (status >= 500 and status != 501) else Cause.REJECTED
+
+
+def _aws_cause(error: BaseException, names: set[str]) -> Cause:
+    if "ClientError" in names:
+        response = getattr(error, "response", {})
+        code = response.get("Error", {}).get("Code", "")
+        if any(word in code for word in _THROTTLED):
+            return Cause.FAILED
+        if any(word in code for word in _DENIED):
+            return Cause.DENIED
+        return _http_cause(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 400))
+    if "HTTPClientError" in names:  # the request may have arrived
+        return Cause.FAILED
+    if names & {"ConnectionError", "NoRegionError"}:
+        return Cause.UNREACHABLE
+    return Cause.REJECTED if "ParamValidationError" in names else Cause.DENIED
+
+
+def _thrift_cause(error: BaseException, names: set[str]) -> Cause:
+    text = str(error)
+    if any(word in text for word in ("AccessControlException", "Permission denied", *_DENIED)):
+        return Cause.DENIED
+    if names & {"InvalidObjectException", "InvalidOperationException", "NoSuchObjectException"}:
+        return Cause.REJECTED
+    if "Invalid method name" in text or lacks_file_system(error):
+        return Cause.REJECTED
+    return Cause.FAILED  # a MetaException can follow a write that succeeded
+
+
+def lacks_file_system(error: BaseException) -> bool:
+    """A metastore opens each location that it is given, with Hadoop connectors of its own."""
+    text = str(error)
+    return "No FileSystem for scheme" in text or ("ClassNotFoundException" in text and "FileSystem" in text)

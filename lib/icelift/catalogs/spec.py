@@ -1,0 +1,46 @@
+"""One declared catalog, checked and ready to open."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["hive", "glue", "rest", "s3tables", "sql"]
+TRUE = frozenset({"true", "t", "yes", "y", "on", "1"})
+FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
+_CONNECT_SECONDS = 20
+_READ_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class CatalogSpec:
+    """Properties have PyIceberg's names. Their values are text, but for the mappings under `auth` and `ssl`."""
+
+    name: str
+    kind: Kind
+    properties: Mapping[str, Any] = field(repr=False, hash=False)
+
+    def __str__(self) -> str:
+        return f"catalog {self.name!r} at {self.address}"
+
+    @property
+    def address(self) -> str:
+        """Where the catalog is, without the password or query that a URI may hold."""
+        get = self.properties.get
+        if self.kind == "glue" and not get("glue.endpoint"):
+            return " ".join(filter(None, ("AWS Glue", get("glue.region") or get("client.region"), get("glue.id"))))
+        uri = get("glue.endpoint" if self.kind == "glue" else "uri", "")
+        return re.sub(r"(?<=://).*@", "", uri).partition("?")[0]
+
+    @property
+    def connect_seconds(self) -> float:
+        return float(self.properties.get("icelift.connect-timeout", _CONNECT_SECONDS))
+
+    @property
+    def read_seconds(self) -> float:
+        return float(self.properties.get("icelift.read-timeout", _READ_SECONDS))
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        return self.properties[key].lower() in TRUE if key in self.properties else default
