@@ -15,9 +15,9 @@ from botocore import UNSIGNED, exceptions
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
 
-from icelift.core.errors import UsageError
+from icelift.core.errors import RetryableError, UsageError
 from icelift.core.redaction import redact, remember_secrets
-from icelift.storage.aws_settings import AwsSettings, Role, aws_settings
+from icelift.storage.aws_settings import AwsSettings, Keys, Role, aws_settings
 
 _MAX_RETRIES = 10
 _CONNECT_ATTEMPTS = 3
@@ -39,14 +39,34 @@ def aws_client(service: str, properties: Mapping[str, str], prefix: str) -> Any:
     """A client that threads may share. Equal settings give the same one."""
     remember_secrets(properties)
     environment = frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
+    # A forked process must not share its parent's sockets, and a caller may bind a client to one Glue catalog.
+    apart = (os.getpid(), properties.get(f"{prefix}.id"), environment)
     with _lock, _explained(prefix):
-        return _cached_client(service, aws_settings(properties, prefix), prefix, (os.getpid(), environment))
+        return _cached_client(service, aws_settings(properties, prefix), prefix, apart)
+
+
+def current_keys(properties: Mapping[str, str], prefix: str) -> Keys:
+    """The credentials as they are now, for a program that cannot find or renew them itself."""
+    with _explained(prefix):
+        credentials = aws_session(properties, prefix).get_credentials()
+        now = credentials.get_frozen_credentials() if credentials else None
+        if not (now and now.access_key and now.secret_key):
+            raise exceptions.NoCredentialsError
+    remember_secrets({"access-key-id": now.access_key, "secret-access-key": now.secret_key, "token": now.token})
+    return Keys(now.access_key, now.secret_key, now.token)
+
+
+def profile_endpoint_and_region(profile: str, service: str) -> tuple[str | None, str | None]:
+    with _explained(service):
+        session = botocore.session.Session(profile=profile)
+        config = session.get_scoped_config()
+    own = session.full_config.get("services", {}).get(config.get("services"), {}).get(service, {})
+    return own.get("endpoint_url") or config.get("endpoint_url"), config.get("region")
 
 
 @functools.lru_cache(maxsize=64)
-def _cached_client(service: str, settings: AwsSettings, prefix: str, surroundings: object) -> Any:
-    """`surroundings` is only part of the key: a forked process must not share its parent's sockets."""
-    endpoint = settings.endpoint if service.startswith(prefix) else None
+def _cached_client(service: str, settings: AwsSettings, prefix: str, _apart: object) -> Any:
+    endpoint = settings.endpoint if service == prefix else None
     return _client(_session(settings), service, endpoint, settings)
 
 
@@ -56,9 +76,10 @@ def _explained(prefix: str) -> Iterator[None]:
         yield
     except exceptions.NoRegionError as error:
         raise UsageError(f"No AWS region is set. Set the property {prefix}.region, or AWS_REGION.") from error
-    except (exceptions.BotoCoreError, ValueError) as error:
-        problem = redact(str(error)).rstrip(".")
-        raise UsageError(f"{problem}. Check the {prefix}.* and client.* properties, and your AWS settings.") from error
+    except (exceptions.BotoCoreError, exceptions.ClientError, ValueError) as error:
+        problem = " ".join(redact(str(error)).split()).rstrip(".")
+        kind = RetryableError if isinstance(error, exceptions.ConnectionError) else UsageError
+        raise kind(f"{problem}. Check the {prefix}.* and client.* properties, and your AWS settings.") from None
 
 
 def _session(settings: AwsSettings) -> boto3.Session:

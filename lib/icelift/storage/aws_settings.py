@@ -65,7 +65,7 @@ def aws_settings(properties: Mapping[str, str], prefix: str) -> AwsSettings:
         profile=profile,
         role=Role(arn, session_name, given.text("role-external-id"), given.url("sts-endpoint")) if arn else None,
         anonymous=given.flag("anonymous"),
-        virtual_addressing=given.flag("force-virtual-addressing"),
+        virtual_addressing=given.flag("force-virtual-addressing") or not given.flag("path-style-access", "true"),
         proxy=given.url("proxy-uri"),
         connect_timeout=given.seconds("connect-timeout"),
         request_timeout=given.seconds("request-timeout"),
@@ -103,8 +103,8 @@ class _Given:
             raise UsageError(f"The AWS keys are incomplete. Set {prefix}.access-key-id and {prefix}.secret-access-key.")
         return None, profile
 
-    def flag(self, name: str) -> bool:
-        flag = _FLAGS.get((self.text(name) or "false").lower())
+    def flag(self, name: str, default: str = "false") -> bool:
+        flag = _FLAGS.get((self.text(name) or default).lower())
         if flag is None:
             raise self.wrong(name, "true or false")
         return flag

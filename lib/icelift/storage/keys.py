@@ -6,7 +6,7 @@ IDENTITY_NAMES = ("access-key-id", "secret-access-key", "session-token", "profil
 ROLE_NAMES = ("role-arn", "role-session-name", "role-external-id", "sts-endpoint")
 _SHARED_NAMES = ("endpoint", "region", *IDENTITY_NAMES, *ROLE_NAMES)
 _CONNECTION_NAMES = ("max-retries", "retry-mode", "proxy-uri", "connect-timeout", "request-timeout")
-_S3_NAMES = ("anonymous", "force-virtual-addressing", "server-side-encryption", "sse-kms-key-id")
+_S3_NAMES = ("anonymous", "force-virtual-addressing", "path-style-access", "server-side-encryption", "sse-kms-key-id")
 
 
 def aws_keys(prefix: str) -> frozenset[str]:
