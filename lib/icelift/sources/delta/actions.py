@@ -1,0 +1,90 @@
+"""What a file of the log says, in one form for JSON and Parquet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from icelift.formats.deletion_vector import inline_vector, stored_vector, vector_path
+from icelift.sources.delta.damage import damaged
+from icelift.sources.delta.paths import locate
+
+PARTITION_VALUES = pa.map_(pa.string(), pa.string())
+FILE_ACTIONS = pa.schema(
+    [
+        ("path", pa.string()),
+        ("absolute", pa.bool_()),  # Delta's readers never pair a relative path with an absolute one
+        ("vector_id", pa.string()),  # empty without a deletion vector
+        ("deletes", pa.string()),
+        ("size", pa.int64()),  # null for a removal
+        ("partition_values", PARTITION_VALUES),
+        ("has_row_count", pa.bool_()),
+    ]
+)
+ROW_COUNT = r'"numRecords"\s*:\s*[0-9]'  # found without parsing the statistics, which can be most of a log
+
+# The other actions that matter, each with a field that it always has.
+TABLE_ACTIONS = {
+    "protocol": "minReaderVersion",
+    "metaData": "id",
+    "domainMetadata": "domain",
+    "sidecar": "path",
+    "checkpointMetadata": "version",
+}
+
+
+@dataclass(frozen=True)
+class TableAction:
+    kind: str
+    fields: Mapping[str, Any]
+    file: str
+
+
+@dataclass
+class Actions:
+    """Both lists are in the log's order."""
+
+    files: list[pa.RecordBatch] = field(default_factory=list)
+    others: list[TableAction] = field(default_factory=list)
+
+    def extend(self, later: Actions) -> None:
+        self.files += later.files
+        self.others += later.others
+
+    def of_kind(self, kind: str) -> list[TableAction]:
+        return [action for action in self.others if action.kind == kind]
+
+
+@contextmanager
+def fields_of(action: TableAction) -> Iterator[Mapping[str, Any]]:
+    try:
+        yield action.fields
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise damaged(action.file, f"is damaged: its {action.kind} action is not valid") from error
+
+
+def vector_of(root: str, descriptor: Mapping[str, Any] | None) -> tuple[str, str | None]:
+    """A deletion vector's id, and the text from which it can be read."""
+    if not descriptor or not any(descriptor.values()):  # some checkpoints hold blanks in place of a null
+        return "", None
+    kind, text, offset = descriptor["storageType"], descriptor["pathOrInlineDv"], descriptor.get("offset")
+    size, rows = whole_number(descriptor["sizeInBytes"]), whole_number(descriptor["cardinality"])
+    identity = kind + text + ("" if offset is None else f"@{whole_number(offset)}")
+    match kind:
+        case "i":
+            return identity, inline_vector(text, size, rows)
+        case "u":
+            return identity, stored_vector(vector_path(root, text), offset, size, rows)
+        case "p":
+            return identity, stored_vector(locate(root, text), offset, size, rows)
+    raise ValueError(f"unknown deletion vector storage {kind!r}")
+
+
+def whole_number(value: object) -> int:
+    if type(value) is not int or not 0 <= value < 1 << 63:
+        raise ValueError("a size or count is not a whole number")
+    return value

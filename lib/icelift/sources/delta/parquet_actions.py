@@ -1,0 +1,93 @@
+"""Parquet checkpoints and their sidecars. Their removals are only for VACUUM, so they are not read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from icelift.core.units import MB
+from icelift.sources.delta.actions import (
+    FILE_ACTIONS,
+    PARTITION_VALUES,
+    ROW_COUNT,
+    TABLE_ACTIONS,
+    Actions,
+    TableAction,
+    vector_of,
+)
+from icelift.sources.delta.damage import damaged
+from icelift.sources.delta.paths import is_absolute, locate
+from icelift.storage import Storage
+
+_ROWS_PER_BATCH = 4096
+_ADD_COLUMNS = ("add.path", "add.size", "add.partitionValues", "add.deletionVector")
+_ROW_COUNT_COLUMNS = ("add.stats", "add.stats_parsed.numRecords")
+
+
+def read_parquet_actions(storage: Storage, root: str, path: str, *, row_counts: bool) -> Actions:
+    actions = Actions()
+    columns = [*TABLE_ACTIONS, *_ADD_COLUMNS, *(_ROW_COUNT_COLUMNS if row_counts else ())]
+    with storage.open(path) as file:
+        try:
+            # Columns that the file lacks are passed over. The buffer keeps a whole column out of memory.
+            reader = pq.ParquetFile(file, buffer_size=4 * MB, pre_buffer=False, page_checksum_verification=True)
+            if not {"add", "remove", *TABLE_ACTIONS} & set(reader.schema_arrow.names):
+                raise ValueError("no column of actions")
+            for batch in reader.iter_batches(_ROWS_PER_BATCH, columns=columns, use_threads=False):
+                actions.others += _table_actions(batch, path)
+                if "add" in batch.schema.names and len(adds := _having(batch["add"], "path")):
+                    actions.files.append(_file_actions(root, adds, row_counts=row_counts))
+        except (ValueError, TypeError, KeyError, pa.ArrowNotImplementedError) as error:
+            raise damaged(path, "is not a readable checkpoint") from error
+        except OSError as error:
+            # Arrow raises OSError for a damaged page too. Storage that fails will fail again here.
+            for start in range(0, file.size(), 16 * MB):
+                file.read_at(min(16 * MB, file.size() - start), start)
+            raise damaged(path, "is not a readable checkpoint") from error
+    return actions
+
+
+def _having(actions: pa.StructArray, field: str) -> pa.StructArray:
+    """Some writers fill the other kinds' rows with a struct of nulls, not with a null."""
+    return (
+        actions.filter(pc.is_valid(pc.struct_field(actions, field)))
+        if actions.null_count < len(actions)
+        else actions[:0]
+    )
+
+
+def _table_actions(batch: pa.RecordBatch, path: str) -> Iterator[TableAction]:
+    for kind, field in TABLE_ACTIONS.items():
+        if kind in batch.schema.names:
+            yield from (TableAction(kind, fields, path) for fields in _having(batch[kind], field).to_pylist())
+
+
+def _file_actions(root: str, adds: pa.StructArray, *, row_counts: bool) -> pa.RecordBatch:
+    fields = dict(zip((field.name for field in adds.type), adds.flatten(), strict=True))
+    if fields["size"].null_count:
+        raise ValueError("a file has no size")
+    uris = fields["path"].to_pylist()
+    descriptors = fields["deletionVector"].to_pylist() if "deletionVector" in fields else [None] * len(adds)
+    vector_ids, deletes = zip(*(vector_of(root, descriptor) for descriptor in descriptors), strict=True)
+    columns = [
+        [locate(root, uri) for uri in uris],
+        list(map(is_absolute, uris)),
+        list(vector_ids),
+        list(deletes),
+        fields["size"].cast(pa.int64()),
+        fields.get("partitionValues", pa.nulls(len(adds), PARTITION_VALUES)).cast(PARTITION_VALUES),
+        _have_row_counts(fields) if row_counts else pa.nulls(len(adds), pa.bool_()),
+    ]
+    return pa.record_batch(columns, schema=FILE_ACTIONS)
+
+
+def _have_row_counts(fields: dict[str, pa.Array]) -> pa.Array:
+    found = pa.repeat(False, len(fields["path"]))
+    if "stats" in fields:
+        found = pc.match_substring_regex(fields["stats"].cast(pa.string()), ROW_COUNT).fill_null(False)
+    if "stats_parsed" in fields:
+        found = pc.or_(found, pc.is_valid(pc.struct_field(fields["stats_parsed"], "numRecords")))
+    return found

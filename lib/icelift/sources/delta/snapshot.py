@@ -1,0 +1,118 @@
+"""A Delta table at one version, from the actions that lead up to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icelift.core.errors import RefusedError
+from icelift.core.file_tables import first_path
+from icelift.core.findings import Finding
+from icelift.core.locations import join
+from icelift.sources.delta.actions import FILE_ACTIONS, Actions, TableAction, fields_of
+from icelift.sources.delta.damage import damaged
+from icelift.sources.delta.log_folder import LOG_FOLDER
+from icelift.sources.delta.protocol import Protocol, protocol_faults, setting_faults
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`files` holds the live files in order of `path`, which is absolute.
+
+    Its other columns are `size`, `partition_values` (raw text by physical name), `vector_id` (empty
+    without a deletion vector), `deletes` and `has_row_count`.
+    """
+
+    root: str
+    version: int
+    table_id: str
+    protocol: Protocol
+    configuration: Mapping[str, str] = field(repr=False)  # may hold secrets
+    schema_json: str
+    partition_columns: tuple[str, ...]  # by logical name
+    description: str | None
+    domains: Mapping[str, str] = field(repr=False)  # domain metadata: each domain's configuration, as text
+    metadata_file: str  # the file of the log that holds the schema
+    files: pa.Table = field(repr=False)
+
+    @property
+    def column_mapping(self) -> str:
+        """`none`, `name` or `id`. The property counts only where the protocol has the feature."""
+        supported = "columnMapping" in self.protocol.reader_features
+        return self.configuration.get("delta.columnMapping.mode", "none").lower() if supported else "none"
+
+    def enabled(self, key: str) -> bool:
+        return self.configuration.get(key, "").lower() == "true"
+
+
+def snapshot_of(root: str, version: int, actions: Actions) -> Snapshot:
+    # The protocol comes first: under a feature that we do not know, a sound log may look damaged.
+    with fields_of(_latest(root, actions, "protocol")) as fields:
+        protocol = Protocol.of(fields)
+    _refuse(*protocol_faults(root, protocol))
+    metadata = _latest(root, actions, "metaData")
+    with fields_of(metadata) as fields:
+        pairs = dict(fields.get("configuration") or ()).items()
+        configuration = {key: str(value) for key, value in pairs if value is not None}
+        _refuse(*setting_faults(root, configuration, (fields.get("format") or {}).get("provider") or "parquet"))
+        table_id, schema_json = str(fields["id"]), str(fields["schemaString"])
+        partition_columns = tuple(map(str, fields.get("partitionColumns") or ()))
+        description = str(fields.get("description") or "") or None
+    return Snapshot(
+        root=root,
+        version=version,
+        table_id=table_id,
+        protocol=protocol,
+        configuration=configuration,
+        schema_json=schema_json,
+        partition_columns=partition_columns,
+        description=description,
+        domains=_domains(actions),
+        metadata_file=metadata.file,
+        files=_live_files(root, pa.Table.from_batches(actions.files, FILE_ACTIONS)),
+    )
+
+
+def _refuse(*faults: Finding) -> None:
+    if faults:
+        raise RefusedError.because(*faults)
+
+
+def _latest(root: str, actions: Actions, kind: str) -> TableAction:
+    if found := actions.of_kind(kind):
+        return found[-1]
+    raise damaged(join(root, LOG_FOLDER), f"holds no {kind} action")
+
+
+def _domains(actions: Actions) -> dict[str, str]:
+    domains: dict[str, str] = {}
+    for action in actions.of_kind("domainMetadata"):
+        with fields_of(action) as fields:
+            if fields.get("removed"):
+                domains.pop(fields["domain"], None)
+            else:
+                domains[fields["domain"]] = str(fields.get("configuration") or "")
+    return domains
+
+
+def _live_files(root: str, actions: pa.Table) -> pa.Table:
+    """The last action on each pair of a path and a deletion vector decides."""
+    identity = ["path", "absolute", "vector_id"]
+    if actions.num_rows:
+        order = pc.sort_indices(actions, [(name, "ascending") for name in identity])  # stable
+        ordered = actions.select([*identity, "size"]).take(order)
+        last = pc.invert(_same_as_next(ordered, identity))
+        actions = actions.take(pc.filter(order, pc.and_(last, pc.is_valid(ordered["size"]))))
+    if actions.num_rows and (twice := actions.select(["path"]).filter(_same_as_next(actions, ["path"]))).num_rows:
+        raise damaged(join(root, LOG_FOLDER), f"lists {first_path(twice)} as live twice, so its rows are in doubt")
+    return actions.drop_columns("absolute")
+
+
+def _same_as_next(table: pa.Table, names: list[str]) -> pa.ChunkedArray:
+    same = pa.repeat(True, table.num_rows - 1)
+    for name in names:
+        same = pc.and_(same, pc.equal(table[name][:-1], table[name][1:]))
+    return pa.chunked_array([*same.chunks, pa.array([False])])
