@@ -1,0 +1,105 @@
+"""Spark's `USING csv`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from icelift.core.columns import Column, Kind
+from icelift.formats.text.arrays import field_at, literal, null_where
+from icelift.formats.text.dialect import Dialect, Settings, UnsupportedSettingError, encoding_of, is_on, unsupported
+from icelift.formats.text.lines import Framing
+from icelift.formats.text.quoting import Quoting
+from icelift.formats.text.spark_options import BLANK_LINE, check_options, line_separator, spark_spellings
+from icelift.formats.text.spellings import BLANKS, leaf_text
+
+_ESCAPED_SEPARATORS = {"t": "\t", "r": "\r", "b": "\b", "f": "\f", '"': '"', "'": "'", "\\": "\\", "u0000": "\0"}
+
+
+class SparkCsv(Dialect):
+    words = "CSV"
+
+    def __init__(self, columns: Sequence[Column], options: Settings) -> None:
+        super().__init__(columns)
+        check_options(options, columns)
+        if column := next((column for column in columns if column.nested), None):
+            raise UnsupportedSettingError(f"the nested column {column.name!r} in CSV")
+        self.encoding = encoding_of(options, "encoding", "charset")
+        comment = options.get("comment", "").strip("\0")
+        if len(comment) > 1 or not comment.isascii():
+            raise unsupported(options, "comment")
+        ignored = BLANK_LINE + (f"|^{literal(comment.encode())}" if comment else "")
+        self.framing = Framing(line_separator(options, self.encoding), ignored, header=int(is_on(options, "header")))
+        self._quoting = _quoting(options)
+        self._null, self._empty = options.get("nullvalue", ""), options.get("emptyvalue", "")
+        self._trims_start = is_on(options, "ignoreleadingwhitespace")
+        self._trims_end = is_on(options, "ignoretrailingwhitespace")
+        special = {
+            options.get("positiveinf", "Inf"): "Infinity",
+            options.get("negativeinf", "-Inf"): "-Infinity",
+            options.get("nanvalue", "NaN"): "NaN",
+        }
+        self._spellings = spark_spellings(options, columns, special)
+
+        separator, quote, escape = map(re.escape, (self._quoting.separator, self._quoting.quote, self._quoting.escape))
+        blanks = f"(?:(?!{separator})[\\x00-\\x20])*+"
+        escaped = f"{quote}{quote}" if escape == quote else f"{escape}[{quote}{escape}]|{escape}"
+        quoted = f"{quote}(?P<quoted>(?:[^{quote}{escape}]+|{escaped})*+){quote}{blanks}"
+        bare = f"(?!{quote})(?P<bare>.*?)"
+        start = blanks if self._trims_start else ""
+        self._field = re.compile(f"{start}(?:{quoted}|{bare})(?:(?P<more>{separator})|\\Z)", re.DOTALL)
+        self._escaped = re.compile(f"{escape}([{quote}{escape}])")
+
+    def parse(self, lines: pa.Array, wanted: Sequence[int]) -> list[pa.Array]:
+        fields = self._quoting.split(lines, self._split, self._odd())
+        return [self._leaf(field_at(fields, index), self.columns[index]) for index in wanted]
+
+    def _odd(self) -> str:
+        """A pattern for the lines where the options, or a line feed, call for care."""
+        separator, quote = literal(self._quoting.separator.encode()), literal(self._quoting.quote.encode())
+        odd = ["\\n"]
+        if self._empty or self._null:  # else an empty field is null, quoted or not
+            odd.append(f"{quote}{quote}|^{separator}|{separator}{separator}|{separator}$")
+        if self._trims_start:
+            odd.append(f"(?:^|{separator})[\\x00-\\x20]")
+        if self._trims_end:
+            odd.append(f"[\\x00-\\x20](?:$|{separator})")
+        return "|".join(odd)
+
+    def _leaf(self, raw: pa.Array, column: Column) -> pa.Array:
+        raw = null_where(raw, self._null.encode())
+        return raw if column.kind is Kind.BINARY else leaf_text(raw, column, self._spellings)
+
+    def _split(self, line: str) -> list[str | None]:
+        if "\n" in line:
+            raise ValueError("a record holds a line feed, at which Spark might cut it")
+        fields: list[str | None] = []
+        at = 0
+        while found := self._field.match(line, at):
+            if found["quoted"] is not None:
+                fields.append(self._escaped.sub(r"\1", found["quoted"]) or self._empty)
+            else:
+                fields.append((found["bare"].rstrip(BLANKS) if self._trims_end else found["bare"]) or None)
+            if not found["more"] or len(fields) == len(self.columns):
+                return fields
+            at = found.end()
+        raise ValueError(
+            f"field {len(fields) + 1} has a quote that is neither escaped nor closed, so Spark would garble it. "
+            "Mend the line, or set the option escape to the character that the file escapes quotes with"
+        )
+
+
+def _quoting(options: Settings) -> Quoting:
+    key = "sep" if "sep" in options else "delimiter"
+    separator = re.sub(r"\\(u0000|.)", lambda found: _ESCAPED_SEPARATORS.get(found[1], "\n"), options.get(key, ","))
+    quote, escape = options.get("quote", '"') or "\0", options.get("escape", "\\") or "\0"
+    if not separator or "\n" in separator or quote in separator or escape in separator:
+        raise UnsupportedSettingError(f"the separator {separator!r} with the quote {quote!r} and the escape {escape!r}")
+    for name, mark in (("quote", quote), ("escape", escape)):
+        if len(mark) > 1:
+            raise unsupported(options, name)
+    if options.get("chartoescapequoteescaping", "") not in ("", escape):
+        raise unsupported(options, "chartoescapequoteescaping")
+    return Quoting(separator, quote, escape)
