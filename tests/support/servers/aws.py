@@ -16,3 +16,7 @@ def client(service, endpoint, key=KEY):
         aws_secret_access_key=key,
         config=Config(retries={"total_max_attempts": 1}, s3={"addressing_style": "path"}),
     )
+
+
+def s3_properties(endpoint, key=KEY):
+    return {"s3.endpoint": endpoint, "s3.region": REGION, "s3.access-key-id": key, "s3.secret-access-key": key}

@@ -11,6 +11,7 @@ from support.servers.process import HOST, connect, free_ports, running
 class Moto:
     def __init__(self, port):
         self.endpoint = f"http://{HOST}:{port}"
+        self.s3 = self.client("s3")
 
     def client(self, service):
         return client(service, self.endpoint)

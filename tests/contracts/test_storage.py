@@ -1,0 +1,213 @@
+"""What every kind of storage must do alike."""
+
+import pickle
+import random
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow.fs import LocalFileSystem
+from pyiceberg.catalog.sql import SqlCatalog
+
+from icelift.storage import Storage, Stores
+from icelift.storage.arrow_storage import ArrowStorage
+from support.servers.aws import s3_properties
+
+SEAWEED = pytest.param("seaweed", marks=pytest.mark.extra)
+ODD_NAMES = ["a b", "50%", "a%2Fb", "a+b", "a#b", "a?b=c", "k=v&w", "żółć 日本", "a.gz", "it's"]
+
+
+@dataclass
+class Place:
+    stores: Stores
+    storage: Storage
+    root: str
+
+    def put(self, *names, content=b"content"):
+        paths = [f"{self.root}/{name}" for name in names]
+        for path in paths:
+            self.storage.write(path, content)
+        return paths
+
+    def names(self, folder="", descend=None):
+        entries = self.storage.walk(self.root + folder, descend)
+        return sorted(entry.path.removeprefix(f"{self.root}/") for entry in entries)
+
+
+def arrow_disk(root):
+    return LocalFileSystem()
+
+
+@pytest.fixture(params=["local", "arrow", "moto", SEAWEED])
+def place(request, tmp_path, fresh_name):
+    if request.param == "arrow":
+        return Place(None, ArrowStorage(arrow_disk), f"hdfs://namenode:8020{tmp_path}/root")
+    if request.param == "local":
+        stores, root = Stores(), f"{tmp_path}/root"
+    else:
+        server = request.getfixturevalue(request.param)
+        server.s3.create_bucket(Bucket=fresh_name)
+        stores, root = Stores.of(s3_properties(server.endpoint)), f"s3://{fresh_name}/root"
+    return Place(stores, stores.at(root), root)
+
+
+by_location = pytest.mark.parametrize("place", ["local", "moto", SEAWEED], indirect=True)
+
+
+def test_a_written_file_has_its_size_and_the_token_of_the_listing(place):
+    [path] = place.put("a/b/file", content=b"12345")
+    entry = place.storage.stat(path)
+    assert (entry.path, entry.size, entry.archived) == (path, 5, False)
+    assert list(place.storage.walk(place.root)) == [entry]
+
+
+def test_writing_again_replaces_the_content_and_the_token(place):
+    [path] = place.put("file", content=b"old")
+    before = place.storage.stat(path)
+    place.put("file", content=b"newer")
+    assert place.storage.read(path) == b"newer"
+    assert place.storage.stat(path).token != before.token
+    assert place.names() == ["file"]
+
+
+def test_files_and_folders_are_told_apart(place):
+    place.put("table/file")
+    found = {
+        name: (place.storage.stat(f"{place.root}/{name}") is not None, place.storage.is_folder(f"{place.root}/{name}"))
+        for name in ("table", "table/", "table/file", "tab", "table/file/below")
+    }
+    assert found == {
+        "table": (False, True),
+        "table/": (False, True),
+        "table/file": (True, False),
+        "tab": (False, False),
+        "table/file/below": (False, False),
+    }
+
+
+@pytest.mark.parametrize("descend", [None, bool])
+def test_a_walk_stays_inside_its_folder(place, descend):
+    place.put("t/a", "t/x/y/b", "t2/c", "t.txt")
+    assert place.names("/t", descend) == place.names("/t/", descend) == ["t/a", "t/x/y/b"]
+    assert place.names("/missing", descend) == place.names("/t.txt", descend) == []
+
+
+def test_a_walk_does_not_look_below_a_folder_that_is_turned_down(place):
+    place.put("a", "keep/b", "keep/skip/c", "skip/deep/d")
+    asked = []
+
+    def descend(folder):
+        asked.append(folder.removeprefix(place.root))
+        return not folder.endswith("/skip")
+
+    assert place.names(descend=descend) == ["a", "keep/b"]
+    assert sorted(asked) == ["/keep", "/keep/skip", "/skip"]
+
+
+def test_names_are_taken_as_they_are_spelled(place):
+    names = sorted(f"{name}/{name}" for name in ODD_NAMES)
+    paths = place.put(*names)
+    assert place.names() == place.names(descend=bool) == names
+    for path in paths:
+        assert place.storage.is_folder(path.rpartition("/")[0])
+        assert place.storage.read(path) == place.storage.open(path).read() == b"content"
+    place.storage.delete(paths)
+    assert place.names() == []
+
+
+@pytest.mark.parametrize("content", [b"0123456789", b""])
+def test_ranges_are_read_like_slices(place, content):
+    [path] = place.put("file", content=content)
+    for start, length in [(0, None), (3, None), (3, 4), (0, 0), (3, 0), (8, 5), (0, 99), (10, 1), (10, None), (50, 0)]:
+        assert place.storage.read(path, start, length) == content[start:][:length], (start, length)
+
+
+def test_a_missing_file_cannot_be_read(place):
+    path = f"{place.root}/missing"
+    for length in (None, 0):
+        with pytest.raises(FileNotFoundError) as caught:
+            place.storage.read(path, 0, length)
+        assert caught.value.filename == path
+    with pytest.raises(FileNotFoundError):
+        place.storage.open(path)
+
+
+def test_an_open_file_can_seek(place):
+    content = random.Random(0).randbytes(700_000)
+    [path] = place.put("file", content=content)
+    with place.storage.open(path) as file:
+        assert isinstance(file, pa.NativeFile)
+        assert file.size() == len(content)
+        for start, length in [(699_990, 10), (0, 4), (4, 400_000), (400_000, 8), (699_995, 100)]:
+            file.seek(start)
+            assert file.read(length) == content[start : start + length]
+        assert file.read(1) == b""
+
+
+def test_parquet_is_read_through_an_open_file(place):
+    table, sink = pa.table({"n": range(100_000), "m": range(100_000)}), pa.BufferOutputStream()
+    pq.write_table(table, sink, row_group_size=30_000)
+    [path] = place.put("file.parquet", content=sink.getvalue().to_pybytes())
+    with place.storage.open(path) as file:
+        assert pq.ParquetFile(file).read() == table
+
+
+def test_a_large_file_comes_back_whole(place):
+    content = random.Random(0).randbytes(17 * 1024 * 1024)
+    [path] = place.put("large", content=content)
+    assert hash(place.storage.read(path)) == hash(content)
+    assert list(place.storage.walk(place.root)) == [place.storage.stat(path)]
+
+
+def test_deleting_passes_over_files_that_are_gone(place):
+    gone, _ = place.put("gone", "kept")
+    place.storage.delete(iter([f"{place.root}/never/there", gone, gone]))
+    place.storage.delete([])
+    assert place.names() == ["kept"]
+
+
+def test_deleting_a_folder_spares_its_neighbours(place):
+    place.put("t/a", "t/x/b", "t2/c")
+    place.storage.delete_folder(f"{place.root}/t")
+    place.storage.delete_folder(f"{place.root}/missing")
+    assert place.names() == ["t2/c"]
+    assert not place.storage.is_folder(f"{place.root}/t")
+
+
+def test_storage_serves_many_threads_and_can_be_pickled(place):
+    with ThreadPoolExecutor(16) as pool:
+        paths = list(pool.map(lambda n: place.put(f"d/{n}", content=b"%d" % n)[0], range(32)))
+        copy = pickle.loads(pickle.dumps(place.storage))
+        assert list(map(int, pool.map(copy.read, paths))) == list(range(32))
+
+
+@by_location
+def test_file_io_does_not_overwrite_unless_asked(place):
+    io = pickle.loads(pickle.dumps(place.stores.file_io()))
+    output = io.new_output(f"{place.root}/new/a%20b#c?d")
+    assert not output.exists()
+    with output.create() as stream:
+        stream.write(b"first")
+    with pytest.raises(FileExistsError):
+        output.create()
+    with output.create(overwrite=True) as stream:
+        stream.write(b"second")
+    assert len(output) == len(io.new_input(output.location)) == 6
+    assert output.to_input_file().open().read() == b"second"
+    assert place.names() == ["new/a%20b#c?d"]
+    io.delete(output)
+    with pytest.raises(FileNotFoundError):
+        len(io.new_input(output.location))
+
+
+@by_location
+def test_pyiceberg_keeps_a_table_through_our_file_io(place, tmp_path):
+    properties = {"py-io-impl": "icelift.storage.file_io.PropertiesFileIO", **dict(place.stores.properties)}
+    catalog = SqlCatalog("test", uri=f"sqlite:///{tmp_path}/catalog.db", warehouse=place.root, **properties)
+    rows = pa.table({"n": [1, 2, 3]})
+    catalog.create_namespace("db")
+    catalog.create_table("db.t", rows.schema).append(rows)
+    assert catalog.load_table("db.t").scan().to_arrow() == rows
+    assert {name.rpartition(".")[2] for name in place.names()} == {"json", "avro", "parquet"}
