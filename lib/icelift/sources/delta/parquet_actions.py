@@ -40,12 +40,9 @@ def read_parquet_actions(storage: Storage, root: str, path: str, *, row_counts: 
                 actions.others += _table_actions(batch, path)
                 if "add" in batch.schema.names and len(adds := _having(batch["add"], "path")):
                     actions.files.append(_file_actions(root, adds, row_counts=row_counts))
-        except (ValueError, TypeError, KeyError, pa.ArrowNotImplementedError) as error:
-            raise damaged(path, "is not a readable checkpoint") from error
-        except OSError as error:
-            # Arrow raises OSError for a damaged page too. Storage that fails will fail again here.
-            for start in range(0, file.size(), 16 * MB):
-                file.read_at(min(16 * MB, file.size() - start), start)
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, pa.ArrowNotImplementedError) as error:
+            if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+                raise  # from storage: Arrow's own OSError, for a damaged page, is bare
             raise damaged(path, "is not a readable checkpoint") from error
     return actions
 
