@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from icelift.core.errors import RefusedError
+from icelift.core.errors import RefusedError, RetryableError
 from icelift.core.findings import Code, Finding, Severity, fault
-from icelift.core.locations import contains
+from icelift.core.locations import contains, join
 from icelift.core.report import Amount
 from icelift.core.units import counted
 from icelift.sources.folder_values import is_hidden
-from icelift.storage import Entry, Storage
+from icelift.storage import Entry, Storage, Stores
 
 _OTHER_FORMATS = {
-    "_delta_log": "a Delta table, whose folder also holds deleted rows. Export it to plain Parquet first",
-    ".hoodie": "a Hudi table, whose folder also holds old versions of rows. Export it to plain Parquet first",
+    "_delta_log": "a Delta table, whose folder also holds deleted rows. Give that table's own path as --source",
+    ".hoodie": (
+        "a Hudi table, whose folder also holds old versions of rows. "
+        "Copy its rows to plain Parquet with Spark, and migrate the copy"
+    ),
 }
 _TALLIED = {
     Code.HIDDEN_FILE: (
@@ -31,13 +35,15 @@ _TALLIED = {
         Severity.INFO,
         "Included {files} from subfolders that are not partitions, such as {file}. Spark's reader leaves these out.",
     ),
+    Code.OUTSIDE_ROOT: (Severity.INFO, "Included {files} from partitions outside the table's folder, such as {file}."),
+    Code.UNREGISTERED_FOLDER: (Severity.WARNING, "Skipped {files} in no partition of the table, such as {file}."),
     Code.PARTITION_MISSING: (
         Severity.WARNING,
         "Found {files} outside the partition folders that other files have, such as {file}. "
         "Their rows get null for the missing keys, unless the file holds the column itself.",
     ),
 }
-_SKIPPING = (Code.HIDDEN_FILE, Code.EMPTY_FILE, Code.UNCOMMITTED_FILE)
+_SKIPPING = (Code.HIDDEN_FILE, Code.EMPTY_FILE, Code.UNCOMMITTED_FILE, Code.UNREGISTERED_FOLDER)
 
 
 @dataclass
@@ -49,11 +55,16 @@ class _Count:
 class Tally:
     """Counts files by finding, keeping one example of each."""
 
-    def __init__(self) -> None:
+    def __init__(self, advice: Mapping[Code, str] | None = None) -> None:
+        self._advice = advice or {}
         self._counts: dict[Code, _Count] = {}
 
     def add(self, code: Code, path: str, size: int, files: int = 1) -> None:
         self._counts.setdefault(code, _Count(path, Amount())).amount += Amount(files, size)
+
+    def absorb(self, other: Tally) -> None:
+        for code, count in other._counts.items():
+            self.add(code, count.example, count.amount.bytes, count.amount.files)
 
     @property
     def skipped(self) -> Amount:
@@ -63,17 +74,23 @@ class Tally:
         for code, count in self._counts.items():
             severity, text = _TALLIED[code]
             message = text.format(files=counted(count.amount.files, "file"), file=count.example)
+            if code in self._advice:
+                message += f" {self._advice[code]}"
             yield Finding(code, message, severity, count.example, count=count.amount.files)
 
 
 def data_files(
-    storage: Storage, root: str, tally: Tally, descend: Callable[[str], bool] | None = None
+    storage: Storage,
+    root: str,
+    tally: Tally,
+    descend: Callable[[str], bool] | None = None,
+    named: Callable[[str], bool] = lambda _: False,
 ) -> Iterator[Entry]:
-    """Walk `root`, counting what is skipped. Only names below the root can hide a file."""
-    try:
+    """Walk `root`, counting what is skipped. Only names below it can hide a file, and none that a catalog `named`."""
+    with explaining_listing(root):
         for entry in storage.walk(root, descend):
             *folders, name = entry.path[len(root) + 1 :].split("/")
-            hidden = next((folder for folder in folders if is_hidden(folder, folder=True)), None)
+            hidden = _first_hidden(root, folders, named)
             _check_listable(entry.path, hidden)
             if hidden or is_hidden(name, folder=False) or name.endswith("$folder$"):
                 tally.add(Code.HIDDEN_FILE, entry.path, entry.size)
@@ -82,10 +99,32 @@ def data_files(
             else:
                 _check_listed_once(entry, root)
                 yield entry
+
+
+def exists(stores: Stores, location: str) -> bool:
+    storage = stores.at(location)
+    with explaining_listing(location):
+        return storage.is_folder(location) or storage.stat(location) is not None
+
+
+@contextmanager
+def explaining_listing(location: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        place = error.filename or root
-        message = f"Cannot list {place}: {error.strerror or error}. Mend that, or move it out of the source."
+        place = error.filename or location
+        problem = f"Cannot list {place}: {error.strerror or error}."
+        if isinstance(error, ConnectionError):
+            raise RetryableError(f"{problem} Run the command again.") from error
+        message = f"{problem} Mend that, or move it out of the source."
         raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=str(place))) from error
+
+
+def _first_hidden(root: str, folders: list[str], named: Callable[[str], bool]) -> str | None:
+    for depth, folder in enumerate(folders, 1):
+        if is_hidden(folder, folder=True) and not named(join(root, *folders[:depth])):
+            return folder
+    return None
 
 
 def _check_listed_once(entry: Entry, root: str) -> None:

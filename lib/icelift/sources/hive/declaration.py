@@ -1,0 +1,93 @@
+"""What carries over from a catalog's entry besides its columns, and notes on what does not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+
+from icelift.core.columns import Column, by_key, fold
+from icelift.core.findings import Code, Finding, note, warning
+from icelift.core.inventory import Declaration
+from icelift.core.redaction import is_secret, redact
+from icelift.core.syntax import show_name
+from icelift.sources.hive.readings import PARSING
+from icelift.sources.hive.schema import Schema
+from icelift.sources.hive.spark_table import numbered
+from icelift.sources.hive.table import HiveTable
+
+
+def _keys(names: str) -> re.Pattern[str]:
+    return re.compile("|".join(re.escape(name).replace(r"\*", ".*") for name in names.split()), re.IGNORECASE)
+
+
+_BOOKKEEPING = _keys(
+    # Hive and Impala
+    "external external.table.purge auto.purge translated_to_external transient_lastDdlTime last_modified_by "
+    "last_modified_time numFiles numFilesErasureCoded numPartitions numRows rawDataSize totalSize "
+    "column_stats_accurate stats_generated* do_not_update_stats bucketing_version sortBucketColsPrefix transactional "
+    "transactional_properties discover.partitions partition.retention.period objcapabilities immutable comment "
+    "hive.* impala.* impala_* parquet.* orc.* avro.* "
+    # Spark
+    "spark.* path provider "
+    # Glue and its crawlers
+    "classification compressionType typeOfData averageRecordSize recordCount objectCount sizeKey updated_by_crawler "
+    "crawlerSchema* crawl_run_id columnsOrdered areColumnsQuoted delimiter exclusions jsonPath useGlueParquetWriter "
+    "createdByJob* updatedByJob* created_by_job* updated_by_job* partition_filtering.enabled lakeformation.* "
+    # Athena and Trino
+    "projection.* storage.location.template has_encrypted_data read_restored_glacier_objects write.compression "
+    "presto_* trino_*"
+)
+# Iceberg libraries obey these, and PyIceberg takes its storage settings from table properties too.
+_STEERING = _keys(
+    "write.* read.* commit.* gc.* history.* schema.name-mapping.* engine.* compatibility.* encryption.* iceberg.* "
+    "icelift.* format format-version table_type metadata_location previous_metadata_location location uuid "
+    "snapshot-count current-schema current-snapshot-* default-partition-spec default-sort-order sort-order "
+    "identifier-fields io-impl py-io-impl io.* client.* s3.* hdfs.* adls.* gcs.* oss.* hf.* glue.* pyarrow.*"
+)
+
+
+def declare(table: HiveTable, schema: Schema) -> tuple[Declaration, tuple[Finding, ...]]:
+    own = sorted(key for key in table.parameters if not (_BOOKKEEPING.fullmatch(key) or PARSING.fullmatch(key)))
+    secret = [key for key in own if is_secret(key) or redact(table.parameters[key]) != table.parameters[key]]
+    steering = [key for key in own if _STEERING.fullmatch(key) and key not in secret]
+    properties = {key: value for key, value in (("owner", table.owner), ("comment", table.comment)) if value}
+    properties |= {key: table.parameters[key] for key in own if key not in secret and key not in steering}
+
+    order = table.sorted_by or tuple((name, True) for name in numbered(table, "sortCol"))
+    sortable = by_key(column for column in schema.columns if not column.nested)
+    kept = [sortable[fold(name)] for name, _ in takewhile(lambda term: term[1] and fold(term[0]) in sortable, order)]
+
+    messages = [*_lost_properties(secret, steering), *_lost_layout(table, sortable)]
+    if len(kept) < len(order):
+        terms = ", ".join(show_name(name) + ("" if ascends else " desc") for name, ascends in order)
+        messages.append(f'The sort order carries over only as far as it ascends. For all, pass --sort-by "{terms}".')
+    findings = [note(Code.NOT_CARRIED_OVER, message) for message in messages]
+    if table.lake_formation:
+        message = "Lake Formation's grants and its row and column filters do not carry over. Set them on the new table."
+        findings.append(warning(Code.NOT_CARRIED_OVER, message))
+    sort_by = tuple((column.name,) for column in kept)
+    return Declaration(schema.columns, tuple(sorted(properties.items())), sort_by), tuple(findings)
+
+
+def _lost_properties(secret: list[str], steering: list[str]) -> Iterator[str]:
+    if secret:
+        yield f"Left out the table properties that look like credentials: {', '.join(secret)}."
+    if steering:
+        yield (
+            f"Left out the table properties that would change how Iceberg behaves: {', '.join(steering)}. "
+            "Set those that you mean on the new table."
+        )
+
+
+def _lost_layout(table: HiveTable, columns: dict[str, Column]) -> Iterator[str]:
+    count = table.parameter("spark.sql.sources.schema.numBuckets") or table.buckets
+    if count and (names := numbered(table, "bucketCol") or table.bucketed_by):
+        spelled = [show_name(columns[fold(name)].name if fold(name) in columns else name) for name in names]
+        terms = ", ".join([*(show_name(key.name) for key in table.keys), f"bucket({count}, {spelled[0]})"])
+        yield (
+            f"The {count} buckets by {', '.join(spelled)} do not carry over, because Iceberg hashes differently. "
+            f'Every row does. To bucket the new table, use ctas with --partition-by "{terms}".'
+        )
+    if table.skewed_by:
+        yield f"SKEWED BY ({', '.join(table.skewed_by)}) does not carry over: Iceberg has no such hint. Every row does."

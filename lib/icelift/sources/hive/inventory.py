@@ -1,0 +1,146 @@
+"""The list stage for a Hive table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+import pyarrow as pa
+
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.columns import Column
+from icelift.core.errors import RefusedError, UsageError
+from icelift.core.findings import Code, Finding, fault, warning
+from icelift.core.inventory import FILES, Inventory, Reading, table_of
+from icelift.core.locations import contains
+from icelift.core.partition_filter import Condition
+from icelift.core.progress import Progress
+from icelift.core.units import counted
+from icelift.sources.hive.avro_schema import declared_avro_schema
+from icelift.sources.hive.catalog import fetch_partitions
+from icelift.sources.hive.declaration import declare
+from icelift.sources.hive.file_rows import FileRows
+from icelift.sources.hive.kinds import check_migratable
+from icelift.sources.hive.layout import Discovered, Layout, Registered, Slot, registered_slots, show
+from icelift.sources.hive.places import Places
+from icelift.sources.hive.projection import Projection
+from icelift.sources.hive.readings import Readings, format_of, is_avro
+from icelift.sources.hive.schema import table_schema
+from icelift.sources.hive.spark_table import provider_of, tracks_partitions
+from icelift.sources.hive.table import HiveTable, Partition
+from icelift.sources.hive.walk import for_each, walk
+from icelift.sources.listing import Tally, exists, explaining_listing
+from icelift.sources.stream_log import committed_names
+from icelift.storage import Entry, Stores
+
+
+def list_hive(
+    spec: CatalogSpec,
+    table: HiveTable,
+    stores: Stores,
+    source: str,
+    conditions: Sequence[Condition],
+    progress: Progress,
+) -> Inventory:
+    return list_table(table, partial(fetch_partitions, spec, table), stores, source, conditions, progress)
+
+
+def list_table(
+    table: HiveTable,
+    partitions: Callable[[], Sequence[Partition]],
+    stores: Stores,
+    source: str,
+    conditions: Sequence[Condition],
+    progress: Progress,
+) -> Inventory:
+    """`partitions` is called only if the table's engines go by the registered ones."""
+    check_migratable(table, source)
+    projected = bool(table.keys) and table.flag("projection.enabled")
+    if not table.keys or projected or provider_of(table):  # otherwise each partition has its own format
+        format_of(table, table.descriptor, source)
+    avro_schema = declared_avro_schema(table, stores, source) if is_avro(table) else None
+    schema = table_schema(table, avro_schema, source)
+    _check_filter_keys(conditions, schema.keys, source)
+    places = Places(table, stores, source)
+    root = places.root
+    with explaining_listing(root):  # Spark reads a streaming sink by its log, whatever partitions are registered
+        committed = committed_names(stores.at(root), root) if provider_of(table) and not projected else None
+
+    layout: Layout
+    if not schema.keys:
+        layout = Registered(root, [Slot(root, {}, table.descriptor, True)], conditions)
+    elif projected:
+        layout = Projection(table, schema.keys, places, conditions, source, datetime.now(UTC).replace(tzinfo=None))
+    elif tracks_partitions(table) and committed is None:
+        layout = Registered(root, registered_slots(partitions(), schema.keys, places, conditions, source), conditions)
+    else:
+        layout = Discovered(root, schema.keys, table.descriptor, conditions)
+
+    tally = Tally({Code.UNREGISTERED_FOLDER: layout.stray_advice})
+    rows = FileRows(layout, Readings(table, schema.data, avro_schema), root, source, tally)
+    entries = _counting(walk(layout, root, stores, tally, prune=bool(conditions)), progress)
+    files = table_of(rows.of(entries, committed), FILES).sort_by("path")
+
+    declared, lost = declare(table, schema)
+    findings = [*tally.findings(), *_missing(layout, rows.filled, stores, source), *schema.findings, *lost]
+    if isinstance(layout, Projection):
+        findings.insert(0, layout.finding)
+        if not files.num_rows:
+            raise RefusedError.because(_nothing_projected(layout, conditions, source), *tally.findings())
+    return Inventory(
+        source=source,
+        root=root,
+        files=files,
+        partition_columns=schema.keys,
+        skipped=tally.skipped,
+        findings=tuple(findings),
+        declared=declared,
+        readings=tuple(rows.readings) or (Reading(schema.data),),
+        other_roots=_other_roots(layout, rows.filled, root),
+        archived=pa.array(rows.archived, pa.string()),
+        locations=tuple(sorted(rows.filled)),
+    )
+
+
+def _check_filter_keys(conditions: Sequence[Condition], keys: Sequence[Column], source: str) -> None:
+    for condition in conditions:
+        if all(key.key != condition.key for key in keys):
+            known = f"Its keys are: {', '.join(key.name for key in keys)}." if keys else "It has none."
+            raise UsageError(f"--partition-filter: {source} has no partition key {condition.key!r}. {known}")
+
+
+def _counting(entries: Iterator[Entry], progress: Progress) -> Iterator[Entry]:
+    for count, entry in enumerate(entries):
+        progress.advance(count, None)
+        yield entry
+
+
+def _missing(layout: Layout, filled: set[str], stores: Stores, source: str) -> Iterator[Finding]:
+    if isinstance(layout, Registered):
+        empty = {slot.location: slot.values for slot in layout.wanted if slot.location not in filled}
+    else:
+        empty = {} if filled else {layout.tops[0]: {}}
+    present = for_each(partial(exists, stores), list(empty))
+    if gone := [location for location, there in zip(empty, present, strict=True) if not there]:
+        if values := empty[gone[0]]:
+            message = (
+                f"Found no folder for {counted(len(gone), 'registered partition')}, such as {show(values)} at "
+                f"{gone[0]}. Those have no rows. If they should, restore the files and run this again."
+            )
+        else:
+            message = f"The location of {source}, {gone[0]}, does not exist, so the table has no rows."
+        yield warning(Code.PARTITION_GONE, message, file=gone[0], count=len(gone))
+
+
+def _other_roots(layout: Layout, filled: set[str], root: str) -> tuple[str, ...]:
+    outside = sorted(location for location in filled if not contains(root, location))
+    return tuple(layout.tops) if outside and isinstance(layout, Projection) else tuple(outside)
+
+
+def _nothing_projected(layout: Projection, conditions: Sequence[Condition], source: str) -> Finding:
+    message = (
+        f"No file fits the partition projection of {source}{' and --partition-filter' if conditions else ''}. "
+        f"Check its template, {layout.template}, and its ranges."
+    )
+    return fault(Code.NO_DATA, message)

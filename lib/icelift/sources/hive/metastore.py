@@ -1,0 +1,94 @@
+"""Reading tables and partitions from a Thrift metastore, from Hive 1 to Hive 4."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hive_metastore import ttypes
+from thrift.Thrift import TApplicationException
+
+from icelift.catalogs.clients import explaining, metastore_client
+from icelift.catalogs.spec import CatalogSpec
+from icelift.sources.hive.table import Descriptor, Field, HiveTable, Partition, pairs, sharing_descriptors
+
+_BATCH = 300  # Hive's own client asks for as many at a time
+
+
+def find_table(spec: CatalogSpec, database: str, name: str) -> HiveTable | None:
+    with explaining(spec), metastore_client(spec) as client:
+        return read_table(client, database, name)
+
+
+def read_table(client: Any, database: str, name: str) -> HiveTable | None:
+    # Hive 3 withholds insert-only tables from a client that does not claim them, and we must see one to refuse it.
+    claim = ttypes.ClientCapabilities([ttypes.ClientCapability.INSERT_ONLY_TABLES])
+    try:
+        entry = _call_or(
+            lambda: client.get_table_req(ttypes.GetTableRequest(database, name, claim)).table,
+            lambda: client.get_table(database, name),
+        )
+    except ttypes.NoSuchObjectException:
+        return None
+    request = ttypes.NotNullConstraintsRequest(entry.catName or "hive", entry.dbName, entry.tableName)
+    constraints = _call_or(lambda: client.get_not_null_constraints(request).notNullConstraints, list)
+    storage = entry.sd or ttypes.StorageDescriptor()
+    parameters = dict(pairs(entry.parameters))
+    return HiveTable(
+        database=entry.dbName,
+        name=entry.tableName,
+        table_type=entry.tableType or "",
+        location=storage.location or "",
+        descriptor=_descriptor(storage),
+        keys=_fields(entry.partitionKeys),
+        parameters=parameters,
+        owner=entry.owner,
+        comment=parameters.get("comment"),
+        not_null=frozenset(rule.column_name for rule in constraints or () if rule.enable_cstr),
+        buckets=max(storage.numBuckets or 0, 0),
+        bucketed_by=tuple(storage.bucketCols or ()),
+        sorted_by=tuple((order.col, order.order == 1) for order in storage.sortCols or ()),
+        skewed_by=tuple((storage.skewedInfo and storage.skewedInfo.skewedColNames) or ()),
+    )
+
+
+def fetch_partitions(spec: CatalogSpec, table: HiveTable) -> list[Partition]:
+    with explaining(spec), metastore_client(spec) as client:
+        return sharing_descriptors(read_partitions(client, table))
+
+
+def read_partitions(client: Any, table: HiveTable) -> Iterator[Partition]:
+    """By name and in batches: asking for all at once can exhaust a metastore's memory."""
+    names = client.get_partition_names(table.database, table.name, -1)
+    for start in range(0, len(names), _BATCH):
+        for entry in _named(client, table, names[start : start + _BATCH]):
+            storage = entry.sd or ttypes.StorageDescriptor()
+            yield Partition(tuple(entry.values), storage.location or "", _descriptor(storage))
+
+
+def _named(client: Any, table: HiveTable, names: list[str]) -> Any:
+    request = ttypes.GetPartitionsByNamesRequest(table.database, table.name, names)
+    return _call_or(
+        lambda: client.get_partitions_by_names(table.database, table.name, names),
+        lambda: client.get_partitions_by_names_req(request).partitions,
+    )
+
+
+def _call_or(call: Callable[[], Any], instead: Callable[[], Any]) -> Any:
+    """Each release of Hive adds calls, and Hive 4 removed some."""
+    try:
+        return call()
+    except TApplicationException as error:
+        if error.type != TApplicationException.UNKNOWN_METHOD:
+            raise
+    return instead()
+
+
+def _descriptor(storage: Any) -> Descriptor:
+    serde = storage.serdeInfo or ttypes.SerDeInfo()
+    columns = _fields(storage.cols)
+    return Descriptor(columns, storage.inputFormat or "", serde.serializationLib or "", pairs(serde.parameters))
+
+
+def _fields(columns: Any) -> tuple[Field, ...]:
+    return tuple(Field(column.name, column.type or "", column.comment) for column in columns or ())

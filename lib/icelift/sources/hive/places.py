@@ -1,0 +1,56 @@
+"""From locations as catalogs spell them to the ones that we list."""
+
+from __future__ import annotations
+
+import posixpath
+from urllib.parse import unquote
+
+from icelift.core.errors import RefusedError
+from icelift.core.findings import Code, fault
+from icelift.core.locations import canonical, contains, resolve, scheme_of
+from icelift.sources.hive.spark_table import provider_of
+from icelift.sources.hive.table import HiveTable
+from icelift.sources.listing import exists
+from icelift.storage import Stores
+
+_PLACEHOLDER = "-__PLACEHOLDER__"  # ends the location that Spark gives to a table which Hive could not read
+
+
+def stated_location(table: HiveTable) -> str:
+    """Spark reads a datasource table from its `path` option."""
+    path = table.descriptor.option("path") if provider_of(table) else None
+    return path or ("" if table.location.rstrip("/").endswith(_PLACEHOLDER) else table.location)
+
+
+def tidy(location: str, owner: str) -> str:
+    """Without the doubled and trailing slashes that Hadoop ignores. Catalogs do not escape locations."""
+    location = canonical(location)
+    if scheme_of(location) == "har":
+        message = f"{owner} is packed in a Hadoop archive. Unpack it with ALTER TABLE ... UNARCHIVE PARTITION."
+        raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message, file=location))
+    if location.startswith("/"):
+        return posixpath.normpath("/" + location.lstrip("/"))
+    scheme, marker, rest = location.partition("://")
+    if not (marker and rest):
+        problem = f"the location {location!r}, which is no absolute path or URI" if location else "no location"
+        message = f"{owner} has {problem}. Give it one with ALTER TABLE ... SET LOCATION."
+        raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message))
+    return f"{scheme}://{posixpath.normpath(rest)}"
+
+
+class Places:
+    """The table's root, and other locations of the same table."""
+
+    def __init__(self, table: HiveTable, stores: Stores, source: str) -> None:
+        self._stated = tidy(stated_location(table), source)
+        if provider_of(table) and "%" in self._stated and not exists(stores, self._stated):
+            plain = unquote(self._stated)  # some releases of Spark escape the `path` option
+            self._stated = plain if exists(stores, plain) else self._stated
+        self.root = resolve(self._stated)
+
+    def locate(self, location: str, owner: str) -> str:
+        """Links below the root are left as they are, since that is how a walk of the root names their files."""
+        location = tidy(location, owner)
+        if contains(self._stated, location):
+            return self.root + location[len(self._stated) :]
+        return resolve(location)

@@ -1,0 +1,107 @@
+"""A table's columns: the catalog's, unless Spark's or Avro's schema says more."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from icelift.core.columns import Column, Kind, by_key, fold
+from icelift.core.errors import RefusedError
+from icelift.core.findings import Code, Finding, fault
+from icelift.core.hive_types import parse_hive_type
+from icelift.sources.hive.avro_schema import avro_columns
+from icelift.sources.hive.spark_table import SparkSchema, damaged, provider_of, spark_schema, tracks_partitions
+from icelift.sources.hive.table import Field, HiveTable
+
+_NO_COMMENT = ("", "from deserializer")
+_SPARK_PLACEHOLDER = [("col", "array<string>")]  # what Spark tells Hive of a schema that Hive could not read
+
+
+@dataclass(frozen=True)
+class Schema:
+    data: tuple[Column, ...]
+    keys: tuple[Column, ...]  # in the order of a partition's values
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.data + self.keys
+
+
+def table_schema(table: HiveTable, avro_schema: str | None, source: str) -> Schema:
+    schema = Schema(_columns(table.descriptor.columns), _columns(table.keys))
+    spark = spark_schema(table, source)
+    if provider_of(table):
+        if spark:
+            schema = _of_datasource(table, spark, source)
+        elif [field[:2] for field in table.descriptor.columns] == _SPARK_PLACEHOLDER:
+            raise damaged(source, "it is missing")
+    elif avro_schema:
+        schema = replace(schema, data=_with_docs(avro_columns(avro_schema, source), schema.data))
+    elif spark:
+        schema = _spelled_as_spark_does(schema, spark)
+    _check(schema, source)
+    not_null = set(map(fold, table.not_null))
+    data, keys = (
+        tuple(replace(column, required=column.required or column.key in not_null) for column in columns)
+        for columns in (schema.data, schema.keys)
+    )
+    return Schema(data, tuple(replace(key, cast=True) for key in keys), schema.findings)
+
+
+def _columns(fields: Iterable[Field]) -> tuple[Column, ...]:
+    return tuple(_documented(parse_hive_type(field.name, field.type), field.comment) for field in fields)
+
+
+def _documented(column: Column, doc: str | None) -> Column:
+    """An unsupported column's doc holds its type."""
+    return column if column.kind is Kind.UNSUPPORTED or (doc or "") in _NO_COMMENT else replace(column, doc=doc)
+
+
+def _with_docs(columns: Iterable[Column], others: Iterable[Column]) -> tuple[Column, ...]:
+    docs = {other.key: other.doc for other in others if other.kind is not Kind.UNSUPPORTED}
+    return tuple(_documented(column, column.doc or docs.get(column.key)) for column in columns)
+
+
+def _of_datasource(table: HiveTable, spark: SparkSchema, source: str) -> Schema:
+    registered = [fold(key.name) for key in table.keys]
+    names = [fold(name) for name in spark.keys] or registered
+    columns = by_key(spark.columns)
+    if not set(names) <= columns.keys() or (tracks_partitions(table) and names != registered):
+        raise damaged(source, "its partition columns are not the catalog's")
+    data = (column for column in spark.columns if column.key not in names)
+    keys = _with_docs((columns[name] for name in names), _columns(table.keys))
+    return Schema(_with_docs(data, _columns(table.descriptor.columns)), keys, spark.findings)
+
+
+def _spelled_as_spark_does(schema: Schema, spark: SparkSchema) -> Schema:
+    """Spark's schema keeps the case of names. It goes stale when Hive alters the table, and is then ignored."""
+    keys = [column.key for column in schema.keys]
+    columns = sorted(spark.columns, key=lambda column: keys.index(column.key) if column.key in keys else -1)
+    if not _agree(schema.columns, columns):
+        return schema
+    merged = tuple(map(_merged, schema.columns, columns))
+    return Schema(merged[: len(schema.data)], merged[len(schema.data) :], spark.findings)
+
+
+def _agree(ours: Sequence[Column], theirs: Sequence[Column]) -> bool:
+    return len(ours) == len(theirs) and all(
+        one.key == other.key and one.same_type(other) and _agree(one.children, other.children)
+        for one, other in zip(ours, theirs, strict=True)
+    )
+
+
+def _merged(hive: Column, spark: Column) -> Column:
+    children = tuple(map(_merged, hive.children, spark.children))
+    return replace(hive, name=spark.name, required=spark.required, doc=hive.doc or spark.doc, children=children)
+
+
+def _check(schema: Schema, source: str) -> None:
+    if not schema.data:
+        message = f"{source} declares no columns for its files. Declare them, or give its folder as --source."
+        raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message))
+    name, count = Counter(column.key for column in schema.columns).most_common(1)[0]
+    if count > 1:
+        message = f"{source} declares {name!r} twice, counting partition columns. Remove one from the catalog's entry."
+        raise RefusedError.because(fault(Code.DUPLICATE_COLUMN, message, column=name))
