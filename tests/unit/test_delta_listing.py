@@ -158,7 +158,7 @@ def test_a_schema_at_odds_with_its_table(log, table):
 
 def test_the_declaration(log):
     fields = (field("id", metadata={"comment": "The key"}, nullable=False), field("v", "variant"), field("n", "void"))
-    withheld = ["db.password", "format-version", "gc.enabled", "icelift.phase", "url", "write.data.path"]
+    withheld = ["db.password", "format-version", "gc.enabled", "icelift.phase", "s3.endpoint", "url", "write.data.path"]
     configuration = dict.fromkeys(withheld, "s3cret") | {"url": "https://me:s3cret@host/", "team": "ops"}
     table = metadata(*fields, configuration=configuration | {"delta.checkpointInterval": "5"}, description="Orders")
     log.commit(features("variantType", "variantShredding-preview"), table)

@@ -8,9 +8,10 @@ from icelift.core.redaction import is_secret, redact
 from icelift.sources.delta.snapshot import Snapshot
 
 _STEERS_ICEBERG = re.compile(
-    r"(icelift|iceberg|write|read|commit|history|gc|compatibility|encryption|engine\.hive|schema\.name-mapping)\..*"
+    r"(icelift|iceberg|write|read|commit|history|gc|compatibility|encryption|engine|schema\.name-mapping)\..*"
     r"|format|format-version|uuid|snapshot-count|current-(schema|snapshot)(-.*)?|default-(partition-spec|sort-order)"
     r"|sort-order|identifier-fields|location|provider|external|table_type|(previous_)?metadata_location"
+    r"|(py-)?io-impl|(io|client|s3|hdfs|adls|gcs|oss|hf|glue|pyarrow)\..*"  # table properties also set up FileIO
     r"|storage_handler|spark\.sql\..*",
     re.IGNORECASE,
 )
