@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Mapping
 
 from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.sql import SqlCatalog
@@ -31,12 +32,12 @@ def exists(warehouse: str) -> bool:
     return os.path.exists(os.path.join(warehouse, _DATABASE))
 
 
-def open_catalog(warehouse: str) -> Catalog:
+def open_catalog(warehouse: str, properties: Mapping[str, str]) -> Catalog:
     os.makedirs(warehouse, exist_ok=True)
     tries_left = _TRIES
     while True:
         try:
-            return SqlCatalog(NAME, uri=f"{database_uri(warehouse)}?timeout=60", warehouse=warehouse)
+            return SqlCatalog(NAME, uri=f"{database_uri(warehouse)}?timeout=60", warehouse=warehouse, **properties)
         except DatabaseError as error:
             tries_left -= 1
             if not (tries_left and isinstance(error, OperationalError)):  # two first runs race to make its tables

@@ -2,125 +2,254 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, count
 
+from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog
-from pyiceberg.exceptions import (
-    CommitFailedException,
-    NamespaceAlreadyExistsError,
-    NoSuchTableError,
-    TableAlreadyExistsError,
-)
+from pyiceberg.partitioning import PartitionSpec
+from pyiceberg.schema import Schema
+from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import StagedTable, Table
 from pyiceberg.table.metadata import TableMetadata
-from pyiceberg.table.update import TableRequirement, TableUpdate
+from pyiceberg.table.sorting import SortOrder
+from pyiceberg.table.update import AssertCreate, TableRequirement, TableUpdate
 
-from icelift.catalogs import embedded
+from icelift.catalogs import creation, embedded, folders
+from icelift.catalogs.abilities import Abilities, abilities_of
+from icelift.catalogs.commits import check_kept, check_properties, commit_failure
 from icelift.catalogs.config import Config
-from icelift.core.errors import LostRaceError, OutcomeUnknownError, RefusedError, UsageError
+from icelift.catalogs.creation import PENDING, Start, is_placeholder
+from icelift.catalogs.failures import explaining
+from icelift.catalogs.names import identifier_in
+from icelift.catalogs.opening import FILE_IO, open_declared, table_storage
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.errors import IceliftError, LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
-from icelift.core.locations import join
+from icelift.core.locations import canonical, join, resolve
 from icelift.core.syntax import Scanner, show_path
 from icelift.storage import Stores
+from icelift.storage.keys import storage_part
 
-_STATE_FOLDER = "_icelift"
+__all__ = ["PENDING", "Start", "Target", "is_placeholder", "parse_target"]
 
 
 @dataclass(frozen=True)
 class Target:
     identifier: tuple[str, ...]
     config: Config
+    spec: CatalogSpec | None = None  # None for the embedded catalog
+    location: str | None = None  # as --location gave it
+    _answers: list[bool] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __str__(self) -> str:
-        return show_path(self.identifier)
+        return show_path((self.spec.name, *self.identifier) if self.spec else self.identifier)
 
     @cached_property
     def catalog(self) -> Catalog:
         """Creates the embedded catalog, so code that only looks goes through `load`."""
-        return embedded.open_catalog(self.config.warehouse)
+        if self.spec is None:
+            return embedded.open_catalog(self.config.warehouse, self.storage | FILE_IO)
+        with self.explaining():
+            return open_declared(self.spec, self.storage)
+
+    def explaining(self) -> AbstractContextManager[None]:
+        """For calls to `catalog`. Once it has answered, silence no longer means that the config is wrong."""
+        return explaining(self.spec, reached_before=bool(self._answers)) if self.spec else nullcontext()
+
+    @property
+    def abilities(self) -> Abilities:
+        return abilities_of(self.spec)
 
     @property
     def stores(self) -> Stores:
-        return Stores()
-
-    @cached_property
-    def new_location(self) -> str:
-        """A folder that no table has used: one that was renamed still lives under its old name."""
-        usual = join(self.config.warehouse, *map(_folder_name, self.identifier))
-        storage = self.stores.at(usual)
-        return next(
-            folder
-            for folder in chain([usual], (f"{usual}.{number}" for number in count(2)))
-            if not any(entry.path.endswith(".metadata.json") for entry in storage.walk(join(folder, "metadata")))
-        )
+        """For the source and the state. The table's own location may need `grants`."""
+        return Stores.of(self.config.storage or self.storage)
 
     @property
+    def storage(self) -> dict[str, str]:
+        """The settings for the catalog's tables, before any that it vends."""
+        return table_storage(self.spec, self.config.storage)
+
+    def grants(self, table: Table) -> dict[str, str]:
+        """The settings that reach the table's location. Vended ones expire, and a fresh `load` renews them."""
+        return storage_part(table.io.properties) if self.abilities.chooses_location else self.storage
+
+    @property
+    def new_location(self) -> str | None:
+        """Where the table's files are to go, or None where the catalog will choose."""
+        if table := self.load():
+            return table.location()
+        if self.location:
+            self._check_free(self.location)
+            return self.location
+        if self.abilities.chooses_location:
+            return None
+        usual = join(self._namespace_folder(), folders.folder_name(self.identifier[-1]))
+        return folders.free_folder(Stores.of(self.storage).at(usual), usual, strict=self.spec is not None)
+
+    @cached_property
     def state_folder(self) -> str:
-        root = self.config.state or join(self.config.warehouse, _STATE_FOLDER)
-        return join(root, *map(_folder_name, self.identifier))
+        names = [folders.folder_name(name) for name in self.identifier]
+        if self.spec and self.config.state:  # several catalogs may share it
+            names.insert(0, f"_{folders.folder_name(self.spec.name.lower())}")
+        root = self.config.state or ((warehouse := self._warehouse()) and join(warehouse, folders.STATE_FOLDER))
+        if not root:
+            raise UsageError(
+                f"The catalog of {self} names no warehouse folder for icelift's state. "
+                "Give --state: a lasting folder outside every table."
+            )
+        if self.spec and folders.in_table_bucket(root, self.spec.properties):
+            raise UsageError(f"{root} is in a table bucket, which holds tables alone. Give --state in another bucket.")
+        return join(root, *names)
 
     def load(self) -> Table | None:
-        if not embedded.exists(self.config.warehouse):
+        if self.spec is None and not embedded.exists(self.config.warehouse):
             return None
-        try:
-            return self.catalog.load_table(self.identifier)
-        except NoSuchTableError:
-            return None
-        except FileNotFoundError as error:
-            message = f"The catalog lists {self}, but its metadata is gone: {error}. Restore it, or drop the entry."
-            raise RefusedError.because(fault(Code.TABLE_UNREADABLE, message)) from error
+        table = None
+        with self.explaining():
+            try:
+                table = self.catalog.load_table(self.identifier)
+            except (exceptions.NoSuchIcebergTableError, exceptions.NoSuchPropertyException) as error:
+                message = (
+                    f"{self} exists, but is not an Iceberg table. Choose another name, "
+                    "or, if `icelift register` was moving it, run that again."
+                )
+                raise RefusedError.because(fault(Code.TARGET_TAKEN, message)) from error
+            except exceptions.NoSuchTableError:
+                pass
+            except FileNotFoundError as error:
+                message = f"The catalog lists {self}, but its metadata is gone: {error}. Restore it, or drop the entry."
+                raise RefusedError.because(fault(Code.TABLE_UNREADABLE, message)) from error
+        self._answers[:] = [True]
+        return table
 
     def require(self) -> Table:
-        if table := self.load():
+        table = self.load()
+        if table and not is_placeholder(table):
             return table
+        if table:
+            raise UsageError(f"{self} is still empty, as its first migration has not finished. Run that again.")
+        if self.spec:
+            raise UsageError(f"There is no table {show_path(self.identifier)} in the {self.spec}. Check the name.")
         raise UsageError(f"There is no table {self} in {self.config.warehouse}. Check --target and --warehouse.")
+
+    def begin(self, schema: Schema, spec: PartitionSpec, order: SortOrder) -> Start:
+        """Call it once, just before the first write of a new table. It may create the namespace and a placeholder."""
+        with self.explaining():
+            return creation.begin(self, (schema, spec, order))
+
+    def discard(self, start: Start) -> None:
+        """After a failed run: drop its placeholder, if that is still empty. One that stays is adopted by a rerun."""
+        if start.table:
+            with suppress(IceliftError, OSError), self.explaining():
+                creation.discard(self, start.table.metadata.table_uuid)
 
     def commit(
         self, metadata: TableMetadata, requirements: Sequence[TableRequirement], updates: Sequence[TableUpdate]
     ) -> str:
         """Apply the updates in one commit, and give the new metadata location. `metadata` is their result."""
-        namespace = self.identifier[:-1]
-        if not self.catalog.namespace_exists(namespace):
-            with suppress(NamespaceAlreadyExistsError, *embedded.RACE_ERRORS):
-                self.catalog.create_namespace(namespace)
+        check_properties(self.spec, metadata.properties)
+        if creates := AssertCreate() in requirements:
+            self.ensure_namespace()
         table = StagedTable(self.identifier, metadata, "", self.stores.file_io(), self.catalog)
         try:
-            return self.catalog.commit_table(table, tuple(requirements), tuple(updates)).metadata_location
-        except (CommitFailedException, TableAlreadyExistsError) as error:
-            raise LostRaceError(f"Another writer changed {self} first. Run the command again.") from error
+            reply = self.catalog.commit_table(table, tuple(requirements), tuple(updates))
         except Exception as error:
-            raise OutcomeUnknownError(
-                f"The commit to {self} gave no answer ({error}). It may have happened. Run the command again."
-            ) from error
+            failure = commit_failure(self.spec, str(self), error)
+            if creates and isinstance(failure, UsageError | LostRaceError) and not self.abilities.chooses_location:
+                with suppress(IceliftError, OSError):
+                    self.forget_metadata(metadata)
+            raise failure from error
+        if self.abilities.chooses_location:  # the others apply the updates in this process
+            check_kept(str(self), metadata, reply.metadata)
+        return reply.metadata_location
+
+    def ensure_namespace(self) -> None:
+        with self.explaining():
+            warehouse = self.spec and self.spec.kind == "hive" and folders.declared_warehouse(self.spec)
+            for depth in range(
+                1 if self.abilities.chooses_location else len(self.identifier) - 1, len(self.identifier)
+            ):
+                if not self.catalog.namespace_exists(namespace := self.identifier[:depth]):
+                    properties = {"location": self._namespace_folder()} if warehouse else {}
+                    with suppress(exceptions.NamespaceAlreadyExistsError, *embedded.RACE_ERRORS):
+                        self.catalog.create_namespace(namespace, properties)
+
+    def forget_metadata(self, metadata: TableMetadata) -> None:
+        """Delete the metadata files of a table that was never published, which would mark its folder as used."""
+        if (listed := self.load()) and listed.metadata.table_uuid == metadata.table_uuid:
+            return
+        stores, folder = Stores.of(self.storage), join(canonical(metadata.location), "metadata")
+        paths = [entry.path for entry in stores.at(folder).walk(folder) if entry.path.endswith(".metadata.json")]
+        owners = (FromInputFile.table_metadata(stores.file_io().new_input(path)).table_uuid for path in paths)
+        stores.at(folder).delete(
+            [path for path, owner in zip(paths, owners, strict=True) if owner == metadata.table_uuid]
+        )
 
     def close(self) -> None:
         if "catalog" in vars(self):
             self.catalog.close()
 
+    def _warehouse(self) -> str | None:
+        if self.spec is None:
+            return self.config.warehouse
+        declared = folders.declared_warehouse(self.spec)
+        # A metastore's default database lies at the root of its warehouse.
+        return declared or (self._location_of(("default",)) if self.spec.kind == "hive" else None)
 
-def parse_target(text: str, config: Config) -> Target:
-    if folder := next((folder for folder in (config.warehouse, config.state) if folder and "#" in folder), None):
-        raise UsageError(f"Iceberg's readers cut {folder} at the #. Choose a --warehouse and --state without one.")
-    scanner = Scanner(text, "--target")
+    def _namespace_folder(self) -> str:
+        namespace = self.identifier[:-1]
+        if self.spec is None:
+            return join(self.config.warehouse, *map(folders.folder_name, namespace))
+        if own := self._location_of(namespace):
+            return own
+        if warehouse := self._warehouse():
+            return folders.namespace_folder(self.spec, warehouse, namespace)
+        raise UsageError(f"Nothing says where {self} should go. Give --location, or its catalog a `warehouse`.")
+
+    def _location_of(self, namespace: tuple[str, ...]) -> str | None:
+        with self.explaining(), suppress(exceptions.NoSuchNamespaceError):
+            return canonical(self.catalog.load_namespace_properties(namespace).get("location") or "").rstrip("/")
+        return None
+
+    def _check_free(self, folder: str) -> None:
+        if self.abilities.chooses_location and not self.abilities.outside_files:
+            return  # only the catalog can look there
+        if path := folders.occupant(Stores.of(self.storage).at(folder), folder, strict=True):
+            message = (
+                f"--location {folder} is in use: it holds {path}, which a clean-up of the new table would delete. "
+                "Choose an empty folder."
+            )
+            raise RefusedError.because(fault(Code.TARGET_TAKEN, message, file=path))
+
+
+def parse_target(text: str, config: Config, location: str | None = None, option: str = "--target") -> Target:
+    scanner = Scanner(text, option)
     names = scanner.path()
     if not scanner.done or len(names) < 2:
-        raise UsageError(f"--target {text!r} is not db.table. Put backticks around a name with spaces or punctuation.")
+        raise UsageError(f"{option} {text!r} is not db.table. Put backticks around a name with spaces or punctuation.")
+    spec = None
     if len(names) > 2:
-        if names[0] != embedded.NAME:
-            raise UsageError(f"--target: there is no catalog {names[0]!r}. For the embedded one, give just db.table.")
-        names = names[1:]
-    return Target(names, config)
-
-
-def _folder_name(name: str) -> str:
-    """The name itself where every reader's path parser takes it. No table's folder starts with _."""
-    if re.fullmatch(r"[A-Za-z0-9][\w-]{0,127}", name, re.ASCII):
-        return name
-    slug = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:64]
-    return f"{slug}-{hashlib.sha256(name.encode()).hexdigest()[:8]}".lstrip("-")
+        spec = config.catalog_named(names[0])
+        if spec is None and names[0] != embedded.NAME:
+            declared = ", ".join(config.catalog_names) or "none"
+            raise UsageError(
+                f"{option}: there is no catalog {names[0]!r}. --config and .pyiceberg.yaml declare {declared}. "
+                "For the embedded one, give just db.table."
+            )
+        names = identifier_in(spec, names[1:], option) if spec else names[1:]
+    elif names[0].lower() in map(str.lower, config.catalog):
+        raise UsageError(f"{option}: {names[0]!r} is a catalog, so give catalog.db.table, or {embedded.NAME}.{text}.")
+    if location is not None:
+        if not abilities_of(spec).takes_location:
+            raise UsageError("--location: S3 Tables chooses every table's location itself. Leave the option out.")
+        if not location.strip():
+            raise UsageError("--location is empty. Give a folder.")
+        location = resolve(location)
+    warehouse = folders.declared_warehouse(spec) if spec else config.warehouse
+    if folder := next((folder for folder in (warehouse, config.state, location) if folder and "#" in folder), None):
+        raise UsageError(f"Iceberg's readers cut {folder} at the #. Choose a --warehouse and --state without one.")
+    return Target(names, config, spec, location)

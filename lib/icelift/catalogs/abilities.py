@@ -1,0 +1,64 @@
+"""What each kind of catalog can do, as data for the planner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from icelift.catalogs.spec import CatalogSpec, Kind
+
+_DELEGATION = "header.x-iceberg-access-delegation"
+
+
+@dataclass(frozen=True)
+class Abilities:
+    outside_files: bool = True  # a table may hold files that lie outside its own location
+    reason: str = ""  # why it may not, as a clause
+    upper_case_names: bool = True  # of columns
+    create_first: bool = False  # a table must exist before its files are written
+    chooses_location: bool = False  # when it is given none
+    takes_location: bool = True
+    registers: bool = True  # it can take over a table that exists already
+    drop_keeps_files: bool = True
+
+
+_BY_KIND: dict[Kind, Abilities] = {
+    "hive": Abilities(),
+    "glue": Abilities(),
+    "sql": Abilities(),
+    # Some REST servers delete a dropped table's files even when no purge was asked for.
+    "rest": Abilities(chooses_location=True, drop_keeps_files=False),
+    "s3tables": Abilities(
+        outside_files=False,
+        reason="S3 Tables holds only files in its own bucket",
+        upper_case_names=False,
+        create_first=True,
+        chooses_location=True,
+        takes_location=False,
+        registers=False,
+        drop_keeps_files=False,
+    ),
+}
+
+
+def abilities_of(spec: CatalogSpec | None) -> Abilities:
+    """None stands for the embedded catalog."""
+    if spec is None:
+        return Abilities()
+    usual = _BY_KIND[spec.kind]
+    if spec.kind == "rest" and delegates_access(spec):
+        reason = f"catalog {spec.name!r} gives readers access to the table's own location alone"
+        usual = replace(usual, outside_files=False, reason=reason)
+    outside_files = spec.flag("icelift.outside-files", usual.outside_files)
+    return replace(
+        usual,
+        outside_files=outside_files,
+        reason="" if outside_files else usual.reason or f"catalog {spec.name!r} sets icelift.outside-files to false",
+        upper_case_names=spec.flag("icelift.upper-case-names", usual.upper_case_names),
+        create_first=spec.flag("icelift.create-first", usual.create_first),
+        drop_keeps_files=spec.kind != "s3tables" and spec.flag("icelift.drop-keeps-files", usual.drop_keeps_files),
+    )
+
+
+def delegates_access(spec: CatalogSpec) -> bool:
+    asked = next((value for key, value in spec.properties.items() if key.lower() == _DELEGATION), "")
+    return "vended-credentials" in asked or "remote-signing" in asked

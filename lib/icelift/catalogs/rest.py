@@ -1,0 +1,140 @@
+"""PyIceberg's REST catalog, with timeouts, retries, our storage, and a staged creation that keeps our field ids."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from pyiceberg.catalog.rest import Capability, RestCatalog, TableResponse
+from pyiceberg.catalog.rest.auth import AuthManager, NoopAuthManager
+from pyiceberg.exceptions import AuthorizationExpiredError, NoSuchIcebergTableError, NoSuchTableError, UnauthorizedError
+from pyiceberg.io import FileIO, load_file_io
+from pyiceberg.partitioning import PartitionSpec
+from pyiceberg.schema import Schema
+from pyiceberg.table import CommitTableResponse, StagedTable, Table, update
+from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, SortOrder
+from pyiceberg.typedef import EMPTY_DICT, Identifier, Properties
+from requests import Session
+from urllib3 import Retry
+
+from icelift.catalogs.opening import FILE_IO, overlaid
+from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.stand_in import after_stand_in, stand_in_for, survives_renumbering
+from icelift.core.errors import UsageError
+from icelift.core.locations import join
+from icelift.core.redaction import remember_secrets
+
+_RETRIES = 4
+
+
+class Rest(RestCatalog):
+    def __init__(self, spec: CatalogSpec, properties: Mapping[str, Any], storage: Mapping[str, str]) -> None:
+        self._spec, self._storage = spec, storage
+        self._staged: dict[Identifier, tuple[Schema | None, tuple[str, ...]]] = {}
+        try:
+            super().__init__(spec.name, **properties, **_signing(spec))
+        except (ValueError, TypeError, ImportError) as error:  # not chained: pydantic would quote the reply
+            problem = "its reply is not an Iceberg REST catalog's" if hasattr(error, "errors") else error
+            raise UsageError(f"Cannot open the {spec}: {problem}. Check its `uri` and `auth`.") from None
+
+    def stage(
+        self,
+        identifier: Identifier,
+        location: str | None,
+        shape: tuple[Schema, PartitionSpec, SortOrder],
+        properties: Mapping[str, str],
+    ) -> StagedTable:
+        """Have the server choose a location and vend credentials for a table that does not exist yet."""
+        schema, spec, order = shape
+        stand_in, reply = None, None
+        if survives_renumbering(schema):
+            reply = self._stage(identifier, schema, location, spec, order, properties)
+        if reply is None or reply.metadata.schema().fields != schema.fields:
+            stand_in = stand_in_for(schema, spec)
+            reply = self._stage(identifier, stand_in, location, spec, UNSORTED_SORT_ORDER, properties)
+        self._staged[identifier] = stand_in, tuple(key for key in properties if key != "format-version")
+        # PyIceberg picks credentials by the metadata file's location, which a staged table lacks.
+        reply = reply.model_copy(update={"metadata_location": join(reply.metadata.location, "metadata")})
+        return self._response_to_staged_table(identifier, reply)
+
+    def commit_table(
+        self, table: Table, requirements: tuple[update.TableRequirement, ...], updates: tuple[update.TableUpdate, ...]
+    ) -> CommitTableResponse:
+        if update.AssertCreate() in requirements:
+            stand_in, marks = self._staged.get(table.name(), (None, ()))
+            if stand_in is not None:
+                updates = after_stand_in(stand_in, updates)
+            if marks:  # set first, as only some servers remember what was staged
+                setting = update.SetPropertiesUpdate(updates=dict.fromkeys(marks, ""))
+                updates = (*updates, setting, update.RemovePropertiesUpdate(removals=list(marks)))
+        reply: CommitTableResponse = super().commit_table(table, requirements, updates)
+        return reply
+
+    def load_table(self, identifier: str | Identifier) -> Table:
+        try:
+            table: Table = super().load_table(identifier)
+        except NoSuchTableError as error:
+            if Capability.V1_VIEW_EXISTS in self._supported_endpoints and self.view_exists(identifier):
+                raise NoSuchIcebergTableError("it is a view") from error
+            raise
+        return table
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _stage(self, *arguments: Any) -> TableResponse:
+        try:
+            return self._create_table(*arguments, stage_create=True)  # type: ignore[misc]
+        except (AuthorizationExpiredError, UnauthorizedError):
+            self._refresh_token()
+            return self._create_table(*arguments, stage_create=True)  # type: ignore[misc]
+
+    def _load_file_io(self, properties: Properties = EMPTY_DICT, location: str | None = None) -> FileIO:
+        """What the server says of one table wins over our settings, and those over what it says of all."""
+        remember_secrets(properties)
+        return load_file_io(overlaid(self.properties, self._storage, properties) | FILE_IO)
+
+    def _config_headers(self, session: Session) -> None:
+        super()._config_headers(session)
+        timeout = self._spec.connect_seconds, self._spec.read_seconds
+        session.request = partial(session.request, timeout=timeout)  # type: ignore[method-assign]
+
+    def _create_session(self) -> Session:
+        session = super()._create_session()
+        retry = Retry(
+            total=int(self.properties.get("rest.sigv4.max-retries", _RETRIES)),
+            connect=1,
+            read=1,
+            other=0,
+            backoff_factor=0.2,
+            allowed_methods=("GET", "HEAD"),  # a write that is sent twice would report a conflict with itself
+            status_forcelist=(429, 502, 503, 504),
+            raise_on_status=False,
+        )
+        for adapter in session.adapters.values():
+            adapter.max_retries = retry  # type: ignore[attr-defined]
+        return session
+
+    def _create_legacy_oauth2_auth_manager(self, session: Session) -> AuthManager:
+        if self.properties.keys() & {"token", "credential"}:
+            return super()._create_legacy_oauth2_auth_manager(session)
+        return NoopAuthManager()  # PyIceberg would send "Bearer None"
+
+    def _warn_oauth_tokens_deprecation(self) -> None:
+        """The catalog's own token endpoint stays the default here."""
+
+
+def _signing(spec: CatalogSpec) -> dict[str, Any]:
+    """PyIceberg's signer knows no roles, so it gets a session that does."""
+    if not spec.flag("rest.sigv4-enabled"):
+        return {}
+    from icelift.storage.aws import aws_session
+
+    session = aws_session(spec.properties, "client")
+    if session.get_credentials() is None:
+        raise UsageError(f"The {spec} needs AWS credentials, and none were found. Set AWS_PROFILE, or client.* keys.")
+    if not (region := spec.properties.get("rest.signing-region") or session.region_name):
+        raise UsageError(f"The {spec} needs a region to sign requests for. Set rest.signing-region.")
+    session._session.set_config_variable("region", region)
+    return {"botocore_session": session._session}

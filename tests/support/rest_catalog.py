@@ -1,0 +1,82 @@
+"""A small Iceberg REST server, as a proxy's interceptor, for what SeaweedFS lacks: register, rename and a plain drop.
+
+Like Iceberg's own server, it forgets a staged table, and builds a new one from the creating commit alone.
+"""
+
+import json
+from urllib.parse import unquote, urlsplit
+
+from pyiceberg import exceptions
+from pyiceberg.catalog.rest import CreateTableRequest
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.table import CommitTableRequest, StagedTable
+
+STATUS = {
+    exceptions.NoSuchTableError: 404,
+    exceptions.NoSuchNamespaceError: 404,
+    exceptions.TableAlreadyExistsError: 409,
+    exceptions.NamespaceAlreadyExistsError: 409,
+    exceptions.CommitFailedException: 409,
+}
+
+
+def answer(content, status=200):
+    return status, {"Content-Type": "application/json"}, json.dumps(content)
+
+
+def refusal(status, message="no"):
+    return answer({"error": {"message": message, "type": "Refusal", "code": status}}, status)
+
+
+class RestServer:
+    def __init__(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.catalog = SqlCatalog("served", uri=f"sqlite:///{folder}/served.db", warehouse=str(folder))
+
+    def __call__(self, request):
+        parts = [unquote(part) for part in urlsplit(request.path).path.split("/")[2:]]
+        try:
+            return answer(self.serve(request.method, parts, json.loads(request.body or "{}")) or {})
+        except tuple(STATUS) as error:
+            return refusal(STATUS[type(error)], str(error))
+
+    def serve(self, method, parts, body):
+        catalog = self.catalog
+        namespace = tuple(parts[1].split("\x1f")) if len(parts) > 1 else ()
+        match method, parts:
+            case "GET", ["config"]:
+                return {"defaults": {}, "overrides": {}}
+            case "POST", ["namespaces"]:
+                return catalog.create_namespace(tuple(body["namespace"]))
+            case "GET", ["namespaces", _]:
+                return {"namespace": namespace, "properties": catalog.load_namespace_properties(namespace)}
+            case "POST", ["namespaces", _, "tables"]:
+                return self.create(namespace, CreateTableRequest.model_validate({"location": None, **body}))
+            case "POST", ["namespaces", _, "register"]:
+                return described(catalog.register_table((*namespace, body["name"]), body["metadata-location"]))
+            case "GET", ["namespaces", _, "tables", name]:
+                return described(catalog.load_table((*namespace, name)))
+            case "POST", ["namespaces", _, "tables", name]:
+                commit = CommitTableRequest.model_validate(body)
+                table = StagedTable((*namespace, name), None, "", None, catalog)
+                return described(catalog.commit_table(table, commit.requirements, commit.updates))
+            case "DELETE", ["namespaces", _, "tables", name]:
+                return catalog.drop_table((*namespace, name))
+            case "POST", ["tables", "rename"]:
+                catalog.rename_table(
+                    *((*body[end]["namespace"], body[end]["name"]) for end in ("source", "destination"))
+                )
+                return None
+        raise AssertionError(f"No endpoint for {method} {parts}")
+
+    def create(self, namespace, request):
+        name = (*namespace, request.name)
+        given = name, request.table_schema, request.location, request.partition_spec, request.write_order
+        if request.stage_create:
+            staged = self.catalog._create_staged_table(*given, request.properties)
+            return described(staged) | {"metadata-location": None}
+        return described(self.catalog.create_table(*given, request.properties))
+
+
+def described(table):
+    return {"metadata-location": table.metadata_location, "metadata": json.loads(table.metadata.model_dump_json())}
