@@ -80,6 +80,8 @@ class SparkCsv(Dialect):
         while found := self._field.match(line, at):
             if found["quoted"] is not None:
                 fields.append(self._escaped.sub(r"\1", found["quoted"]) or self._empty)
+            elif len(self._quoting.separator) > 1 and not found["more"] and line.endswith(self._quoting.quote):
+                break  # Spark's parser would double that quote
             else:
                 fields.append((found["bare"].rstrip(BLANKS) if self._trims_end else found["bare"]) or None)
             if not found["more"] or len(fields) == len(self.columns):

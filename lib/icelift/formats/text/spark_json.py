@@ -56,6 +56,8 @@ class SparkJson(JsonLines):
         if kind in (*INTEGERS, *FLOATS, Kind.BOOLEAN):
             allowed = self._non_numbers if kind in FLOATS else ()
             values = [spoiled(v, kind) if type(v) is str and v not in allowed else v for v in values]
+            if kind in FLOATS and b"-0" in values:  # an integer to Spark, so it has no sign
+                values = [b"0" if value == b"-0" else value for value in values]
         elif kind in TEMPORAL and bytes in set(map(type, values)):
             numbers = pa.array([_time(v.decode(), kind) if type(v) is bytes else None for v in values], pa.string())
             return pc.coalesce(numbers, super().text(values, column))

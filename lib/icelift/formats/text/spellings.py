@@ -98,4 +98,4 @@ def hive_binary(raw: bytes) -> bytes:
     if not re.fullmatch(rb"[A-Za-z0-9+/_= \t\r\n-]*", raw):
         return raw
     letters = b"".join(raw.partition(b"=")[0].split())
-    return base64.urlsafe_b64decode((letters[:-1] if len(letters) % 4 == 1 else letters) + b"==")
+    return base64.urlsafe_b64decode((letters[:-1] if len(letters) % 4 == 1 else letters) + b"==") or raw

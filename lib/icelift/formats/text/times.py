@@ -69,10 +69,12 @@ def _spark_time(parse: Parser, kind: Kind, zone: str | None, text: str) -> str |
         return None
     if kind is Kind.DATE:
         return parsed.removesuffix(" 00:00:00")
-    if zone and (found := re.fullmatch(f"({_DATE})(?:[ T]([0-9]+)(:[0-9:.]+)?)?", parsed.strip(BLANKS))):
-        time = (found[2] or "00") + (found[3] or "")
-        return f"{found[1]} {time}{':00' * (2 - time.count(':'))} {zone}"
-    return parsed
+    if not zone or re.search(":[0-9.]+ ?[A-Za-z+-]", parsed):
+        return parsed
+    if not (found := re.fullmatch(f"({_DATE})(?:[ T]([0-9][0-9:.]*))?", parsed.strip(BLANKS))):
+        return None
+    time = found[2] or "00"
+    return f"{found[1]} {time}{':00' * (2 - time.count(':'))} {zone}"
 
 
 def _from_millis(text: str, kind: Kind) -> str | None:
