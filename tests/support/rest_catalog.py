@@ -73,7 +73,8 @@ class RestServer:
         name = (*namespace, request.name)
         given = name, request.table_schema, request.location, request.partition_spec, request.write_order
         if request.stage_create:
-            staged = self.catalog._create_staged_table(*given, request.properties)
+            location = request.location or "/".join((self.catalog.properties["warehouse"], *name))
+            staged = self.catalog._create_staged_table(name[-2:], given[1], location, *given[3:], request.properties)
             return described(staged) | {"metadata-location": None}
         return described(self.catalog.create_table(*given, request.properties))
 

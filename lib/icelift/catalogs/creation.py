@@ -86,15 +86,15 @@ def _placeholder(target: Target, shape: Shape, found: Table | None) -> Table:
     if found and is_placeholder(found) and not has_shape(found.metadata, *shape):
         discard(target, found.metadata.table_uuid)
         found = None
-    table = found or _create(target, shape)
+    table = found or _create(target, shape, directly=survives_renumbering(shape[0]))
     if not (is_placeholder(table) and has_shape(table.metadata, *shape)):
         raise LostRaceError(f"Another writer created {target} first. Run the command again.")
     return table
 
 
-def _create(target: Target, shape: Shape) -> Table:
+def _create(target: Target, shape: Shape, *, directly: bool) -> Table:
     schema, spec, order = shape
-    first = (schema, order) if survives_renumbering(schema) else (stand_in_for(schema, spec), UNSORTED_SORT_ORDER)
+    first = (schema, order) if directly else (stand_in_for(schema, spec), UNSORTED_SORT_ORDER)
     location, properties = target.new_location, _marked()
     target.ensure_namespace()
     with suppress(TableAlreadyExistsError):
@@ -106,6 +106,8 @@ def _create(target: Target, shape: Shape) -> Table:
         return table
     if table.spec().fields != spec.fields:
         discard(target, table.metadata.table_uuid)
+        if directly:  # servers number nested fields in different orders
+            return _create(target, shape, directly=False)
         message = f"The catalog renumbered the partition columns of {target}, so no file would fit. Use another."
         raise RefusedError.because(fault(Code.TARGET_UNSUPPORTED, message))
     _evolve(target, table, schema, order)

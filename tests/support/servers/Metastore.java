@@ -1,3 +1,4 @@
+import java.lang.reflect.Method;
 import java.net.InetSocketAddress;
 import org.apache.hadoop.hive.conf.HiveConf;
 import org.apache.hadoop.hive.metastore.HiveMetaStore;
@@ -15,7 +16,12 @@ import org.apache.thrift.transport.TServerSocket;
 public class Metastore {
     public static void main(String[] arguments) throws Exception {
         HiveConf conf = new HiveConf();
-        TxnDbUtil.prepDb(); // the lock tables, which Iceberg commits need
+        // The lock tables, which Iceberg commits need. Hive 2.3.10 takes the conf, and 2.3.9 takes nothing.
+        for (Method method : TxnDbUtil.class.getMethods()) {
+            if (method.getName().equals("prepDb")) {
+                method.invoke(null, method.getParameterCount() == 0 ? new Object[0] : new Object[] {conf});
+            }
+        }
         IHMSHandler handler =
             RetryingHMSHandler.getProxy(conf, new HiveMetaStore.HMSHandler("tests", conf, false), false);
 
