@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 from icelift.core.columns import Column, fold
@@ -27,7 +27,7 @@ class Slot(NamedTuple):
 
 
 class Layout(Protocol):
-    """Locations are resolved. Any thread may ask."""
+    """Locations are resolved. The threads of a walk call `may_hold_wanted` and `names`."""
 
     @property
     def tops(self) -> Sequence[str]:
@@ -129,38 +129,39 @@ def registered_slots(
                 raise
 
 
-@dataclass(frozen=True)
 class Discovered:
     """Partitions are the `key=value` folders, as in a Spark table whose partitions the catalog does not track."""
 
-    root: str
-    keys: tuple[Column, ...]
-    descriptor: Descriptor
-    conditions: Sequence[Condition]
     stray_advice = "To include them, move them below a key=value folder for each partition column."
 
-    @property
-    def tops(self) -> Sequence[str]:
-        return (self.root,)
+    def __init__(
+        self, root: str, keys: Sequence[Column], descriptor: Descriptor, conditions: Sequence[Condition]
+    ) -> None:
+        self._root, self._descriptor, self._conditions = root, descriptor, conditions
+        self._keys = [key.key for key in keys]
+        self._slot_at = lru_cache(maxsize=256)(self._find_slot)
+        self.tops = (root,)
 
     def slot_of(self, path: str) -> Slot | None:
-        location = parent(path)
-        values = self._values(location)
-        if len(values) < len(self.keys):
-            return None
-        while self._values(parent(location)) == values:
-            location = parent(location)
-        return Slot(location, values, self.descriptor, matches(self.conditions, values))
+        return self._slot_at(parent(path))
 
     def may_hold_wanted(self, folder: str) -> bool:
-        return may_match(self.conditions, self._values(folder))
+        return may_match(self._conditions, self._values(folder))
 
     def names(self, folder: str) -> bool:
         return False
 
+    def _find_slot(self, folder: str) -> Slot | None:
+        values = self._values(folder)
+        if len(values) < len(self._keys):
+            return None
+        while self._values(parent(folder)) == values:
+            folder = parent(folder)
+        return Slot(folder, values, self._descriptor, matches(self._conditions, values))
+
     def _values(self, folder: str) -> FolderValues:
-        found = _folder_values(self.root, folder)
-        return {key.key: found[key.key] for key in self.keys if key.key in found}
+        found = _folder_values(self._root, folder)
+        return {key: found[key] for key in self._keys if key in found}
 
 
 def _upwards(location: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import canonical, contains, resolve, scheme_of
+from icelift.core.redaction import redact
 from icelift.sources.hive.spark_table import provider_of
 from icelift.sources.hive.table import HiveTable
 from icelift.sources.listing import exists
@@ -32,7 +33,7 @@ def tidy(location: str, owner: str) -> str:
         return posixpath.normpath("/" + location.lstrip("/"))
     scheme, marker, rest = location.partition("://")
     if not (marker and rest):
-        problem = f"the location {location!r}, which is no absolute path or URI" if location else "no location"
+        problem = f"the location {redact(location)!r}, which is no absolute path or URI" if location else "no location"
         message = f"{owner} has {problem}. Give it one with ALTER TABLE ... SET LOCATION."
         raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message))
     return f"{scheme}://{posixpath.normpath(rest)}"
