@@ -16,6 +16,7 @@ from icelift.storage.arrow_storage import ArrowStorage
 from support.servers.aws import s3_properties
 
 SEAWEED = pytest.param("seaweed", marks=pytest.mark.extra)
+HDFS = pytest.param("hdfs", marks=pytest.mark.extra)
 ODD_NAMES = ["a b", "50%", "a%2Fb", "a+b", "a#b", "a?b=c", "k=v&w", "żółć 日本", "a.gz", "it's"]
 
 
@@ -40,12 +41,14 @@ def arrow_disk(root):
     return LocalFileSystem()
 
 
-@pytest.fixture(params=["local", "arrow", "moto", SEAWEED])
+@pytest.fixture(params=["local", "arrow", "moto", SEAWEED, HDFS])
 def place(request, tmp_path, fresh_name):
     if request.param == "arrow":
         return Place(None, ArrowStorage(arrow_disk), f"hdfs://namenode:8020{tmp_path}/root")
     if request.param == "local":
         stores, root = Stores(), f"{tmp_path}/root"
+    elif request.param == "hdfs":
+        stores, root = Stores(), f"{request.getfixturevalue('hdfs')}/{fresh_name}"
     else:
         server = request.getfixturevalue(request.param)
         server.s3.create_bucket(Bucket=fresh_name)
@@ -53,7 +56,7 @@ def place(request, tmp_path, fresh_name):
     return Place(stores, stores.at(root), root)
 
 
-by_location = pytest.mark.parametrize("place", ["local", "moto", SEAWEED], indirect=True)
+by_location = pytest.mark.parametrize("place", ["local", "moto", SEAWEED, HDFS], indirect=True)
 
 
 def test_a_written_file_has_its_size_and_the_token_of_the_listing(place):

@@ -15,9 +15,9 @@ _SECRET_NAME = re.compile(
     r"|\b(pwd|authorization|connection string|(access|account|api|encryption|private|secret|shared|sse) ?key)\b"
 )
 # These last words say something about a secret, as in `token-refresh-enabled`.
-_ABOUT_A_SECRET = re.compile(r"\b(at|enabled|endpoint|ms|provider|type)$")
+_ABOUT_A_SECRET = re.compile(r"\b(at|enabled|endpoint|ms|provider|type|url)$")
 _SHAPES = (
-    re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)"),
+    re.compile(r"(://[^\s/:@\"']*:)[^\s/\"']+(?=@)"),
     re.compile(r"(?i)([?&;](?:x-amz-(?:signature|credential|security-token)|signature|sig|password)=)[^\s&;\"']+"),
     re.compile(r"(\bSignature=)[0-9a-f]{64}"),
     re.compile(r"(\bBearer +)[\w.~+/-]+=*"),

@@ -14,6 +14,8 @@ from pyarrow.fs import FileInfo, FileSelector, FileSystem, FileType
 from icelift.core.locations import join, parent
 from icelift.storage.base import Entry
 
+_JAVA_FAILURE = 255  # libhdfs's errno for any exception that it has no better one for
+
 
 class ArrowStorage:
     def __init__(self, connect: Callable[[str], FileSystem]) -> None:
@@ -31,19 +33,20 @@ class ArrowStorage:
 
     def stat(self, path: str) -> Entry | None:
         with self._at(path) as (files, inner):
-            info = files.get_file_info(inner)
+            info = _look(files, inner)
         return _entry(path, info) if info.is_file else None
 
     def is_folder(self, path: str) -> bool:
         with self._at(path) as (files, inner):
-            return bool(files.get_file_info(inner).type == FileType.Directory)
+            return bool(_look(files, inner).type == FileType.Directory)
 
     def walk(self, folder: str, descend: Callable[[str], bool] | None = None) -> Iterator[Entry]:
         return self._walk(folder, descend) if self.is_folder(folder) else iter(())
 
     def _walk(self, folder: str, descend: Callable[[str], bool] | None) -> Iterator[Entry]:
-        with self._at(folder) as (files, inner):
-            children = files.get_file_info(FileSelector(inner, allow_not_found=True))
+        children = []
+        with suppress(FileNotFoundError), self._at(folder) as (files, inner):
+            children = files.get_file_info(FileSelector(inner))
         for child in sorted(children, key=lambda child: child.base_name):
             path = join(folder, child.base_name)
             if child.is_file:
@@ -52,7 +55,7 @@ class ArrowStorage:
                 yield from self._walk(path, descend)
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        with self._at(path) as (files, inner), files.open_input_file(inner) as file:
+        with self._at(path) as (files, inner), _open(files, inner) as file:
             left = file.size() - start
             if left <= 0 or length == 0:
                 return b""
@@ -61,7 +64,7 @@ class ArrowStorage:
 
     def open(self, path: str) -> pa.NativeFile:
         with self._at(path) as (files, inner):
-            return files.open_input_file(inner)
+            return _open(files, inner)
 
     def write(self, path: str, content: bytes) -> None:
         with self._at(path) as (files, inner):
@@ -84,13 +87,37 @@ class ArrowStorage:
                 try:
                     files.delete_file(inner)
                 except OSError:
-                    if files.get_file_info(inner).type != FileType.NotFound:
+                    if _look(files, inner).type != FileType.NotFound:
                         raise
 
     def delete_folder(self, folder: str) -> None:
         with suppress(OSError), self._at(folder) as (files, inner):
             if inner != "/":
                 files.delete_dir(inner)
+
+
+def _look(files: FileSystem, path: str) -> FileInfo:
+    """For HDFS, Arrow calls a path missing whatever went wrong. Listing it raises the true cause."""
+    info = files.get_file_info(path)
+    if info.type != FileType.NotFound:
+        return info
+    try:
+        files.get_file_info(FileSelector(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return info
+    except PermissionError:  # which is also HDFS's answer for a path below a file
+        if path != "/" and _look(files, parent(path) or "/").type != FileType.Directory:
+            return info
+        raise
+    return files.get_file_info(path)
+
+
+def _open(files: FileSystem, path: str) -> pa.NativeFile:
+    try:
+        return files.open_input_file(path)
+    except FileNotFoundError:
+        _look(files, path)  # raises if the file may be there after all
+        raise
 
 
 def _entry(path: str, info: FileInfo) -> Entry:
@@ -101,6 +128,8 @@ def _named(error: OSError, location: str) -> OSError:
     """Arrow's errors name no file. Given an errno, OSError picks its own subclass."""
     if isinstance(error, FileNotFoundError):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), location)
+    if error.errno == _JAVA_FAILURE:
+        return ConnectionError(errno.EIO, "HDFS cannot be reached or failed; libhdfs printed the cause", location)
     if error.errno and error.errno > 0:
         return OSError(error.errno, os.strerror(error.errno), location)
     return OSError(errno.EIO, str(error).partition("\n")[0], location)

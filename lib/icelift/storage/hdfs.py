@@ -36,8 +36,8 @@ def _file_system(properties: Mapping[str, str], root: str) -> fs.FileSystem:
     except (ImportError, OSError) as error:
         problem = str(error).partition("\n")[0].rstrip(".")
         raise UsageError(
-            f"{root}: cannot start the HDFS client ({problem}). It needs Java and Hadoop's libhdfs on every node: "
-            "set JAVA_HOME, HADOOP_HOME or ARROW_LIBHDFS_DIR, and CLASSPATH=$(hadoop classpath --glob)."
+            f"{root}: cannot start the HDFS client ({problem}). Check the host, and that every node has Java and "
+            "libhdfs: set JAVA_HOME, HADOOP_HOME or ARROW_LIBHDFS_DIR, and CLASSPATH=$(hadoop classpath --glob)."
         ) from error
 
 

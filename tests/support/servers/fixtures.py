@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from support.servers import hdfs as hdfs_server
 from support.servers import metastore as metastore_server
 from support.servers import moto as moto_server
 from support.servers import seaweed as seaweed_server
@@ -32,3 +33,10 @@ def seaweed(tmp_path_factory):
     """Tests that use it are marked `extra`."""
     with seaweed_server.seaweed(tmp_path_factory.mktemp("seaweed")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory):
+    """Tests that use it are marked `extra`."""
+    with hdfs_server.hdfs(tmp_path_factory.mktemp("hdfs")) as uri:
+        yield uri

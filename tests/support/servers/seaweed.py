@@ -76,6 +76,7 @@ def seaweed(folder):
     def probe():
         connect(rest_port)
         # The ports open before the volume server has joined, so only a write shows that it is ready.
+        # Even so, writes to another bucket wait until the master has warmed up, about 20 s after its start.
         if not server.s3.list_buckets()["Buckets"]:
             server.s3.create_bucket(Bucket="probe")
         server.s3.put_object(Bucket="probe", Key="probe", Body=b"ready")
