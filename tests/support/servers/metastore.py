@@ -27,6 +27,7 @@ def metastore(folder):
     settings = {
         "javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
         "datanucleus.schema.autoCreateAll": "true",
+        "datanucleus.connectionPoolingType": "HikariCP",  # Spark 4 ships no BoneCP, which locks would use
         "hive.metastore.schema.verification": "false",
         "hive.metastore.warehouse.dir": f"file:{warehouse}",
     }
