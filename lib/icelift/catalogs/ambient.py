@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from icelift.catalogs.documents import flatten, parse_document
+from icelift.catalogs import pyiceberg_file
+from icelift.catalogs.documents import flatten
 from icelift.catalogs.properties import known_spelling
 from icelift.core.errors import UsageError
-from icelift.storage import Stores
-from icelift.storage.text import read_text
 
-_FILE = ".pyiceberg.yaml"
 _PREFIX = "pyiceberg_catalog__"
 
 
@@ -34,14 +32,10 @@ def ambient_catalog(name: str) -> tuple[str, dict[str, Any]] | None:
 
 
 def _in_file() -> tuple[str, dict[str, Any]]:
-    for folder in filter(None, (os.environ.get("PYICEBERG_HOME"), os.path.expanduser("~"), os.getcwd())):
-        path = os.path.join(folder, _FILE)
-        if os.path.isfile(path) and (content := parse_document(read_text(Stores(), path, _FILE), path)):
-            catalogs = {str(key).lower(): value for key, value in content.items()}.get("catalog") or {}
-            if not isinstance(catalogs, dict):
-                raise UsageError(f"{path}: `catalog` must hold the catalogs' names, each with its properties.")
-            return path, {str(name).lower(): properties for name, properties in catalogs.items()}
-    return _FILE, {}
+    path, content = pyiceberg_file.read()
+    if not isinstance(catalogs := content.get("catalog") or {}, dict):
+        raise UsageError(f"{path}: `catalog` must hold the catalogs' names, each with its properties.")
+    return path, {str(name).lower(): properties for name, properties in catalogs.items()}
 
 
 def _in_variables() -> dict[str, dict[str, str]]:

@@ -76,7 +76,9 @@ def _leaves(settings: Mapping[Any, Any], prefix: str, where: str) -> Iterator[tu
         elif isinstance(value, list):
             yield f"{prefix}{key}", value
         elif value is not None:
-            yield f"{prefix}{key}", str(value).lower() if isinstance(value, bool) else str(value)
+            yield f"{prefix}{key}", str(value).lower() if isinstance(value, bool) else str(value).strip()
+        elif re.search("[:= ]", str(key)):
+            raise UsageError(f"{where}: {_shown(f'{prefix}{key}')} has no value. Write `key: value`, with the space.")
 
 
 def expand(text: str, where: str) -> str:
@@ -90,7 +92,7 @@ def expand(text: str, where: str) -> str:
             raise UsageError(f"{where}: write a variable as ${{NAME}}, and a plain ${{ as $${{.")
         if not os.environ.get(name):
             raise UsageError(f"{where} needs the environment variable {name}, which is empty or not set. Set it.")
-        return os.environ[name]
+        return os.environ[name].strip()  # a secret read from a file often ends in a newline
 
     return _VARIABLE.sub(value_of, text)
 
