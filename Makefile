@@ -19,7 +19,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python benchmarks/register.py
+	$(BIN)/python benchmarks/many_files.py
 	$(BIN)/python benchmarks/tpch.py
 
 install: $(INSTALLED)

@@ -5,7 +5,8 @@ The names here and the command line are the public interface. Everything below t
 
 from collections.abc import Sequence
 
-from icelift.api import add_files, ctas, demo, plan, snapshot, status, verify
+from icelift import catalogs  # noqa: F401 (must come before anything imports PyIceberg)
+from icelift.api import add_files, ctas, demo, plan, register, snapshot, status, uniform, verify
 from icelift.core.errors import DataDiffersError, IceliftError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Finding
 from icelift.core.report import Report
@@ -23,8 +24,10 @@ __all__ = [
     "demo",
     "main",
     "plan",
+    "register",
     "snapshot",
     "status",
+    "uniform",
     "verify",
 ]
 

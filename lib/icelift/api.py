@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
 
 from icelift.core.errors import IceliftError, RetryableError, UsageError
-from icelift.core.locations import resolve
+from icelift.core.locations import resolve, scheme_of
 from icelift.core.options import Items, Level, MigrationOptions, Options, Strategy, choose, parse_options
 from icelift.core.progress import Progress, Silent
 from icelift.core.report import Report
@@ -17,6 +17,7 @@ from icelift.core.report import Report
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target
     from icelift.lifecycle.context import Context
+    from icelift.storage import Stores
 
 Location = str | os.PathLike[str]
 _FILE_NAME = re.compile(r"[^\s,<(]+|.*\.(json|sql|ddl|txt)", re.IGNORECASE)
@@ -34,13 +35,18 @@ class Settings(TypedDict, total=False):
 
 
 class MigrationArguments(Settings, MigrationOptions, total=False):
-    pass
+    location: Location
+
+
+class UniformArguments(Settings, total=False):
+    verify: Level
 
 
 class VerifyArguments(Settings, total=False):
     """With a source, these say how the table was meant to differ from it."""
 
     verify: Level
+    source_version: int | str
     partition_types: Items
     cast: Items
     rename: Items
@@ -65,7 +71,7 @@ def plan(
     def work(context: Context, table: Target | None, options: Options) -> None:
         if strategy is not None:
             choose(strategy, "--strategy", get_args(Strategy))
-        prepare(context, strategy, _source(source), table, options)
+        prepare(context, strategy, _source(context), table, options)
 
     return _run("plan", source, target, arguments, work)
 
@@ -90,7 +96,7 @@ def verify(target: str, source: Location | None = None, **arguments: Unpack[Veri
     from icelift.lifecycle import comparison
 
     def work(context: Context, table: Target, options: Options) -> None:
-        comparison.verify(context, table, None if source is None else _source(source), options)
+        comparison.verify(context, table, None if source is None else _source(context), options)
 
     return _run("verify", source, target, arguments, work, VerifyArguments)
 
@@ -104,6 +110,29 @@ def status(target: str, **arguments: Unpack[Settings]) -> Report:
     )
 
 
+def register(source: str, target: str, **arguments: Unpack[Settings]) -> Report:
+    """Move an Iceberg table from one catalog to another. Its files stay, and only the new entry is left."""
+    from icelift.catalogs.target import parse_target
+    from icelift.lifecycle import registration
+
+    def work(context: Context, table: Target, _: Options) -> None:
+        with closing(parse_target(source, context.config, option="--source")) as old:
+            registration.register(context, old, table)
+
+    return _run("register", source, target, arguments, work, Settings)
+
+
+def uniform(source: Location, *, dry_run: bool | str = False, **arguments: Unpack[UniformArguments]) -> Report:
+    """Turn on UniForm, so that Iceberg readers see a table that Delta goes on writing, and verify what they see."""
+    from icelift.lifecycle.uniform import enable_uniform
+
+    def work(context: Context, _: None, options: Options) -> None:
+        asked = choose(dry_run, "--dry-run", ("true", "false")) == "true"
+        enable_uniform(context, _source(context), options, dry_run=asked)
+
+    return _run("uniform", source, None, arguments, work, UniformArguments)
+
+
 def demo(**arguments: Unpack[Settings]) -> Report:
     """Build a small untidy lake, migrate it, and show what was found and proved."""
     from icelift.lifecycle.demo_lake import DEMO_TABLE, run_demo
@@ -115,15 +144,14 @@ def _migrate(strategy: Strategy, source: Location, target: str, arguments: Mappi
     from icelift.lifecycle.migration import migrate
 
     def work(context: Context, table: Target, options: Options) -> None:
-        migrate(context, strategy, _source(source), table, options)
+        migrate(context, strategy, _source(context), table, options)
 
     return _run(strategy, source, target, arguments, work)
 
 
-def _source(source: Location) -> str:
-    if not os.fspath(source).strip():  # an unset shell variable must not mean the working directory
-        raise UsageError("--source is empty. Give a folder.")
-    return resolve(source)
+def _source(context: Context) -> str:
+    assert context.report.source is not None
+    return context.report.source
 
 
 def _run(
@@ -134,11 +162,11 @@ def _run(
     work: Callable[[Context, Any, Options], None],
     accepted: type = MigrationArguments,
 ) -> Report:
-    report = Report(command, source=None if source is None else resolve(source), target=target)
+    report = Report(command, source=None if source is None else os.fspath(source), target=target)
     try:
         if unknown := sorted(arguments.keys() - accepted.__annotations__.keys()):
             raise UsageError(f"{command} has no option {unknown[0]!r}. It has: {', '.join(accepted.__annotations__)}.")
-        _run_in_context(report, arguments, work)
+        _run_in_context(report, source, arguments, work)
     except IceliftError as error:
         raise _reported(error, report) from error.__cause__
     except OSError as error:
@@ -158,7 +186,7 @@ def _run(
 
 
 def _run_in_context(
-    report: Report, arguments: Mapping[str, Any], work: Callable[[Context, Any, Options], None]
+    report: Report, source: Location | None, arguments: Mapping[str, Any], work: Callable[[Context, Any, Options], None]
 ) -> None:
     # Imported late, so that `import icelift` and --help stay quick.
     from icelift.catalogs.config import load_config
@@ -166,14 +194,20 @@ def _run_in_context(
     from icelift.engine.launch import LaunchSettings
     from icelift.engine.session import Engine
     from icelift.lifecycle.context import Context
+    from icelift.sources.source import source_name
     from icelift.storage import Stores
     from icelift.storage.text import read_text
 
     get = arguments.get
     config = load_config(get("config"), {"warehouse": get("warehouse"), "state": get("state"), "jars": get("jars")})
-    table = None if report.target is None else parse_target(report.target, config)
-    stores = table.stores if table else Stores()
-    given = {key: value for key, value in arguments.items() if key not in Settings.__annotations__}
+    if source is not None and report.command != "register":  # whose source is an Iceberg table
+        report.source = source_name(source, config)
+    location = None if get("location") is None else os.fspath(arguments["location"])
+    if location is not None and report.target is None:
+        raise UsageError("--location is the folder of a new table, so it needs --target.")
+    table = None if report.target is None else parse_target(report.target, config, location)
+    stores = table.stores if table else Stores.of(config.storage)
+    given = {key: value for key, value in arguments.items() if key not in (*Settings.__annotations__, "location")}
     schema = get("schema")
     if isinstance(schema, os.PathLike) or (schema and (_FILE_NAME.fullmatch(schema) or os.path.isfile(schema))):
         given["schema"] = read_text(stores, os.fspath(schema), "--schema")
@@ -191,11 +225,21 @@ def _reported(error: IceliftError, report: Report) -> IceliftError:
     return error
 
 
-def write_report(report: Report, path: str) -> None:
-    from icelift.storage import Stores
-
+def write_report(report: Report, path: str, config: str | None = None) -> None:
     location = path if path.startswith("/dev/") else resolve(path)
     try:
-        Stores().at(location).write(location, report.to_json().encode(errors="replace"))
+        _report_stores(report, location, config).at(location).write(location, report.to_json().encode(errors="replace"))
     except OSError as error:
         raise UsageError(f"--report: cannot write {path}: {error.strerror or error}. Choose another place.") from error
+
+
+def _report_stores(report: Report, location: str, config: str | None) -> Stores:
+    from icelift.catalogs.config import load_config
+    from icelift.catalogs.target import parse_target
+    from icelift.storage import Stores
+
+    if scheme_of(location) != "file":
+        with suppress(IceliftError):  # a bad config is what the report is about
+            loaded = load_config(config, {"warehouse": None, "state": None, "jars": None})
+            return parse_target(report.target, loaded).stores if report.target else Stores.of(loaded.storage)
+    return Stores()

@@ -39,6 +39,12 @@ class Lake:
         self.source = folder / "source"
         self.warehouse = folder / "warehouse"
         self.spark = spark
+        self.flags = []  # for every run
+
+    def configure(self, config):
+        path = self.folder / "icelift.json"
+        path.write_text(json.dumps(config))
+        self.flags = ["--config", path]
 
     def put(self, name, content):
         path = self.source / name
@@ -64,7 +70,7 @@ class Lake:
         """Run the CLI, and check on every call that the source is left as it was."""
         report, before = self.folder / "report.json", contents(self.source)
         report.unlink(missing_ok=True)
-        arguments = [command, "--warehouse", self.warehouse, "--report", report]
+        arguments = [command, "--warehouse", self.warehouse, "--report", report, *self.flags]
         arguments += ["--source", self.source] if source is True else ["--source", source] if source else []
         code = icelift.main([*arguments, *(["--target", target] if target else []), *flags])
         result = Result(json.loads(report.read_text()))

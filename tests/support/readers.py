@@ -36,12 +36,14 @@ def comparable(value):
     return "NaN" if isinstance(value, float) and math.isnan(value) else value
 
 
-def assert_rows(spark, metadata, expected, *, filters=True):
+def assert_rows(spark, metadata, expected, *, filters=True, duckdb=True):
+    """DuckDB is left out for tables with ORC files, which it cannot read."""
     expected = expected if isinstance(expected, list) else pa.table(expected).to_pylist()
     wanted = Counter(map(comparable, expected))
     assert Counter(map(comparable, to_arrow(spark.read.format("iceberg").load(metadata)).to_pylist())) == wanted
-    in_duckdb = duck().execute("FROM iceberg_scan(?)", [metadata]).to_arrow_table()
-    assert Counter(map(comparable, in_duckdb.to_pylist())) == wanted
+    if duckdb:
+        in_duckdb = duck().execute("FROM iceberg_scan(?)", [metadata]).to_arrow_table()
+        assert Counter(map(comparable, in_duckdb.to_pylist())) == wanted
 
     # PyIceberg turns null lists and maps of structs into empty ones, so it judges the flat columns only.
     table = StaticTable.from_metadata(metadata)
@@ -55,7 +57,8 @@ def assert_rows(spark, metadata, expected, *, filters=True):
         for value in {*values[:2], *values[-2:], None}:
             test, parameters = ("IS NULL", []) if value is None else ("= ?", [value])
             query = f'SELECT count(*) FROM iceberg_scan(?) WHERE "{name.replace(chr(34), chr(34) * 2)}" {test}'
-            assert duck().execute(query, [metadata, *parameters]).fetchone()[0] == counts[value], (name, value)
+            if duckdb:
+                assert duck().execute(query, [metadata, *parameters]).fetchone()[0] == counts[value], (name, value)
             if "." not in name:  # PyIceberg takes a dot in a filter for nesting
                 condition = IsNull(name) if value is None else EqualTo(name, value)
                 assert table.scan(row_filter=condition).to_arrow().num_rows == counts[value], (name, value)

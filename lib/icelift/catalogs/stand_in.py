@@ -44,11 +44,14 @@ def stand_in_for(schema: Schema, spec: PartitionSpec) -> Schema:
 def after_stand_in(stand_in: Schema, updates: Iterable[update.TableUpdate]) -> tuple[update.TableUpdate, ...]:
     """A creating commit that gives the same ids whether the server builds on the staged table or on nothing."""
     result: list[update.TableUpdate] = []
+    schemas = 0
     for change in updates:
         if isinstance(change, update.AddSchemaUpdate):
-            result += [update.AddSchemaUpdate(schema_=stand_in), adding(change.schema_, 1)]
+            result += [] if schemas else [update.AddSchemaUpdate(schema_=stand_in)]
+            schemas += 1
+            result.append(adding(change.schema_, schemas))
         elif isinstance(change, update.AddSnapshotUpdate):
-            result.append(update.AddSnapshotUpdate(snapshot=change.snapshot.model_copy(update={"schema_id": 1})))
+            result.append(update.AddSnapshotUpdate(snapshot=change.snapshot.model_copy(update={"schema_id": schemas})))
         else:
             result.append(change)
     return tuple(result)

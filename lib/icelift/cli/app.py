@@ -15,6 +15,7 @@ from icelift import api
 from icelift.cli.flags import parameters
 from icelift.core.errors import IceliftError, RetryableError, UsageError
 from icelift.core.locations import contains, resolve
+from icelift.core.redaction import redact
 from icelift.core.report import Report
 from icelift.reports.progress import terminal_progress
 from icelift.reports.summary import print_error, print_summary
@@ -39,6 +40,8 @@ COMMANDS = {
     "ctas": Command(api.ctas, _BOTH, _COPY),
     "verify": Command(api.verify, {"target"}, {*api.VerifyArguments.__annotations__, "source"}),
     "status": Command(api.status, {"target"}, set()),
+    "register": Command(api.register, _BOTH, set()),
+    "uniform": Command(api.uniform, {"source"}, {"verify", "dry_run"}),
 }
 _HELP = """Move tables to Apache Iceberg, and prove each result before anyone can read it.
 
@@ -54,7 +57,7 @@ def run(argv: Sequence[str] | None) -> int:
         message = f"{error.format_message().rstrip('.')}. See: {' '.join(filter(None, ('icelift', command, '--help')))}"
         report = Report(command)
         report.fail(UsageError.status, UsageError.exit_code, message)
-        return _finish(report, _value_of("--report", arguments), _value_of("--source", arguments))
+        return _finish(report, *(_value_of(flag, arguments) for flag in ("--report", "--source", "--config")))
 
 
 def _application() -> typer.Typer:
@@ -83,7 +86,7 @@ def _handler(name: str, command: Command) -> Callable[..., int]:
     def handle(**flags: Any) -> int:
         path = flags.pop("report")
         given = {key: value for key, value in flags.items() if value not in (None, [])}
-        return _finish(_execute(name, command, given, path), path, given.get("source"))
+        return _finish(_execute(name, command, given, path), path, given.get("source"), given.get("config"))
 
     declared = parameters(command.required | command.optional | _SETTINGS, command.required)
     handle.__signature__ = Signature(declared)  # type: ignore[attr-defined]
@@ -102,7 +105,7 @@ def _execute(name: str, command: Command, given: dict[str, Any], report_path: st
             return command.function(**given, progress=progress)
     except IceliftError as error:
         if given["verbose"]:
-            traceback.print_exc()
+            print(redact(traceback.format_exc()), end="", file=sys.stderr)
         report.fail(error.status, error.exit_code, str(error))
         return error.report or report
     except KeyboardInterrupt:
@@ -110,11 +113,11 @@ def _execute(name: str, command: Command, given: dict[str, Any], report_path: st
         return report
 
 
-def _finish(report: Report, path: str | None, source: str | None) -> int:
+def _finish(report: Report, path: str | None, source: str | None, config: str | None) -> int:
     code = report.exit_code
     if path and not _inside_source(path, source or report.source):
         try:
-            api.write_report(report, path)
+            api.write_report(report, path, config)
         except IceliftError as error:
             print_error(str(error))
             code = code or error.exit_code

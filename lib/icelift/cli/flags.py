@@ -19,8 +19,10 @@ class Flag(NamedTuple):
 
 _WHAT, _LAYOUT, _COLUMNS, _SAFETY, _SETUP = "Tables", "Layout", "Columns", "Safety", "Set-up"
 FLAGS = {
-    "source": Flag(_WHAT, "PATH", "A folder of Parquet files, or one file."),
-    "target": Flag(_WHAT, "DB.TABLE", "The Iceberg table."),
+    "source": Flag(_WHAT, "PATH|TABLE", "A folder of Parquet files, a Delta table's folder, or catalog.db.table."),
+    "source_version": Flag(_WHAT, "NUMBER", "The version of a Delta table. Default: the latest."),
+    "target": Flag(_WHAT, "TABLE", "The Iceberg table: catalog.db.table, or db.table in the embedded catalog."),
+    "location": Flag(_WHAT, "DIR", "A new table's own folder. Default: where its catalog keeps tables."),
     "strategy": Flag(_WHAT, "NAME", "Plan for snapshot, add-files or ctas. Default: the best fit."),
     "partition_filter": Flag(
         _WHAT, "CONDITIONS", 'List only these partitions: "dt >= 2026-01-01 and region in (eu, us)".'
@@ -45,10 +47,11 @@ FLAGS = {
     "nanoseconds": Flag(_SAFETY, "fail|truncate", "For digits below a microsecond. Default: fail."),
     "int96": Flag(_SAFETY, "rewrite|keep", "For files with INT96 timestamps. Default: rewrite."),
     "removed_files": Flag(_SAFETY, "fail|keep", "When new files stand where migrated ones were. Default: fail."),
+    "dry_run": Flag(_SAFETY, "true|false", "Only check the preconditions, and change nothing. Default: false."),
     "max_rewrite": Flag(_SAFETY, "SIZE", "Stop if an in-place run would rewrite more. Default: 100GB."),
     "batch_size": Flag(_SAFETY, "SIZE", "Source bytes per resumable batch. Default: 1GB a core, at least 8GB."),
     "warehouse": Flag(_SETUP, "DIR", "The embedded catalog's folder. Default: ./icelift-warehouse."),
-    "config": Flag(_SETUP, "FILE", "Settings in YAML or JSON."),
+    "config": Flag(_SETUP, "FILE", "Catalogs, storage and other settings, in YAML or JSON."),
     "report": Flag(_SETUP, "FILE", "Write the result as JSON, on failure too."),
     "state": Flag(_SETUP, "DIR", "Where ledgers are kept. Default: _icelift in the warehouse."),
     "jars": Flag(_SETUP, "DIR", "Take Spark's extra jars from this folder, and not from Maven."),

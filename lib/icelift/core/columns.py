@@ -57,7 +57,8 @@ class Stored(StrEnum):
     VARIABLE_LENGTH = "decimals of variable length"
     LEGACY_NESTING = "a legacy nested layout"
     TEXT = "text"  # in a text file: a string that stands for a value of the declared type
-    WALL_CLOCK = "a wall-clock time"  # ORC's timestamp, which reaches Spark whole only as text
+    WALL_CLOCK = "a wall-clock time"  # ORC's timestamp, which reaches Spark with its nanoseconds only as text
+    NARROW = "8 or 16 bits"  # in ORC, where Iceberg reads it as an int, and fails if that int becomes a long
 
 
 INT96S = frozenset({Stored.INT96, Stored.INT96_NANOS})
@@ -134,6 +135,14 @@ def walk(
         yield path, column
         if into_collections or column.kind is Kind.STRUCT:
             yield from walk(column.children, into_collections=into_collections, prefix=path)
+
+
+def walk_keys(columns: Iterable[Column], prefix: Path = ()) -> Iterator[tuple[Path, Column]]:
+    """Every column with its path of keys, which is the same in a file and in a table."""
+    for column in columns:
+        path = (*prefix, column.key)
+        yield path, column
+        yield from walk_keys(column.children, path)
 
 
 def scalars(columns: Iterable[Column]) -> Iterator[tuple[Path, Column]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 from icelift.core.findings import Finding
+from icelift.core.redaction import redact
 
 if TYPE_CHECKING:
     from icelift.core.report import Report
@@ -18,7 +19,7 @@ class IceliftError(Exception):
     status: ClassVar[str] = "failed"
 
     def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
-        super().__init__(message)
+        super().__init__(redact(message))
         self.findings = tuple(findings)
         self.report: Report | None = None
 

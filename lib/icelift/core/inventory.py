@@ -69,6 +69,8 @@ class Inventory:
     readings: tuple[Reading, ...] = (Reading(),)
     other_roots: tuple[str, ...] = ()  # folders outside `root` that hold listed files
     delta_version: int | None = None
+    archived: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))  # paths in an offline storage class
+    locations: tuple[str, ...] = ()  # the folders that a catalog names as holding the listed files
 
     @property
     def roots(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from icelift.core.clauses import SortTerm, Term
 from icelift.core.columns import Column, Path, dotted, fold
 from icelift.core.errors import UsageError
 from icelift.core.partition_filter import Condition, parse_filter
+from icelift.core.redaction import is_secret
 from icelift.core.syntax import Scanner, show_name, show_path
 from icelift.core.type_syntax import parse_schema, show_type
 from icelift.core.units import GB, parse_size
@@ -39,6 +40,7 @@ class MigrationOptions(TypedDict, total=False):
     distribution_mode: Distribution
     partition_types: Items
     partition_filter: str
+    source_version: int | str
     schema: str
     cast: Items
     rename: Items
@@ -65,6 +67,7 @@ class Options:
     z_order_by: tuple[Path, ...] = ()
     partition_types: tuple[tuple[Path, Column], ...] = ()
     partition_filter: tuple[Condition, ...] = ()
+    source_version: int | None = None
     schema: tuple[Column, ...] | None = None
     schema_text: str | None = None
     casts: tuple[tuple[Path, Column], ...] = ()
@@ -147,6 +150,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         z_order_by=listed("z_order_by", Scanner.path),
         partition_types=listed("partition_types", clauses.read_cast),
         partition_filter=parse_filter(given.get("partition_filter", "")),
+        source_version=_version(given["source_version"]) if "source_version" in given else None,
         schema=None if schema is None else parse_schema(schema),
         schema_text=schema and "\n".join(line.strip() for line in schema.splitlines() if line.strip()),
         casts=listed("cast", clauses.read_cast),
@@ -179,6 +183,12 @@ def _listed(texts: Items, flag: str, read: Callable[[Scanner], T]) -> tuple[T, .
     return tuple(item for text in texts for item in Scanner(text, flag).items(read))
 
 
+def _version(given: object) -> int:
+    if not (text := str(given).strip()).isdecimal():
+        raise UsageError(f"--source-version: {given!r} is no version. Give a number that DESCRIBE HISTORY shows.")
+    return int(text)
+
+
 def _timezone(name: str) -> str:
     try:
         return ZoneInfo(name).key
@@ -195,6 +205,8 @@ def _properties(given: Mapping[str, Any]) -> dict[str, str]:
     for key in properties:
         if key in _OWN_PROPERTIES or key.startswith("icelift."):
             raise UsageError(f"--property: icelift sets {key} itself. Leave it out.")
+        if is_secret(key):
+            raise UsageError(f"--property: {key} looks like a credential, and anyone who reads the table would see it.")
     if properties.get("write.format.default", "parquet").lower() != "parquet":
         raise UsageError("--property: icelift writes Parquet only. Set write.format.default after the migration.")
     for key, option, choices in (

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any
 
 from icelift.core.findings import Finding
+from icelift.core.redaction import redact
 
 REPORT_VERSION = 1
 
@@ -42,6 +43,7 @@ class PlanSummary:
     register: Amount
     rewrite: Amount
     skip: Amount
+    source_version: int | None = None
 
 
 @dataclass(frozen=True)
@@ -118,10 +120,12 @@ class Report:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def add(self, *findings: Finding) -> None:
-        self.findings.extend(finding for finding in dict.fromkeys(findings) if finding not in self.findings)
+        safe = (replace(finding, message=redact(finding.message)) for finding in findings)
+        self.findings.extend(finding for finding in dict.fromkeys(safe) if finding not in self.findings)
 
     def fail(self, status: str, exit_code: int, error: str) -> None:
-        self.status, self.exit_code, self.error = status, exit_code, error
+        self.status, self.exit_code, self.error = status, exit_code, redact(error)
+        self.source = self.source and redact(self.source)
 
     def to_dict(self) -> dict[str, Any]:
         findings = [finding.to_dict() for finding in self.findings]

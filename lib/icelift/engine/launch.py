@@ -60,8 +60,16 @@ def spark_session(settings: LaunchSettings) -> SparkSession:
     return spark
 
 
+def spark_line(spark_version: str) -> str:
+    return ".".join(spark_version.split(".")[:2])
+
+
+def jar_folder(settings: LaunchSettings) -> str | None:
+    return settings.jars or os.environ.get("ICELIFT_JARS")
+
+
 def packages_for(spark_version: str) -> tuple[str, ...]:
-    line = ".".join(spark_version.split(".")[:2])
+    line = spark_line(spark_version)
     if line not in _PACKAGES:
         raise UsageError(f"Iceberg has no runtime for Spark {spark_version}. Install PySpark {' or '.join(_PACKAGES)}.")
     return _PACKAGES[line]
@@ -113,7 +121,7 @@ def _jar_conf(settings: LaunchSettings) -> tuple[str, str]:
     import pyspark
 
     packages = packages_for(pyspark.__version__)
-    folder = settings.jars or os.environ.get("ICELIFT_JARS")
+    folder = jar_folder(settings)
     if not folder:
         return "spark.jars.packages", ",".join(packages)
     jars = sorted(Path(folder).expanduser().resolve().glob("*.jar"))

@@ -6,11 +6,14 @@ import logging
 import threading
 import uuid
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from icelift.core.progress import Progress
+from icelift.engine import delta_session, extras
+from icelift.engine.access import Access, access_settings, own_settings, platform_serves_s3
 from icelift.engine.launch import LaunchSettings, is_local, spark_is_running, spark_session, worker_python
 
 if TYPE_CHECKING:
@@ -41,6 +44,9 @@ _SETTINGS = {
     "spark.sql.adaptive.enabled": "true",
     "spark.sql.adaptive.coalescePartitions.enabled": "true",
     "spark.sql.iceberg.aggregate-push-down.enabled": "false",  # a count must read the files
+    "spark.sql.orc.impl": "native",
+    "spark.sql.orc.mergeSchema": "false",
+    "orc.force.positional.evolution": "false",
     "parquet.page.verify-checksum.enabled": "true",
     "fs.defaultFS": "file:///",  # a path without a scheme is local, on a cluster too
 }
@@ -63,6 +69,8 @@ class Engine:
         self._settings = settings
         self._cleanup = ExitStack()
         self._step = ""
+        self._access: Access | None = None
+        self._sessions: list[SparkSession] = []
 
     def __enter__(self) -> Self:
         return self
@@ -86,25 +94,71 @@ class Engine:
         if starting:
             self.progress.start(self._step)
         self._hush()
-        private = outer.newSession()
-        for key, value in _SETTINGS.items():
-            private.conf.set(key, value)
-        for key in _UNSET:
-            private.conf.unset(key)
-        context = outer.sparkContext
-        private.conf.set("spark.sql.shuffle.partitions", str(2 * context.defaultParallelism))
-        if is_local(outer):  # a job that lists in parallel only adds overhead on one machine
-            private.conf.set(
-                "spark.sql.sources.parallelPartitionDiscovery.parallelism", str(context.defaultParallelism)
-            )
-        add_path_catalog(private, FUNCTIONS, "file:///unused")
-
+        private, context = self._configured(outer.newSession()), outer.sparkContext
         self._cleanup.callback(setattr, context, "pythonExec", context.pythonExec)
         context.pythonExec = worker_python(outer)
         self._cleanup.callback(_activate, outer)
         _activate(private)  # Iceberg takes its settings from the active session
         self._watch_jobs(private)
         return private
+
+    @cached_property
+    def delta_spark(self) -> SparkSession:
+        return self._new_delta_session(own_catalog=False)
+
+    def _new_delta_session(self, *, own_catalog: bool) -> SparkSession:
+        self.need(extras.DELTA)
+        session = self._configured(delta_session.new_delta_session(self.spark, own_catalog=own_catalog))
+        for key, value in delta_session.SETTINGS.items():
+            session.conf.set(key, value)
+        return session
+
+    @contextmanager
+    def on_delta(self, *, own_catalog: bool = False) -> Iterator[SparkSession]:
+        """Delta, too, takes settings from the active session."""
+        session = self._new_delta_session(own_catalog=True) if own_catalog else self.delta_spark
+        _activate(session)
+        try:
+            yield session
+        finally:
+            _activate(self.spark)
+
+    def need(self, extra: extras.Extra) -> None:
+        self._load(self.spark, extra)
+
+    def reach(self, access: Access) -> None:
+        """Takes effect now or, if Spark has not been used yet, when it is."""
+        self._access = access
+        for session in self._sessions:
+            self._apply_access(session)
+            session._jsparkSession.sessionState().catalogManager().reset()  # catalogs keep the settings they met
+
+    def _load(self, spark: SparkSession, extra: extras.Extra) -> None:
+        if extras.load(spark, extra, self._settings, self.progress):
+            self.progress.start(self._step)
+
+    def _configured(self, session: SparkSession) -> SparkSession:
+        for key, value in _SETTINGS.items():
+            session.conf.set(key, value)
+        for key in _UNSET:
+            session.conf.unset(key)
+        cores = session.sparkContext.defaultParallelism
+        session.conf.set("spark.sql.shuffle.partitions", str(2 * cores))
+        if is_local(session):  # a job that lists in parallel only adds overhead on one machine
+            session.conf.set("spark.sql.sources.parallelPartitionDiscovery.parallelism", str(cores))
+        add_path_catalog(session, FUNCTIONS, "file:///unused")
+        self._apply_access(session)
+        self._sessions.append(session)
+        return session
+
+    def _apply_access(self, session: SparkSession) -> None:
+        if self._access is None:
+            return
+        own = own_settings(session, self._access)
+        if own or not platform_serves_s3(session):
+            self._load(session, extras.S3)
+        for key, value in access_settings(session, self._access, own).items():
+            session.conf.set(key, value)
 
     @property
     def parallelism(self) -> int:

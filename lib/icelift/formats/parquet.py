@@ -8,9 +8,9 @@ from typing import Any
 
 from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, walk
 from icelift.core.findings import Code
-from icelift.core.locations import scheme_of
 from icelift.formats.arrow_hints import HINT_KEY, hint_hazards
 from icelift.formats.footer import Doubt, Footer, Hazard, Layout, LeafStatistics, UnusableFileError
+from icelift.formats.names import path_hazards
 from icelift.formats.parquet_schema import BOOLEAN, Element, columns_of, elements_of
 from icelift.formats.parquet_statistics import Leaf, Writer, decoder_for, doubtful_bounds, merge_statistics, writer_of
 from icelift.formats.parquet_thrift import decode_footer
@@ -37,6 +37,8 @@ _ARROW_STORAGE = {Stored.INT96_NANOS, Stored.HALF, Stored.ANNOTATED, Stored.VARI
 
 def read_footer_bytes(storage: Storage, path: str, size: int) -> bytes:
     tail = storage.read(path, max(0, size - _TAIL_BYTES), min(size, _TAIL_BYTES))
+    if len(tail) < min(size, _TAIL_BYTES):
+        raise UnusableFileError(Code.DAMAGED_FILE, f"is shorter than the {size:,} bytes that it is listed with")
     if tail.endswith(b"PARE"):
         raise UnusableFileError(Code.UNREADABLE_FILE, "is encrypted")
     if len(tail) < _TRAILER_BYTES + len(MAGIC) or not tail.endswith(MAGIC):
@@ -85,9 +87,9 @@ def _interpret(metadata: Any, path: str, data_end: int) -> Footer:
         hazards += hint_hazards(pairs[HINT_KEY])
     if rows != metadata.rows:
         hazards.append(Hazard(Code.ENCODING, None, "a row count in the footer that its row groups contradict"))
-    path_hazards = _path_hazards(path)
-    needs_arrow = bool(path_hazards or codecs & _ARROW_CODECS or _OTHER_ENCODINGS[_BYTE_STREAM_SPLIT] in encodings)
-    layout = _layout(columns, (*hazards, *path_hazards), needs_arrow, *_julian(pairs, spark_wrote))
+    odd_path = path_hazards(path)
+    needs_arrow = bool(odd_path or codecs & _ARROW_CODECS or _OTHER_ENCODINGS[_BYTE_STREAM_SPLIT] in encodings)
+    layout = _layout(columns, (*hazards, *odd_path), needs_arrow, *_julian(pairs, spark_wrote))
     offsets = [min(_start(chunk.column) for chunk in group.chunks) for group in groups]
     numbers = [number for number, group in enumerate(metadata.row_groups or ()) if group.rows]
     doubts = tuple(
@@ -168,14 +170,6 @@ def _odd_encodings(leaf: Leaf, chunks: list[Any]) -> Iterator[str]:
             _PLAIN not in chunk.encodings or any(page.encoding == _RLE for page in chunk.pages or ())
         ):
             yield "RLE for booleans"
-
-
-def _path_hazards(path: str) -> tuple[Hazard, ...]:
-    if scheme_of(path) != "file":
-        marks = [mark for mark in "#?" if mark in path]  # URI parsers cut the key there
-    else:
-        marks = [":"] if ":" in path.rpartition("/")[2] else []  # Hadoop takes it for a scheme
-    return tuple(Hazard(Code.PATH, None, repr(mark)) for mark in marks)
 
 
 def _julian(pairs: Mapping[bytes, bytes], spark_wrote: bool) -> tuple[bool, bool]:

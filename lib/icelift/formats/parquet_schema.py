@@ -7,9 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from icelift.core.columns import Column, Kind, Stored, fold
+from icelift.core.columns import Column, Kind, Stored
 from icelift.core.findings import Code
 from icelift.formats.footer import UnusableFileError
+from icelift.formats.names import check_field_names
 
 BOOLEAN, INT32, INT64, INT96, FLOAT, DOUBLE, BYTE_ARRAY, FIXED = range(8)
 _REQUIRED, _OPTIONAL, _REPEATED = range(3)
@@ -122,14 +123,7 @@ class _Builder(NamedTuple):
     int96: Stored
 
     def fields(self, group: _Node) -> tuple[Column, ...]:
-        seen: dict[str, str] = {}
-        for child in group.children:
-            if not child.name:
-                raise UnusableFileError(Code.UNSUPPORTED_TYPE, "has a column with no name")
-            if (twin := seen.get(fold(child.name))) is not None:
-                complaint = f"has both {twin!r} and {child.name!r}, which engines take for one column"
-                raise UnusableFileError(Code.DUPLICATE_COLUMN, complaint, child.name)
-            seen[fold(child.name)] = child.name
+        check_field_names(child.name for child in group.children)
         return tuple(map(self.field, group.children))
 
     def field(self, node: _Node) -> Column:

@@ -17,12 +17,13 @@ from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import FILES, Inventory
 from icelift.core.options import Level, Options, parse_options
 from icelift.core.report import Lag, Verification
+from icelift.lifecycle.borrowed import broken_loans, damaged
 from icelift.lifecycle.context import Context
+from icelift.lifecycle.cross_check import cross_check
 from icelift.lifecycle.ledger import read_ledger
 from icelift.lifecycle.pending import changes_since
 from icelift.lifecycle.state import Feed, State, read_state
 from icelift.planning.arrangement import arrangement_of
-from icelift.planning.placement import Action
 from icelift.planning.survey import survey
 from icelift.planning.table_shape import GivenSchema, shape_table
 from icelift.reconcile.table_view import TableView
@@ -44,12 +45,13 @@ def verify(context: Context, target: Target, source: str | None, options: Option
     table, report = target.require(), context.report
     report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
     state = read_state(table.metadata.properties, str(target))
+    context.admit_table(target, table)
     with context.step("verify", f"Verifying ({options.verify})"):
         if source is not None:
-            comparison = _compare_with_source(context, table, source, state.feed_of(source) if state else None, options)
+            comparison = compare_with_source(context, table, source, state.feed_of(source) if state else None, options)
         elif state is None:
             raise UsageError(f"icelift did not make {target}, so it knows no source for it. Give one with --source.")
-        elif options.shaping() or options.leniency():
+        elif options.shaping() or options.leniency() or options.source_version is not None:
             raise UsageError("Without --source, verify uses the options of the migration. Leave the others out.")
         else:
             report.source = state.feeds[0].source
@@ -62,6 +64,7 @@ def verify(context: Context, target: Target, source: str | None, options: Option
 
 def accept(context: Context, verdict: Verdict, consequence: str) -> None:
     context.report.verification = verdict.verification
+    context.report.add(*verdict.notes)
     if verdict.differences:
         more = f" ({len(verdict.differences) - 1} more in the findings.)" if len(verdict.differences) > 1 else ""
         raise DataDiffersError(verdict.differences[0].message + more + consequence, verdict.differences)
@@ -70,16 +73,20 @@ def accept(context: Context, verdict: Verdict, consequence: str) -> None:
 def compare_with_ledger(
     context: Context, table: Table, state: State, ledger: pa.Table, level: Level, *, allow_own_rows: bool
 ) -> Comparison:
-    sources, notes, lags, stale_parts = [], [], [], []
+    sources, notes, lags, stale_parts, broken_parts = [], [], [], [], []
     for feed in state.feeds:
         inventory = listing_or_nothing(context, feed.source)
+        lags.append(changes_since(ledger, inventory).lag)
+        inventory = _as_migrated(context, feed, inventory)
         changes = changes_since(ledger, inventory)
         stale = pa.concat_tables([changes.changed, changes.removed])
         intact = among(inventory.files, excluding(where(ledger, "source", feed.source), stale["path"])["path"])
         intact = excluding(intact, changes.new["path"])
         if intact.num_rows:
-            sources.append(_as_rows(context, table, replace(inventory, files=intact), _recorded(feed), feed)[0])
-        lags.append(changes.lag)
+            rows, _ = _as_rows(context, table, replace(inventory, files=intact), _recorded(feed), feed)
+            whole_delta = inventory.delta_version is not None and intact.num_rows == inventory.files.num_rows
+            sources.append(replace(rows, delta=cross_check(context, inventory)) if whole_delta else rows)
+        broken_parts.append(broken_loans(context.stores, inventory, changes))
         stale_parts.append(stale)
     stale, lag = pa.concat_tables(stale_parts), sum(lags, Lag())
     if lag != Lag():
@@ -94,7 +101,7 @@ def compare_with_ledger(
     verdict = verify_table(
         _view(context, table), sources, level, expected_rows=expected_rows, exact=not (own_rows or stale.num_rows)
     )
-    borrowed = where(stale, "action", Action.REGISTER.value)
+    borrowed = pa.concat_tables(broken_parts)
     if borrowed.num_rows and not verdict.differences and table.metadata.current_snapshot_id == state.snapshot_id:
         message = f"The table borrows {first_path(borrowed)}, which has changed since it was verified. Restore it."
         changed = fault(Code.FILE_DIFFERS, message, file=first_path(borrowed), count=borrowed.num_rows)
@@ -110,19 +117,29 @@ def compare_with_ledger(
 
 def listing_or_nothing(context: Context, source: str) -> Inventory:
     """A source that has been deleted whole is one whose files have all gone."""
-    return (
-        context.list_source(source) if context.source_exists(source) else Inventory(source, source, FILES.empty_table())
-    )
+    found = context.find_source(source)
+    return context.list_source(found) if found else Inventory(source, source, FILES.empty_table())
 
 
-def _compare_with_source(context: Context, table: Table, source: str, feed: Feed | None, given: Options) -> Comparison:
+def _as_migrated(context: Context, feed: Feed, latest: Inventory) -> Inventory:
+    """A Delta table at the version that was migrated, as long as its log and its files reach back that far."""
+    if feed.version is None or latest.delta_version in (None, feed.version):
+        return latest
+    try:
+        then = context.list_source(feed.source, version=feed.version)
+    except (UsageError, RefusedError):
+        return latest
+    return latest if damaged(context.stores, excluding(then.files, latest.files["path"]), then).num_rows else then
+
+
+def compare_with_source(context: Context, table: Table, source: str, feed: Feed | None, given: Options) -> Comparison:
     options = (
         parse_options({**_recorded(feed).shaping(), **feed.allowed, **given.shaping(), **given.leniency()})
         if feed
         else given
     )
-    inventory = context.list_source(source)
-    if not inventory.files.num_rows:
+    inventory = context.list_source(source, version=given.source_version)
+    if not (inventory.files.num_rows or inventory.declared):
         raise RefusedError.because(fault(Code.NO_DATA, f"{source} holds no data files. Check the path."))
     rows, findings = _as_rows(context, table, inventory, options, feed)
     if given.verify != "metadata" and not any(finding.severity is Severity.ERROR for finding in findings):
@@ -132,6 +149,7 @@ def _compare_with_source(context: Context, table: Table, source: str, feed: Feed
     if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
         differences = [replace(f, code=Code.SCHEMA_DIFFERS) if f.code in _SCHEMA_CODES else f for f in errors]
         return Comparison(Verdict(Verification(given.verify, passed=False), differences), None, notes)
+    rows = replace(rows, delta=cross_check(context, inventory))
     verdict = verify_table(_view(context, table), [rows], given.verify, expected_rows=total(rows.files, "rows"))
     return Comparison(verdict, None, notes)
 
@@ -144,12 +162,10 @@ def _as_rows(
     context: Context, table: Table, inventory: Inventory, options: Options, feed: Feed | None
 ) -> tuple[SourceRows, list[Finding]]:
     """The inventory's files in the table's schema."""
-    surveyed = survey(context.engine, context.stores, inventory.files)
+    surveyed = survey(context.engine, context.stores, inventory)
     given = GivenSchema.of_table(table.metadata, inferred=False, users_types=bool(feed and not feed.infers_schema))
     type_of = partial(expression_type, context.engine)
-    shape, findings, _ = shape_table(
-        surveyed, inventory.partition_columns, options, given, type_of, feed.source_schema if feed else None
-    )
+    shape, findings, _ = shape_table(surveyed, inventory, options, given, type_of, feed.source_schema if feed else None)
     if unsupported := [finding for finding in findings if finding.code is Code.UNSUPPORTED_TYPE]:
         raise RefusedError.because(*unsupported)
     return SourceRows(context.engine, context.stores, shape, surveyed.layouts, surveyed.files), findings

@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+
+from pyiceberg.table import Table
 
 from icelift.catalogs.config import Config
+from icelift.catalogs.target import Target
+from icelift.core.errors import UsageError
 from icelift.core.inventory import Inventory
 from icelift.core.partition_filter import Condition
 from icelift.core.report import Report
+from icelift.engine.access import Access
 from icelift.engine.session import Engine
-from icelift.sources.parquet_folder import list_parquet
+from icelift.sources.source import Source, find_source, is_location
+from icelift.staging.definition import data_folder, metadata_folder
 from icelift.storage import Stores
+from icelift.storage.hadoop_settings import hadoop_settings
+from icelift.storage.s3_paths import S3Path, is_s3
+
+_ANY_BUCKET = "icelift-any"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     config: Config
     engine: Engine
-    stores: Stores
+    stores: Stores  # grows as the command learns where the source and the table are
     report: Report
+    _on_s3: dict[str, bool] = field(default_factory=dict)  # by folder, whether its settings are for it alone
 
     @contextmanager
     def step(self, stage: str, label: str) -> Iterator[None]:
@@ -33,9 +45,44 @@ class Context:
         finally:
             self.report.seconds[stage] = round(self.report.seconds.get(stage, 0) + time.monotonic() - started, 3)
 
-    def list_source(self, source: str, conditions: Sequence[Condition] = ()) -> Inventory:
-        return list_parquet(self.stores.at(source), source, conditions, self.engine.progress)
+    def find_source(self, name: str) -> Source | None:
+        return find_source(name, self.config, self.stores)
 
-    def source_exists(self, source: str) -> bool:
-        storage = self.stores.at(source)
-        return storage.is_folder(source) or storage.stat(source) is not None
+    def require_source(self, name: str) -> Source:
+        if source := self.find_source(name):
+            return source
+        raise UsageError(f"The source {name} does not exist. Check the {'path' if is_location(name) else 'name'}.")
+
+    def list_source(
+        self, source: str | Source, conditions: Sequence[Condition] = (), version: int | None = None
+    ) -> Inventory:
+        source = self.require_source(source) if isinstance(source, str) else source
+        inventory = source.list(self.stores, conditions, version, self.engine.progress)
+        buckets = {f"s3://{S3Path.of(root).bucket}" for root in inventory.other_roots if is_s3(root)}
+        self.admit((inventory.root, *sorted(buckets)), source.access)
+        return inventory
+
+    def admit_table(self, target: Target, table: Table) -> None:
+        folders = (table.metadata.location, data_folder(table.metadata), metadata_folder(table.metadata))
+        self.admit(folders, target.grants(table), narrow=True)
+
+    def admit(self, folders: Sequence[str], settings: Mapping[str, str], *, narrow: bool = False) -> None:
+        """Reach these folders with these settings, from Python and from Spark.
+
+        Spark has one identity for a bucket. `narrow` settings, such as vended credentials, give way to any others.
+        """
+        before = self.stores, dict(self._on_s3)
+        for folder in folders:
+            self.stores = self.stores.scoped(folder, settings)
+            if is_s3(folder):
+                self._on_s3[folder] = narrow
+        if self._on_s3 and before != (self.stores, self._on_s3):
+            ordered = sorted(self._on_s3, key=self._on_s3.__getitem__)
+            buckets = tuple({S3Path.of(folder).bucket: None for folder in ordered})
+            self.engine.reach(Access(buckets, partial(_spark_settings, self.stores, ordered)))
+
+
+def _spark_settings(stores: Stores, folders: Sequence[str], hadoop_version: str) -> dict[str, str]:
+    """With defaults for the other buckets, from which a table may borrow files."""
+    settings = hadoop_settings(stores, [*folders, f"s3://{_ANY_BUCKET}"], hadoop_version)
+    return {key.replace(f".bucket.{_ANY_BUCKET}.", "."): value for key, value in settings.items()}

@@ -17,7 +17,8 @@ from icelift.staging.definition import FORMAT_VERSION, data_folder, metadata_fol
 
 
 def check_not_empty(inventory: Inventory, options: Options) -> None:
-    if not inventory.files.num_rows:
+    """A declared table with no rows is a table all the same."""
+    if not inventory.files.num_rows and (options.partition_filter or not inventory.declared):
         remedy = (
             " that match --partition-filter. Values match as text, so 1 is not 01"
             if options.partition_filter
@@ -26,19 +27,22 @@ def check_not_empty(inventory: Inventory, options: Options) -> None:
         raise RefusedError.because(fault(Code.NO_DATA, f"{inventory.source} holds no data files{remedy}."))
 
 
-def check_locations(target: Target, table: TableMetadata | None, inventory: Inventory, options: Options) -> None:
+def check_locations(
+    target: Target, table: TableMetadata | None, new_location: str | None, inventory: Inventory, options: Options
+) -> None:
     if table and table.format_version > FORMAT_VERSION:
         message = f"{target} is in format version {table.format_version}, which icelift cannot write. Use another."
         raise RefusedError.because(fault(Code.TARGET_UNSUPPORTED, message))
-    folders = [table.location, data_folder(table), metadata_folder(table)] if table else [target.new_location]
+    folders = [table.location, data_folder(table), metadata_folder(table)] if table else []
+    folders += [new_location] if new_location else []
     folders += [value for key, value in options.properties if key in ("write.data.path", "write.metadata.path")]
     state = resolve(target.state_folder)
     for folder in (*map(resolve, folders), state):
-        if contains(inventory.root, folder) or contains(folder, inventory.root):
-            relation = "inside" if contains(inventory.root, folder) else "above"
-            flag = "--state" if folder == state else "--warehouse"
+        if root := next((root for root in inventory.roots if contains(root, folder) or contains(folder, root)), None):
+            relation = "inside" if contains(root, folder) else "above"
+            flag = "--state" if folder == state else "--location" if target.spec else "--warehouse"
             message = (
-                f"The target would write to {folder}, which is {relation} the source {inventory.root}. A clean-up of "
+                f"The target would write to {folder}, which is {relation} the source {root}. A clean-up of "
                 f"one would delete the other. Choose a {flag} apart from the source."
             )
             raise RefusedError.because(fault(Code.TARGET_OVERLAPS_SOURCE, message, file=folder))

@@ -55,7 +55,10 @@ def read_ledger(stores: Stores, path: str) -> pa.Table:
 def compare(listed: pa.Table, ledger: pa.Table, in_scope: pa.Table) -> Changes:
     """`in_scope` is the part of the ledger that the listing could have found."""
     removed = excluding(in_scope, listed["path"])
-    changed = unlike(among(ledger, listed["path"]), listed, "token")
+    known = among(ledger, listed["path"])
+    # A catalog can give a file's folder to another partition.
+    moved = unlike(among(in_scope, listed["path"]), listed, "folder")
+    changed = among(known, pa.concat_tables([unlike(known, listed, "token"), moved])["path"])
     # A file that had no rows gave the table nothing, so it may go, or come again with rows.
     refilled = where(changed, "rows", 0)
     new = pa.concat_tables([excluding(listed, ledger["path"]), among(listed, refilled["path"])]).sort_by("path")

@@ -10,18 +10,23 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
+from pyiceberg.table import Table
 
 from icelift.catalogs.target import Target
-from icelift.core.errors import DataDiffersError, LostRaceError, OutcomeUnknownError
+from icelift.core.errors import DataDiffersError, LostRaceError, OutcomeUnknownError, RefusedError, UsageError
 from icelift.core.file_tables import excluding, first_path, total, unlike
 from icelift.core.findings import Code, note
-from icelift.core.locations import join
+from icelift.core.iceberg_types import to_schema
+from icelift.core.locations import canonical, join
 from icelift.core.options import Options, Strategy
 from icelift.core.report import Step
 from icelift.core.units import counted
-from icelift.lifecycle import ledger
+from icelift.lifecycle import guards, ledger
 from icelift.lifecycle.comparison import accept
 from icelift.lifecycle.context import Context
+from icelift.lifecycle.cross_check import cross_check
+from icelift.lifecycle.declared_changes import record_of
+from icelift.lifecycle.preflight import check_access
 from icelift.lifecycle.preparation import Prepared, prepare
 from icelift.lifecycle.state import SYNCED, State
 from icelift.planning.placement import Action
@@ -29,7 +34,7 @@ from icelift.planning.plan import Plan
 from icelift.reconcile.table_view import TableView
 from icelift.reconcile.verifier import verify_table
 from icelift.staging.attempt import Attempt, Candidate
-from icelift.staging.definition import define
+from icelift.staging.definition import Definition, data_folder, define_addition, define_new
 
 _TRIES = 3
 
@@ -49,9 +54,32 @@ def migrate(context: Context, strategy: Strategy, source: str, target: Target, o
 
 
 def _carry_out(context: Context, target: Target, prepared: Prepared) -> None:
-    plan, options, base, state = prepared.plan, prepared.options, prepared.standing.metadata, prepared.standing.state
-    definition = define(plan, base, target.new_location, dict(options.properties))
-    epoch = str(state.snapshot_id if state else base and base.table_uuid)
+    plan, table, properties = prepared.plan, prepared.standing.table, dict(prepared.options.properties)
+    if table:
+        _publish(context, target, prepared, table, define_addition(plan, table.metadata, properties))
+        return
+    start = target.begin(to_schema(plan.source.shape.columns), plan.arrangement.spec, plan.arrangement.order)
+    try:
+        location = canonical(start.location)
+        context.admit([location], start.grants, narrow=True)
+        guards.check_locations(target, None, location, prepared.inventory, prepared.options)
+        if context.report.plan:
+            context.report.plan = replace(context.report.plan, location=location)
+        carried = dict(prepared.inventory.declared.properties) if prepared.inventory.declared else {}
+        _publish(context, target, prepared, start.table, define_new(plan, start, carried | properties))
+    except (DataDiffersError, RefusedError, UsageError):  # after any other failure a rerun takes up the work
+        target.discard(start)
+        raise
+
+
+def _publish(context: Context, target: Target, prepared: Prepared, table: Table | None, definition: Definition) -> None:
+    """`table` is the one that the commit builds on."""
+    plan, options, state = prepared.plan, prepared.options, prepared.standing.state
+    check_access(context, plan, [data_folder(definition.metadata()), target.state_folder])
+    delta = cross_check(context, prepared.inventory, options.partition_filter)
+    whole = plan.source.files.num_rows == prepared.inventory.files.num_rows
+    plan = replace(plan, source=replace(plan.source, delta=delta if whole else None))
+    epoch = str(state.snapshot_id if state else table and table.metadata.table_uuid)
     attempt = Attempt(plan, definition, target.state_folder, epoch, options.batch_size)
     ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")
     try:
@@ -65,7 +93,7 @@ def _carry_out(context: Context, target: Target, prepared: Prepared) -> None:
             _check_source_unchanged(context, prepared)
             context.stores.write_table(ledger_path, _next_ledger(prepared, attempt))
             commit = candidate.committing(_next_state(prepared, attempt.snapshot_id, ledger_path).properties())
-            _check_table_unchanged(target, prepared)
+            _check_table_unchanged(target, table)
     except BaseException as error:
         _abandon(context, attempt, ledger_path, keep_batches=not isinstance(error, DataDiffersError))
         raise
@@ -74,10 +102,10 @@ def _carry_out(context: Context, target: Target, prepared: Prepared) -> None:
     with context.step("publish", "Publishing"):
         try:
             location = target.commit(commit.metadata(), commit.requirements, commit.updates)
-        except (LostRaceError, OutcomeUnknownError) as error:
+        except (LostRaceError, OutcomeUnknownError, UsageError) as error:
             table = target.load()  # a client's own retry can report a conflict with the very commit that it made
             if table is None or table.metadata.snapshot_by_id(attempt.snapshot_id) is None:
-                if isinstance(error, LostRaceError):
+                if not isinstance(error, OutcomeUnknownError):
                     _abandon(context, attempt, ledger_path, keep_batches=True)
                 raise
             location = table.metadata_location
@@ -107,7 +135,8 @@ def _verify(context: Context, plan: Plan, candidate: Candidate, options: Options
             with view.explaining_failures():
                 replace(view, metadata_location=candidate.location).rows().limit(1).count()
         verdict = verify_table(view, [source], options.verify, expected_rows=total(source.files, "rows"))
-    if options.verify != "metadata" and (rewritten := plan.files_to(Action.REWRITE)).num_rows:
+    shared = set(verdict.verification.source_readers) - {"delta"}
+    if shared and (rewritten := plan.files_to(Action.REWRITE)).num_rows:
         readers = " and ".join(sorted(reader.title() for reader in plan.source.only(rewritten).readers))
         message = (
             f"{readers} read {counted(rewritten.num_rows, 'source file')} both to rewrite and to verify, "
@@ -118,17 +147,22 @@ def _verify(context: Context, plan: Plan, candidate: Candidate, options: Options
 
 
 def _check_source_unchanged(context: Context, prepared: Prepared) -> None:
-    now, planned = (
-        context.list_source(prepared.feed.source, prepared.options.partition_filter).files,
+    if prepared.inventory.delta_version is not None:  # a version never changes
+        return
+    listed, planned = (
+        context.list_source(prepared.feed.source, prepared.options.partition_filter),
         prepared.plan.source.files,
     )
-    if (moved := pa.concat_tables([excluding(planned, now["path"]), unlike(planned, now, "token")])).num_rows:
+    if record_of(listed.declared) != prepared.feed.declared:
+        raise LostRaceError(f"The schema of {listed.source} changed during the run. Run the command again.")
+    changed = (unlike(planned, listed.files, column) for column in ("token", "folder"))
+    if (moved := pa.concat_tables([excluding(planned, listed.files["path"]), *changed])).num_rows:
         raise LostRaceError(f"{first_path(moved)} changed during the run. Pause jobs that overwrite it, and run again.")
 
 
-def _check_table_unchanged(target: Target, prepared: Prepared) -> None:
+def _check_table_unchanged(target: Target, base: Table | None) -> None:
     """A commit cannot assert the name mapping or the sequence number, so any change at all means a new plan."""
-    before, now = (table.metadata_location if table else None for table in (prepared.standing.table, target.load()))
+    before, now = (table.metadata_location if table else None for table in (base, target.load()))
     if before != now:
         raise LostRaceError(f"Another writer changed {target} first. Run the command again.")
 

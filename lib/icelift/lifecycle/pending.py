@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs.history import files_ever_held
+from icelift.core.columns import fold
 from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, excluding, first_path, unlike, where
 from icelift.core.findings import Code, Finding, fault, note
@@ -32,6 +33,8 @@ class Pending:
 def changes_since(ledger: pa.Table, inventory: Inventory, conditions: Sequence[Condition] = ()) -> Changes:
     in_scope = where(ledger, "source", inventory.source)
     if conditions:
+        keys = {fold(column.name): column.key for column in inventory.partition_columns}  # Delta may map them
+        conditions = [replace(condition, key=keys.get(condition.key, condition.key)) for condition in conditions]
         folders = [f for f in in_scope["folder"].unique().to_pylist() if matches(conditions, decode_folder(f))]
         in_scope = in_scope.filter(pc.is_in(in_scope["folder"], pa.array(folders, pa.string())))
     return compare(inventory.files, ledger, in_scope)

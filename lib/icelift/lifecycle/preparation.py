@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from icelift.catalogs.target import Target
+from icelift.catalogs.abilities import Abilities
+from icelift.catalogs.target import Target, is_placeholder
 from icelift.core.columns import Column, Kind, fold
 from icelift.core.errors import UsageError
 from icelift.core.file_tables import amount_of
@@ -14,7 +15,9 @@ from icelift.core.inventory import Inventory
 from icelift.core.options import Options, Strategy
 from icelift.core.report import Amount, ColumnSummary, PlanSummary, Report
 from icelift.lifecycle import guards
+from icelift.lifecycle.borrowed import lifecycle_warnings
 from icelift.lifecycle.context import Context
+from icelift.lifecycle.declared_changes import check_declared, record_of
 from icelift.lifecycle.pending import Pending, changes_since, find_pending
 from icelift.lifecycle.rerun import options_for
 from icelift.lifecycle.standing import Standing, examine
@@ -24,7 +27,7 @@ from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
 from icelift.planning.planner import ExistingTable, Planner
 from icelift.planning.reasons import is_reason
-from icelift.planning.recommend import Choice, choose_by_files, choose_by_options
+from icelift.planning.recommend import Choice, choose_by_catalog, choose_by_files, choose_by_options
 from icelift.planning.survey import survey
 
 
@@ -34,6 +37,7 @@ class Prepared:
     options: Options
     feed: Feed
     standing: Standing
+    inventory: Inventory
 
 
 def prepare(
@@ -44,10 +48,11 @@ def prepare(
     choice, options, standing = _meet_target(context, strategy, source, target, options)
     metadata, feed = standing.metadata, standing.feed_of(source)
     with context.step("list", "Listing the source"):
-        inventory = context.list_source(source, options.partition_filter)
+        inventory = context.list_source(source, options.partition_filter, options.source_version)
     report.add(*inventory.findings)
+    location = metadata.location if metadata else target.new_location if target else None
     if target:
-        guards.check_locations(target, metadata, inventory, options)
+        guards.check_locations(target, metadata, location, inventory, options)
     guards.check_not_empty(inventory, options)
 
     pending = find_pending(
@@ -60,28 +65,31 @@ def prepare(
     )
     report.add(*pending.findings)
     skipped = inventory.skipped + amount_of(inventory.files) - amount_of(pending.files)
-    location = metadata.location if metadata else target.new_location if target else None
-    if metadata and choice and not pending.files.num_rows:
+    redeclared = check_declared(context, inventory, feed.declared if feed else None, standing.ledger)
+    if metadata and choice and not (pending.files.num_rows or redeclared):
         columns = from_schema(metadata.schema())
         _drop_outdated_advice(report, columns)
-        report.plan = _summary(choice, columns, arrangement_of(metadata, columns, options), location, skipped)
+        report.plan = _summary(
+            choice, columns, arrangement_of(metadata, columns, options), location, skipped, inventory
+        )
         return None
 
     with context.step("plan", "Reading footers"):
-        planner = _planner(context, inventory, pending, options, standing)
+        planner = _planner(context, inventory, pending, options, standing, _abilities(target))
         choice, plan = _plan(report, planner, choice)
     guards.check_whole_table(inventory, plan)
     columns = plan.source.shape.columns
-    summary = _summary(choice, columns, plan.arrangement, location, skipped + plan.amount_to(Action.SKIP))
+    summary = _summary(choice, columns, plan.arrangement, location, skipped + plan.amount_to(Action.SKIP), inventory)
     report.plan = replace(summary, register=plan.amount_to(Action.REGISTER), rewrite=plan.amount_to(Action.REWRITE))
     _drop_outdated_advice(report, columns)
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
-    report.add(*plan.findings)
+    report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
     infers_schema = feed.infers_schema if feed else not (metadata or options.schema)
     allowed = (feed.allowed if feed else {}) | options.leniency()
     feed = Feed(source, choice.strategy, options.shaping(), allowed, infers_schema, plan.source_schema)
-    return Prepared(plan, options, feed, standing)
+    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version)
+    return Prepared(plan, options, feed, standing, inventory)
 
 
 def _meet_target(
@@ -92,9 +100,16 @@ def _meet_target(
         raise UsageError(f"--partition-filter adds a part of a table, so it needs add-files and not {strategy}.")
     asked = Choice(strategy, "it was asked for") if strategy else None
     table, report = target.load() if target else None, context.report
-    if table is None:
-        return asked or choose_by_options(options), options, Standing()
+    if target:
+        context.admit([target.state_folder], {})
+    if target is None or table is None or is_placeholder(table):
+        return (
+            asked or choose_by_options(options) or choose_by_catalog(_abilities(target), options),
+            options,
+            Standing(),
+        )
 
+    context.admit_table(target, table)
     report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
     state = read_state(table.metadata.properties, str(target))
     feed = state.feed_of(source) if state else None
@@ -107,16 +122,23 @@ def _meet_target(
     return choice, options, examine(context, choice.strategy, table, state)
 
 
-def _planner(context: Context, inventory: Inventory, pending: Pending, options: Options, standing: Standing) -> Planner:
+def _abilities(target: Target | None) -> Abilities:
+    return target.abilities if target else Abilities()
+
+
+def _planner(
+    context: Context, inventory: Inventory, pending: Pending, options: Options, standing: Standing, abilities: Abilities
+) -> Planner:
     feed, metadata = standing.feed_of(inventory.source), standing.metadata
     return Planner(
         engine=context.engine,
         stores=context.stores,
-        survey=survey(context.engine, context.stores, pending.files),
-        partition_columns=inventory.partition_columns,
+        survey=survey(context.engine, context.stores, replace(inventory, files=pending.files)),
+        inventory=inventory,
         options=options,
         table=ExistingTable(metadata, bool(feed and feed.infers_schema), pending.used_before) if metadata else None,
         earlier_schema=feed.source_schema if feed else None,
+        abilities=abilities,
     )
 
 
@@ -132,12 +154,16 @@ def _plan(report: Report, planner: Planner, choice: Choice | None) -> tuple[Choi
 
 
 def _summary(
-    choice: Choice, columns: tuple[Column, ...], arrangement: Arrangement, location: str | None, skip: Amount
+    choice: Choice,
+    columns: tuple[Column, ...],
+    arrangement: Arrangement,
+    location: str | None,
+    skip: Amount,
+    inventory: Inventory,
 ) -> PlanSummary:
     schema = tuple(ColumnSummary(column.name, column.type_name, column.required) for column in columns)
-    return PlanSummary(
-        *choice, schema, arrangement.partition_text, arrangement.sort_text, location, Amount(), Amount(), skip
-    )
+    layout = arrangement.partition_text, arrangement.sort_text
+    return PlanSummary(*choice, schema, *layout, location, Amount(), Amount(), skip, inventory.delta_version)
 
 
 def _drop_outdated_advice(report: Report, columns: tuple[Column, ...]) -> None:

@@ -28,6 +28,8 @@ class Feed:
     allowed: dict[str, Any] = field(default_factory=dict)
     infers_schema: bool = False
     source_schema: str | None = None  # kept where options name columns that later files may lack
+    declared: dict[str, list[str]] | None = None  # the schema that its catalog or log gave
+    version: int | None = None  # a Delta table's
 
 
 @dataclass(frozen=True)

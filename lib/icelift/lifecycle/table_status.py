@@ -11,6 +11,7 @@ from icelift.core.file_tables import among, amount_of, first_path, where
 from icelift.core.findings import Code, fault, warning
 from icelift.core.report import Lag, TableStatus
 from icelift.core.units import counted
+from icelift.lifecycle.borrowed import broken_loans, lifecycle_warnings
 from icelift.lifecycle.comparison import listing_or_nothing
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.ledger import read_ledger
@@ -26,6 +27,7 @@ def status(context: Context, target: Target) -> None:
     if state is None:
         message = f"icelift did not make {target}, so it has no status. verify --source compares it with any source."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
+    context.admit_table(target, table)
     ledger = read_ledger(context.stores, state.ledger)
     report.source = state.feeds[0].source
     report.table = TableStatus(
@@ -40,15 +42,16 @@ def status(context: Context, target: Target) -> None:
         history=state.history,
     )
     with context.step("list", "Listing the source"):
-        changes = [changes_since(ledger, listing_or_nothing(context, feed.source)) for feed in state.feeds]
+        inventories = [listing_or_nothing(context, feed.source) for feed in state.feeds]
+    changes = [changes_since(ledger, inventory) for inventory in inventories]
     report.lag = sum((change.lag for change in changes), Lag())
     if not only_compacted_since(table.metadata, state.snapshot_id):
         report.add(
             warning(Code.FOREIGN_WRITE, f"Another writer has changed the table since snapshot {state.snapshot_id}.")
         )
 
-    stale = pa.concat_tables(files for change in changes for files in (change.changed, change.removed))
-    broken = where(stale, "action", Action.REGISTER.value)
+    report.add(*lifecycle_warnings(context.stores, where(ledger, "action", Action.REGISTER.value)))
+    broken = pa.concat_tables(broken_loans(context.stores, *pair) for pair in zip(inventories, changes, strict=True))
     if broken.num_rows and table.metadata.current_snapshot_id != state.snapshot_id:
         broken = among(broken, where(files_ever_held(table.metadata, context.stores.file_io()), "live", True)["path"])
     if broken.num_rows:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, dotted, fold
+from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, dotted, fold, optional
 from icelift.core.findings import Code, Finding, note
 from icelift.planning.merge import common_type, keys_of
 
@@ -31,7 +31,7 @@ class Aligner:
             path = (*parent, extra.name)
             dropped = any(keys_of(path) in paths for paths in self.former.values())
             if self.evolve and not dropped:
-                aligned.append(extra)
+                aligned.append(optional(extra))
                 message = f"Column {dotted(path)!r} is new. It is added as {extra.type_name}, null in earlier rows."
                 self.findings.append(note(Code.COLUMN_ADDED, message, column=dotted(path)))
             else:
@@ -45,18 +45,22 @@ class Aligner:
             self.findings.append(note(Code.COLUMN_MISSING, message, column=dotted(path)))
             return replace(declared, origin=NOT_IN_FILES)
         column = replace(
-            declared, origin=source.origin, spellings=source.spellings, cast=source.cast or self.users_types
+            declared,
+            origin=source.origin,
+            spellings=source.spellings,
+            cast=source.cast or self.users_types,
+            width=source.width,
         )
         if declared.nested and declared.kind is source.kind:
             return column.with_children(self.align(declared.children, source.children, path))
-        if self.evolve and (wider := _promotion(declared, source)):
+        if self.evolve and (wider := promotion(declared, source)):
             message = f"Column {dotted(path)!r} is widened from {declared.type_name} to {wider.type_name}."
             self.findings.append(note(Code.TYPE_WIDENED, message, column=dotted(path)))
             return column.with_type_of(wider)
         return column
 
 
-def _promotion(declared: Column, source: Column) -> Column | None:
+def promotion(declared: Column, source: Column) -> Column | None:
     """Only promotions that leave every registered file readable. Float to double does not."""
     common = None if declared.nested or source.nested else common_type([declared, source])
     if common is None or common.same_type(declared):

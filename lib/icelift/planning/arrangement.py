@@ -13,10 +13,11 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, NullOrder, SortDirectio
 from pyiceberg.transforms import Transform, parse_transform
 
 from icelift.core.clauses import SortTerm, Term
-from icelift.core.columns import Column, Kind, Path, dotted, fold, walk
+from icelift.core.columns import Column, Kind, Path, dotted, fold, scalars, walk, walk_keys
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.iceberg_types import iceberg_type, id_of
+from icelift.core.inventory import Declaration
 from icelift.core.options import Options
 from icelift.engine import sql
 from icelift.planning.names import find_column
@@ -73,18 +74,30 @@ class Arrangement:
         return f"cast(array({values}) as array<string>)"
 
 
-def arrange_new(columns: Sequence[Column], keys: Sequence[Column], options: Options) -> Arrangement:
+def arrange_new(
+    columns: Sequence[Column], keys: Sequence[Column], options: Options, declared: Declaration | None = None
+) -> Arrangement:
     terms = options.partition_by
     if terms is None:
         by_source_name = {column.key: column for column in columns}
         terms = tuple(Term((by_source_name[key.key].name,)) for key in keys if key.key in by_source_name)
     partition = tuple(_bind(columns, term, "--partition-by") for term in terms)
+    inherited = _declared_order(columns, declared) if declared and not options.z_order_by else []
     sort = tuple(
         (bound, SortTerm(bound.term, s.descending, s.nulls_first))
-        for s in options.sort_by
+        for s in options.sort_by or inherited
         for bound in [_bind(columns, s.term, "--sort-by")]
     )
     return Arrangement(_spec(partition, columns), _order(sort), partition, sort, _z_order(columns, options))
+
+
+def _declared_order(columns: Sequence[Column], declared: Declaration) -> list[SortTerm]:
+    """The source's sort or clustering columns, under the names that they have in the table, if it keeps them."""
+    keys = dict(zip((path for path, _ in walk(declared.columns)), dict(walk_keys(declared.columns)), strict=False))
+    paths = dict(zip((key for key, _ in walk_keys(columns)), (path for path, _ in walk(columns)), strict=True))
+    sortable = dict(scalars(columns))
+    kept = (paths.get(keys.get(path, ()), ()) for path in declared.sort_by)
+    return [SortTerm(Term(path)) for path in kept if path in sortable]
 
 
 def arrangement_of(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from icelift.planning.placement import Action, Placement, Placer
 from icelift.planning.reasons import Occurrence
 from icelift.planning.safety import Fit
 from icelift.planning.survey import Survey, SurveyedShard, by_layout
-from icelift.rows.arrow_reader import int96_is_portable, wrongly_bounded
+from icelift.rows.arrow_reader import int96_is_portable, lacks_padding, wrongly_bounded
 from icelift.storage import Stores
 
 PARTITIONS = pa.list_(pa.list_(pa.string()))
@@ -44,12 +44,12 @@ class Rules:
     stores: Stores
     placer: Placer
     fits: dict[Layout, Fit]
-    used_before: pa.Array  # paths that the table has removed
+    barred: Mapping[Code, pa.Array]  # paths that are never registered, by the reason
 
     def decide(self, surveyed: SurveyedShard) -> list[Decided]:
         layouts, positions = by_layout(surveyed.footers)
         fits = [self.fits[layout] for layout in layouts]
-        used_before = set(self.used_before.to_pylist())
+        barred = {path: code for code, paths in self.barred.items() for path in paths.to_pylist()}
         decided = []
         for (path, size, folder), footer, position in zip(
             rows_of(surveyed.files, "path", "size", "folder"), surveyed.footers, positions, strict=True
@@ -57,7 +57,7 @@ class Rules:
             fit = fits[position]
             placement = self.placer.place(footer, fit, decode_folder(folder))
             if placement.action is Action.REGISTER:
-                late = [Hazard(Code.PATH_USED_BEFORE)] if path in used_before else self._read(path, size, footer, fit)
+                late = [Hazard(barred[path])] if path in barred else self._read(path, size, footer, fit)
                 if late:
                     placement = Placement(Action.REWRITE, tuple(late), placement.partition)
             decided.append(Decided(path, size, footer, fit, placement))
@@ -68,8 +68,11 @@ class Rules:
         int96 = [leaf.name for leaf in fit.leaves if leaf.stored.stored in INT96S]
         filterable = {leaf.position: leaf.name for leaf in fit.leaves if not leaf.repeated} if footer.doubts else {}
         doubts = [doubt for doubt in footer.doubts if doubt.leaf in filterable]
+        chars = [leaf for leaf in fit.leaves if leaf.target.width]
         storage = self.stores.at(path)
         try:
+            if chars and lacks_padding(storage, path, size, footer.layout, {c.stored: c.target.width for c in chars}):
+                return [Hazard(Code.CHAR_PADDING, leaf.name) for leaf in chars]
             if int96 and not int96_is_portable(storage, path, size, footer.layout):
                 return [Hazard(Code.INT96, name) for name in int96]
             wrong = wrongly_bounded(storage, path, size, doubts) if doubts else None

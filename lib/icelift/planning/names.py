@@ -1,13 +1,16 @@
-"""Finding the column that a user's name refers to."""
+"""Finding the column that a user's name refers to, and fitting names to a catalog."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 
 from icelift.core.columns import Column, Path, dotted, fold, walk
 from icelift.core.errors import UsageError
+from icelift.core.findings import Code, Finding, warning
 from icelift.core.syntax import show_path
+from icelift.core.units import counted
 
 _LISTED = 30
 
@@ -37,3 +40,16 @@ def edit_column(columns: Sequence[Column], path: Path, edit: Callable[[Column], 
         return edit(column) if len(path) == 1 else column.with_children(edit_column(column.children, path[1:], edit))
 
     return tuple(filter(None, map(visit, columns)))
+
+
+def lowered(columns: Sequence[Column]) -> tuple[Column, ...]:
+    return tuple(replace(column, name=column.name.lower(), children=lowered(column.children)) for column in columns)
+
+
+def lowering_notes(columns: Sequence[Column]) -> Iterator[Finding]:
+    if names := [dotted(path) for path, column in walk(columns) if column.name != column.name.lower()]:
+        message = (
+            f"The catalog takes no upper-case names, so {counted(len(names), 'column')} will be in lower case, "
+            f"such as {names[0]!r}."
+        )
+        yield warning(Code.NAMES_LOWERED, message, column=names[0], count=len(names))

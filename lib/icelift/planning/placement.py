@@ -88,7 +88,7 @@ class Placer:
             return None
         if column.field_id in fixed:
             return transform(fixed[column.field_id])
-        if fit.hazards or self.shape.computed:
+        if fit.hazards or self.shape.computed or column.width:
             return _Unknown
         leaf = next((leaf for leaf in fit.leaves if leaf.target.field_id == column.field_id), None)
         if leaf is None or (stats := footer.leaves[leaf.position]).all_null:

@@ -27,6 +27,7 @@ class Plan:
     keeps_int96: bool
     decided: Shards[list[Decided]]
     source_schema: str | None
+    reserved_id: int  # the table must never give out this field id or a lower one again: borrowed files hold them
     findings: tuple[Finding, ...]
 
     def files_to(self, action: Action) -> pa.Table:

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyiceberg.table.metadata import TableMetadata
 
+from icelift.catalogs.abilities import Abilities
 from icelift.core.columns import INT96S, Column, leaves
 from icelift.core.errors import RefusedError, UsageError
-from icelift.core.file_tables import first_path, where
-from icelift.core.findings import Code, Finding, Severity, fault, note, warning
+from icelift.core.file_tables import where
+from icelift.core.findings import Code, Finding, Severity, fault, note
 from icelift.core.iceberg_types import name_mapping
+from icelift.core.inventory import Inventory
 from icelift.core.options import Options, Strategy
-from icelift.core.units import MB, counted, format_size
+from icelift.core.units import counted, format_size
 from icelift.engine.session import Engine
+from icelift.planning.advice import advise
 from icelift.planning.arrangement import Arrangement, arrange_new, arrangement_of
 from icelift.planning.decisions import Rules, decide_files
-from icelift.planning.field_ids import assign_ids, ids_in_files
+from icelift.planning.field_ids import assign_ids, ids_in_files, retired_ids, without_ids
 from icelift.planning.placement import Action, Placer
 from icelift.planning.plan import Plan
 from icelift.planning.reasons import explain
@@ -31,9 +33,6 @@ from icelift.rows.audit import describe_losses, find_losses
 from icelift.rows.expressions import expression_type
 from icelift.rows.source_rows import SourceRows
 from icelift.storage import Stores
-
-_SMALL_FILE = 8 * MB
-_MANY_FILES = 20
 
 
 @dataclass(frozen=True)
@@ -48,42 +47,61 @@ class Planner:
     engine: Engine
     stores: Stores
     survey: Survey
-    partition_columns: Sequence[Column]
+    inventory: Inventory
     options: Options
     table: ExistingTable | None
     earlier_schema: str | None
+    abilities: Abilities
 
     def plan(self, strategy: Strategy) -> Plan:
         """Decide every file from its footer. `approve` must follow."""
-        in_place, options = strategy != "ctas", self.options
-        if in_place and options.ctas_only:
+        options, declared = self.options, self.inventory.declared
+        in_place = strategy != "ctas" and self.abilities.outside_files
+        if strategy != "ctas" and options.ctas_only:
             raise UsageError(f"{options.ctas_only[0]} changes every file, so it needs ctas and not {strategy}.")
         type_of = partial(expression_type, self.engine)
         shape, findings, source_schema = shape_table(
-            self.survey, self.partition_columns, options, self._given_schema(), type_of, self.earlier_schema
+            self.survey,
+            self.inventory,
+            options,
+            self._given_schema(),
+            type_of,
+            self.earlier_schema,
+            lower_case=not (self.abilities.upper_case_names or self._has_foreign_schema),
         )
         refuse_on_errors(findings)
+        if strategy != "ctas" and not in_place:
+            findings.append(note(Code.NO_OUTSIDE_FILES, f"Rewriting every file: {self.abilities.reason}."))
 
         metadata = self.table.metadata if self.table else None
         adopted = ids_in_files(self.survey.uses) if in_place and not (metadata or _has_ids(options.schema)) else {}
-        columns = assign_ids(shape.columns, adopted, metadata.last_column_id if metadata else 0)
+        retired = retired_ids(adopted, declared.columns) if declared else frozenset()
+        # A catalog that creates the table before we write numbers the columns itself, in the order that we do.
+        columns = (
+            without_ids(shape.columns) if self.abilities.create_first and not (metadata or adopted) else shape.columns
+        )
+        columns = assign_ids(columns, adopted, metadata.last_column_id if metadata else 0)
         shape, arrangement = replace(shape, columns=columns), self._arrange(columns)
         mapping = name_mapping(columns, metadata.name_mapping() if metadata else None)
         fits = {
-            layout: fit_layout(layout, columns, mapping, keep_int96=options.keep_int96)
+            layout: fit_layout(layout, columns, mapping, keep_int96=options.keep_int96, retired=retired)
             for layout in self.survey.layouts
         }
-        used_before = self.table.used_before if self.table else pa.array([], pa.string())
+        barred = {Code.RESTORED_COPY: self.inventory.archived}
+        barred |= {Code.PATH_USED_BEFORE: self.table.used_before} if self.table else {}
         decisions = decide_files(
-            self.survey, Rules(self.stores, Placer(shape, arrangement.partition, in_place), fits, used_before)
+            self.survey, Rules(self.stores, Placer(shape, arrangement.partition, in_place), fits, barred)
         )
 
         source = SourceRows(self.engine, self.stores, shape, self.survey.layouts, decisions.files)
         registered = where(decisions.files, "action", Action.REGISTER.value)["layout"].unique().to_pylist()
         keeps_int96 = any(leaf.stored in INT96S for i in registered for leaf in leaves(source.layouts[i].columns))
         findings += explain(decisions.hazards)
-        plan = Plan(strategy, source, arrangement, mapping, keeps_int96, decisions.shards, source_schema, ())
-        return replace(plan, findings=(*findings, *_advice(plan)))
+        reserved_id = max(retired, default=0) if registered else 0
+        plan = Plan(
+            strategy, source, arrangement, mapping, keeps_int96, decisions.shards, source_schema, reserved_id, ()
+        )
+        return replace(plan, findings=(*findings, *advise(plan, self.inventory)))
 
     def approve(self, plan: Plan) -> Plan:
         """Hold the plan against the rewrite limit, then read the columns in which a rewrite could lose values."""
@@ -101,6 +119,10 @@ class Planner:
         refuse_on_errors(findings)
         return replace(plan, findings=findings)
 
+    @property
+    def _has_foreign_schema(self) -> bool:
+        return self.table is not None and not self.table.schema_inferred
+
     def _given_schema(self) -> GivenSchema | None:
         if self.table:
             inferred = self.table.schema_inferred
@@ -109,7 +131,7 @@ class Planner:
 
     def _arrange(self, columns: Sequence[Column]) -> Arrangement:
         if self.table is None:
-            return arrange_new(columns, self.partition_columns, self.options)
+            return arrange_new(columns, self.inventory.partition_columns, self.options, self.inventory.declared)
         return arrangement_of(self.table.metadata, columns, self.options)
 
 
@@ -121,28 +143,3 @@ def refuse_on_errors(findings: Iterable[Finding]) -> None:
 
 def _has_ids(schema: Sequence[Column] | None) -> bool:
     return bool(schema and schema[0].field_id is not None)
-
-
-def _advice(plan: Plan) -> Iterator[Finding]:
-    if (empty := plan.files_to(Action.SKIP)).num_rows:
-        message = f"Skipped {counted(empty.num_rows, 'file')} with no rows, such as {first_path(empty)}."
-        yield note(Code.NO_ROWS, message, file=first_path(empty), count=empty.num_rows)
-    registered = plan.files_to(Action.REGISTER)
-    if not registered.num_rows:
-        return
-    small = registered.filter(pc.less(registered["size"], _SMALL_FILE)).num_rows
-    if small >= _MANY_FILES and 2 * small > registered.num_rows:
-        message = f"{counted(small, 'registered file')} are under 8 MB, which slows queries. ctas would pack them."
-        yield note(Code.SMALL_FILES, message, count=small)
-    if plan.keeps_int96:
-        yield warning(
-            Code.INT96_KEPT,
-            "INT96 timestamps stay in place: their values are in every reader's range. Spark's vectorized reads are "
-            "turned off for this table, and filters on these columns cannot skip files.",
-        )
-    yield warning(
-        Code.BORROWED_FILES,
-        f"The table borrows {counted(registered.num_rows, 'file')} from the source, so it stays right only while the "
-        "source just appends. If jobs overwrite or delete there, use ctas.",
-        count=registered.num_rows,
-    )

@@ -9,6 +9,7 @@ from icelift.core.findings import Code, Finding, Severity
 from icelift.core.units import counted
 from icelift.formats.footer import Hazard
 
+_OPENING = "Rewriting"
 _REASONS = {
     Code.INT96: "{column} is stored as INT96, which Iceberg's readers misread and cannot prune by. See --int96 keep",
     Code.TIMESTAMP_UNIT: "{column} is stored in {detail}, which Spark would read as microseconds",
@@ -37,6 +38,12 @@ _REASONS = {
         "To register instead, add it to --partition-by or leave it out with --drop"
     ),
     Code.PATH_USED_BEFORE: "the table once held this path and removed it, so snapshot expiry would delete the file",
+    Code.FILE_FORMAT: "they hold {detail}, which an Iceberg table cannot borrow",
+    Code.ORC_TIMESTAMP: "{column} is an ORC timestamp, which Iceberg's readers reject or shift",
+    Code.POSITIONAL_COLUMNS: "their columns count by position, and Iceberg would look for names and find only nulls",
+    Code.CHAR_PADDING: "{column} is a CHAR whose values may lack their padding, which Iceberg's readers would not add",
+    Code.DELETION_VECTOR: "Delta has deleted some of their rows, which would come back",
+    Code.RESTORED_COPY: "they are archived, and can be read only until their restored copies expire",
 }
 
 
@@ -46,11 +53,11 @@ class Occurrence(NamedTuple):
 
 
 def is_reason(finding: Finding) -> bool:
-    return finding.code in _REASONS
+    return finding.code in _REASONS and finding.message.startswith(_OPENING)
 
 
 def explain(occurrences: Mapping[Hazard, Occurrence]) -> Iterator[Finding]:
     for (code, column, detail), (example, files) in occurrences.items():
         reason = _REASONS[code].format(column=f"column {column!r}" if column else "the footer", detail=detail)
         severity = Severity.WARNING if code is Code.PARTITION_CONFLICT else Severity.INFO
-        yield Finding(code, f"Rewriting {counted(files, 'file')}: {reason}.", severity, example, column, files)
+        yield Finding(code, f"{_OPENING} {counted(files, 'file')}: {reason}.", severity, example, column, files)

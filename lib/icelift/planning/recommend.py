@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from icelift.catalogs.abilities import Abilities
 from icelift.core.options import Options, Strategy
 from icelift.core.report import Amount
 from icelift.core.units import format_size
@@ -18,6 +19,12 @@ def choose_by_options(options: Options) -> Choice | None:
     if flags := [*options.ctas_only, *(["--sort-by"] if options.sort_by else [])]:
         return Choice("ctas", f"{flags[0]} needs every file to be rewritten")
     return None
+
+
+def choose_by_catalog(abilities: Abilities, options: Options) -> Choice | None:
+    if abilities.outside_files:
+        return None
+    return Choice("add-files" if options.partition_filter else "ctas", abilities.reason)
 
 
 def choose_by_files(register: Amount, rewrite: Amount, options: Options) -> Choice:

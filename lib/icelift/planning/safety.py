@@ -23,7 +23,9 @@ _STORAGE_CODES = {
     Stored.ANNOTATED: Code.ANNOTATION,
     Stored.VARIABLE_LENGTH: Code.ANNOTATION,
     Stored.LEGACY_NESTING: Code.LEGACY_NESTING,
+    Stored.WALL_CLOCK: Code.ORC_TIMESTAMP,
 }
+_NEVER_IN_PLACE = (Code.FILE_FORMAT, Code.POSITIONAL_COLUMNS)  # beside these, further reasons are only noise
 
 
 class LeafUse(NamedTuple):
@@ -43,9 +45,19 @@ class Fit:
     absent_required: tuple[Column, ...]  # top-level; a folder's value may still fill them
 
 
-def fit_layout(layout: Layout, columns: Sequence[Column], mapping: NameMapping, *, keep_int96: bool) -> Fit:
+def fit_layout(
+    layout: Layout,
+    columns: Sequence[Column],
+    mapping: NameMapping,
+    *,
+    keep_int96: bool,
+    retired: frozenset[int] = frozenset(),
+) -> Fit:
+    """`retired` holds field ids that the table will never give out."""
+    if any(hazard.code in _NEVER_IN_PLACE for hazard in layout.hazards):
+        return Fit(layout.hazards, (), ())
     has_ids = any(column.field_id is not None for _, column in walk(layout.columns))
-    matcher = _Matcher(has_ids, keep_int96)
+    matcher = _Matcher(has_ids, keep_int96, retired, layout.format == "parquet")
     matcher.match(layout.columns, columns, mapping.root, (), repeated=False)
     stored = by_key(layout.columns)
     absent = tuple(column for column in columns if column.required and column.key not in stored)
@@ -56,6 +68,8 @@ def fit_layout(layout: Layout, columns: Sequence[Column], mapping: NameMapping, 
 class _Matcher:
     has_ids: bool
     keep_int96: bool
+    retired: frozenset[int]
+    padding_is_checked: bool  # later, from the values of top-level columns
     hazards: list[Hazard] = field(default_factory=list)
     leaves: list[LeafUse] = field(default_factory=list)
     _next_leaf: int = 0
@@ -70,12 +84,16 @@ class _Matcher:
     ) -> None:
         by_name = by_key(targets)
         mapping = {name: entry for entry in mapped for name in entry.names}
+        feeds_any = any(column.key in by_name for column in stored)
         for column in stored:
             path, target = (*parent, column.name), by_name.pop(column.key, None)
             name, entry = dotted(path), mapping.get(column.name, _UNMAPPED)
             if target is None:
-                self.hazards.append(Hazard(Code.EXTRA_COLUMN, name))
+                if not (feeds_any and self._is_retired(column)):
+                    self.hazards.append(Hazard(Code.EXTRA_COLUMN, name))
             else:
+                if target.width and (parent or not self.padding_is_checked):
+                    self.hazards.append(Hazard(Code.CHAR_PADDING, name))
                 self.hazards.extend(self._type_hazards(column, target, name))
                 if (column.field_id if self.has_ids else entry.field_id) != target.field_id:
                     self.hazards.append(Hazard(Code.FIELD_IDS))
@@ -94,13 +112,23 @@ class _Matcher:
                 Hazard(Code.MAYBE_NULL, dotted((*parent, c.name))) for c in by_name.values() if c.required
             )
 
+    def _is_retired(self, column: Column) -> bool:
+        """PyIceberg converts a file's whole schema, so even a column that nobody reads must be of a plain type."""
+        return all(
+            part.field_id in self.retired
+            and part.stored is Stored.PLAIN
+            and part.kind not in (Kind.VOID, Kind.UNSUPPORTED)
+            for _, part in walk([column])
+        )
+
     def _type_hazards(self, column: Column, target: Column, name: str) -> Iterator[Hazard]:
         if column.stored in _STORAGE_CODES and not (self.keep_int96 and column.stored in INT96S):
             detail = "" if column.stored in INT96S else column.stored.value
             yield Hazard(_STORAGE_CODES[column.stored], name, detail)
-        if column.same_type(target) or (column.kind, target.kind) == (Kind.INT, Kind.LONG):
+        widens = (column.kind, target.kind) == (Kind.INT, Kind.LONG) and column.stored is not Stored.NARROW
+        if column.same_type(target) or widens:
             return
-        change = f"{column.type_name} under {target.type_name}"
+        change = f"{column.stored if column.stored is Stored.NARROW else column.type_name} under {target.type_name}"
         if column.kind is target.kind is Kind.DECIMAL and column.scale != target.scale:
             yield Hazard(Code.DECIMAL_SCALE, name, change)
         elif column.kind is Kind.VOID:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -12,22 +12,24 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from icelift.core.columns import leaves
-from icelift.core.errors import LostRaceError, RefusedError
+from icelift.core.errors import LostRaceError, RefusedError, RetryableError
 from icelift.core.findings import Code, Finding, fault
-from icelift.core.inventory import rows_of
+from icelift.core.inventory import Inventory, Reading, rows_of
 from icelift.core.locations import scheme_of
 from icelift.core.report import Amount
 from icelift.core.units import counted
 from icelift.engine.session import Engine
 from icelift.engine.shards import Shards, shard
 from icelift.formats.footer import Footer, Layout, UnusableFileError
-from icelift.formats.parquet import read_footer
+from icelift.formats.inspection import inspect_file
 from icelift.storage import Stores
+from icelift.storage.base import ArchivedError
 
 _NAMED_PER_CODE = 20
 _REMOTE_THREADS = 16
 _REMEDIES = {
     Code.NOT_DATA: "It may hold rows, so it is not skipped: convert it, move it away, or start its name with _.",
+    Code.UNSUPPORTED_TABLE: "Copy the table to a plain one in Hive, and migrate that.",
     Code.DAMAGED_FILE: "Restore it, wait for its writer, or move it out of the source.",
 }
 _OTHER_REMEDY = "Write the file again without that, or move it out of the source."
@@ -38,6 +40,7 @@ class SurveyedShard(NamedTuple):
     footers: list[Footer]
     problems: list[Finding]  # where there are any, `footers` has gaps and the survey is refused
     vanished: str | None
+    trouble: str | None  # of the network, which may pass
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,23 @@ class _Summary(NamedTuple):
     layout: pa.Array  # indices into `uses`
     problems: list[Finding]
     problem_counts: Counter[Code]
-    vanished: str | None
+    vanished: str | None = None
+    trouble: str | None = None
 
 
-def survey(engine: Engine, stores: Stores, files: pa.Table) -> Survey:
-    shards = shard(engine, files).map(partial(read_footers, stores))
+def survey(engine: Engine, stores: Stores, inventory: Inventory) -> Survey:
+    files = inventory.files
+    shards = shard(engine, files).map(partial(read_footers, stores, inventory.readings))
     summaries = shards.collect(_summarise)
+    if trouble := next(filter(None, (summary.trouble for summary in summaries)), None):
+        raise RetryableError(f"{trouble}. Nothing was published. Run the command again.")
     if vanished := next(filter(None, (summary.vanished for summary in summaries)), None):
+        if inventory.delta_version is not None:
+            message = (
+                f"{vanished} is gone, but version {inventory.delta_version} of the Delta table needs it. "
+                "If a VACUUM removed it, migrate a later version. Otherwise restore it."
+            )
+            raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=vanished))
         raise LostRaceError(f"{vanished} vanished after it was listed. Run the command again.")
     if problems := list(_named_problems(summaries)):
         raise RefusedError.because(*problems)
@@ -90,21 +103,31 @@ def survey(engine: Engine, stores: Stores, files: pa.Table) -> Survey:
     return Survey(shards, tuple(uses.values()), files.append_column("layout", pa.chunked_array(layouts, pa.int32())))
 
 
-def read_footers(stores: Stores, files: pa.Table) -> SurveyedShard:
-    def read(file: tuple[str, int]) -> Footer | Finding | str:
-        path, size = file
+def read_footers(stores: Stores, readings: Sequence[Reading], files: pa.Table) -> SurveyedShard:
+    troubles: list[str] = []
+
+    def read(file: tuple[str, int, str, int, str | None]) -> Footer | Finding | str | None:
+        path, size, file_format, reading, deletes = file
+        if troubles:  # each further file would wait out the same retries
+            return None
         try:
-            return read_footer(stores.at(path), path, size)
+            return inspect_file(stores.at(path), path, size, file_format, readings[reading], deletes)
         except UnusableFileError as error:
             message = f"{path} {error.complaint}. {_REMEDIES.get(error.code, _OTHER_REMEDY)}"
             return fault(error.code, message, file=path, column=error.column)
         except FileNotFoundError:
             return path
+        except ArchivedError:
+            message = f"{path} is archived, so no engine can read it. Restore it to a storage class that is online."
+            return fault(Code.ARCHIVED_OBJECT, message, file=path)
+        except ConnectionError as error:
+            troubles.append(f"Storage failed at {path}: {error.strerror or error}")
+            return None
         except OSError as error:
             message = f"{path} cannot be read: {error.strerror or error}. Mend that, or move it out of the source."
             return fault(Code.UNREADABLE_FILE, message, file=path)
 
-    listed = list(rows_of(files, "path", "size"))
+    listed = list(rows_of(files, "path", "size", "format", "reading", "deletes"))
     if listed and scheme_of(listed[0][0]) != "file":
         with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
             results = list(pool.map(read, listed))
@@ -115,6 +138,7 @@ def read_footers(stores: Stores, files: pa.Table) -> SurveyedShard:
         [result for result in results if isinstance(result, Footer)],
         [result for result in results if isinstance(result, Finding)],
         next((result for result in results if isinstance(result, str)), None),
+        next(iter(troubles), None),
     )
 
 
@@ -132,10 +156,9 @@ def by_layout(footers: Iterable[Footer]) -> tuple[list[Layout], list[int]]:
 
 def _summarise(surveyed: SurveyedShard) -> _Summary:
     counts = Counter(problem.code for problem in surveyed.problems)
-    if surveyed.problems or surveyed.vanished:
-        return _Summary(
-            [], pa.array([]), pa.array([]), list(_first_of_each(surveyed.problems)), counts, surveyed.vanished
-        )
+    if surveyed.problems or surveyed.vanished or surveyed.trouble:
+        named = list(_first_of_each(surveyed.problems))
+        return _Summary([], pa.array([]), pa.array([]), named, counts, surveyed.vanished, surveyed.trouble)
     layouts, positions = by_layout(surveyed.footers)
     members: list[list[tuple[str, int, Footer]]] = [[] for _ in layouts]
     for position, (path, size), footer in zip(
@@ -144,7 +167,7 @@ def _summarise(surveyed: SurveyedShard) -> _Summary:
         members[position].append((path, size, footer))
     uses = [_use(layout, files) for layout, files in zip(layouts, members, strict=True)]
     rows = pa.array([footer.rows for footer in surveyed.footers], pa.int64())
-    return _Summary(uses, rows, pa.array(positions, pa.int32()), [], counts, None)
+    return _Summary(uses, rows, pa.array(positions, pa.int32()), [], counts)
 
 
 def _use(layout: Layout, files: list[tuple[str, int, Footer]]) -> LayoutUse:

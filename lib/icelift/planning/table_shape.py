@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from icelift.core.columns import Column, Kind, Path, by_key, dotted, fold, walk
 from icelift.core.file_tables import first_path, total, where
 from icelift.core.findings import Code, Finding, Severity, fault, warning
 from icelift.core.iceberg_types import from_schema
-from icelift.core.inventory import decode_folder
+from icelift.core.inventory import Inventory, decode_folder
 from icelift.core.options import Options
 from icelift.core.report import Amount
 from icelift.core.syntax import show_name, show_path
@@ -22,7 +22,9 @@ from icelift.core.units import counted
 from icelift.core.values import prints_back
 from icelift.formats.footer import Layout
 from icelift.planning.align import Aligner
+from icelift.planning.declared import declared_columns, padding_notes
 from icelift.planning.merge import Merged, keys_of, merge_layouts
+from icelift.planning.names import lowered, lowering_notes
 from icelift.planning.reshape import TypeOfExpression, reshape, with_partition_columns
 from icelift.planning.survey import LayoutUse, Survey
 from icelift.rows.shape import Shape
@@ -54,33 +56,35 @@ class Shaped(NamedTuple):
 
 def shape_table(
     survey: Survey,
-    keys: Sequence[Column],
+    inventory: Inventory,
     options: Options,
     given: GivenSchema | None,
     type_of: TypeOfExpression,
     earlier_schema: str | None,
+    *,
+    lower_case: bool = False,
 ) -> Shaped:
     """New columns have no ids yet. Findings that are errors forbid the migration.
 
     `earlier_schema` is the source's at the last run: the options may name columns that these files lack.
     """
-    folders = [decode_folder(folder) for folder in survey.files["folder"].unique().to_pylist()]
-
-    def texts(key: str) -> set[str]:
-        return {text for folder in folders if (text := folder.get(key)) is not None}
-
-    earlier = [Layout("", parse_schema(earlier_schema))] if earlier_schema else []
-    merged = merge_layouts(
-        [*(LayoutUse(layout, "earlier files", Amount(), frozenset()) for layout in earlier), *survey.uses]
-    )
-    columns, computed, inputs = reshape(with_partition_columns(merged.columns, keys, texts), keys, options, type_of)
-    findings: list[Finding] = []
+    keys = inventory.partition_columns
+    if inventory.declared:
+        merged, (source, findings) = Merged(()), declared_columns(inventory, survey.uses)
+    else:
+        merged, findings = _merged(survey, earlier_schema), []
+        source = with_partition_columns(merged.columns, keys, _folder_texts(survey))
+    columns, computed, inputs = reshape(source, keys, options, type_of)
     if given:
         aligner = Aligner(given.inferred, given.users_types, given.former)
         columns = aligner.align(given.columns, columns)
         findings += [*(_unmatched(path, options) for path in aligner.unmatched), *aligner.findings]
-        spelled = {fold(column.name): column.name for column in columns}
-        computed = tuple(c.named(spelled[fold(c.result.name)]) for c in computed if fold(c.result.name) in spelled)
+    if lower_case:
+        findings += lowering_notes(columns)
+        columns = lowered(columns)
+    spelled = {fold(column.name): column.name for column in columns}
+    computed = tuple(c.named(spelled[fold(c.result.name)]) for c in computed if fold(c.result.name) in spelled)
+    findings += padding_notes(columns)
     shape = Shape(columns, computed, inputs, options.source_timezone, options.truncate_nanoseconds)
 
     from_folders = {key.key for key in keys}
@@ -97,7 +101,19 @@ def shape_table(
         if column.key in from_folders:
             findings += _folder_misfits(survey.files, shape, column, options)
     names_columns = options.casts or options.drops or options.renames or options.computed
-    return Shaped(shape, findings, show_schema(merged.columns) if names_columns else None)
+    return Shaped(shape, findings, show_schema(merged.columns) if names_columns and merged.columns else None)
+
+
+def _merged(survey: Survey, earlier_schema: str | None) -> Merged:
+    earlier = [Layout("", parse_schema(earlier_schema))] if earlier_schema else []
+    return merge_layouts(
+        [*(LayoutUse(layout, "earlier files", Amount(), frozenset()) for layout in earlier), *survey.uses]
+    )
+
+
+def _folder_texts(survey: Survey) -> Callable[[str], set[str]]:
+    folders = [decode_folder(folder) for folder in survey.files["folder"].unique().to_pylist()]
+    return lambda key: {text for folder in folders if (text := folder.get(key)) is not None}
 
 
 def _unmatched(path: Path, options: Options) -> Finding:
@@ -126,7 +142,7 @@ def _unreadable_types(
     in_file = by_key(stored)
     for column in columns:
         if twin := in_file.get(column.key):
-            path = (*parent, twin.name)
+            path = (*parent, column.name if twin.origin or column.kind is Kind.UNSUPPORTED else twin.name)
             if twin.kind is Kind.UNSUPPORTED:
                 message = (
                     f"Column {dotted(path)!r} in {file} is of type {twin.type_name}, which Iceberg's format version 2 "
@@ -162,7 +178,11 @@ def _type_faults(columns: Sequence[Column], reported: set[str | None]) -> Iterat
             )
             yield fault(Code.UNSUPPORTED_TYPE, message, column=name)
         elif column.kind in (Kind.UNSUPPORTED, Kind.VOID) and name not in reported:
-            message = f"Column {name!r} has a type that icelift cannot write. Change its type, or leave it out."
+            other = f' or give it a type with --cast "{show_path(path)} TYPE"' if column.kind is Kind.VOID else ""
+            message = (
+                f"Column {name!r} is of type {column.type_name}, which Iceberg's format version 2 cannot hold. "
+                f'Leave it out with --drop "{show_path(path)}"{other}.'
+            )
             yield fault(Code.UNSUPPORTED_TYPE, message, column=name)
         if name in _RESERVED_NAMES:
             message = (

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from icelift.core.file_tables import among, excluding, total, unlike, where
 from icelift.core.findings import Code, Finding, fault
-from icelift.core.inventory import rows_of
+from icelift.core.inventory import Reading, rows_of
 from icelift.engine import frames
 from icelift.engine.shards import shard
 from icelift.formats.footer import UnusableFileError
-from icelift.formats.parquet import read_footer
+from icelift.formats.inspection import inspect_file
 from icelift.reconcile.table_view import TableView
 from icelift.storage import Stores
 
@@ -65,9 +65,9 @@ def _inspect(stores: Stores, entries: pa.Table) -> list[Finding]:
                 yield _differs(path, "is missing")
             elif found.size != size:
                 yield _differs(path, f"has {found.size:,} bytes, and the table says {size:,}")
-            elif file_format == "PARQUET":
+            elif file_format in ("PARQUET", "ORC"):
                 try:
-                    if (actual := read_footer(storage, path, size).rows) != rows:
+                    if (actual := inspect_file(storage, path, size, file_format.lower(), Reading()).rows) != rows:
                         yield _differs(path, f"has {actual:,} rows, and the table says {rows:,}")
                 except UnusableFileError as error:
                     yield _differs(path, error.complaint)

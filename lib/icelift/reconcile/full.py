@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from icelift.core.findings import Code, Finding, fault
+from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.units import counted
 from icelift.core.values import show_value
+from icelift.engine import failures
 from icelift.reconcile.bounds import BoundsAudit
 from icelift.reconcile.checksum import SUMS, row_hash
 from icelift.reconcile.probes import Probe, extremes_probe, portable, probed_columns, run_probes
@@ -22,6 +23,12 @@ Partition = tuple[str | None, ...]
 Checksums = dict[Partition, tuple[int, ...]]
 
 
+class SourceScan(NamedTuple):
+    checksums: Checksums
+    readers: set[str]
+    notes: list[Finding]
+
+
 class TableScan(NamedTuple):
     checksums: Checksums
     probes: int
@@ -34,17 +41,39 @@ def _aggregate(frame: DataFrame, keys: Sequence[str], aggregates: Sequence[str])
     return frame.groupBy(*keys).agg(*map(expr, aggregates))
 
 
-def source_checksums(view: TableView, sources: Sequence[SourceRows]) -> Checksums:
-    checksums: Checksums = {}
+def source_checksums(view: TableView, sources: Sequence[SourceRows]) -> SourceScan:
+    scan = SourceScan({}, set(), [])
     for source in sources:
-        with source.explaining_failures():
-            hashed = source.frame().selectExpr(
-                f"{view.arrangement.partition_values} as partition", row_hash(view.columns)
-            )
-            for partition, *sums in _aggregate(hashed, ["partition"], list(SUMS.values())).collect():
-                before = checksums.get(tuple(partition), (0,) * len(sums))
-                checksums[tuple(partition)] = tuple(map(sum, zip(before, sums, strict=True)))
-    return checksums
+        found = _through_delta(view, source, scan.notes)
+        scan.readers.update(source.readers if found is None else ["delta"])
+        if found is None:
+            with source.explaining_failures():
+                found = _checksums(view, source.frame())
+        for partition, sums in found.items():
+            before = scan.checksums.get(partition, (0,) * len(sums))
+            scan.checksums[partition] = tuple(map(sum, zip(before, sums, strict=True)))
+    return scan
+
+
+def _checksums(view: TableView, rows: DataFrame) -> Checksums:
+    hashed = rows.selectExpr(f"{view.arrangement.partition_values} as partition", row_hash(view.columns))
+    totals = _aggregate(hashed, ["partition"], list(SUMS.values())).collect()
+    return {tuple(partition): tuple(sums) for partition, *sums in totals}
+
+
+def _through_delta(view: TableView, source: SourceRows, notes: list[Finding]) -> Checksums | None:
+    # Delta's reader hides which values were INT96 or a partition's text, and only those are in the source's zone.
+    if source.delta is None or source.shape.source_timezone != "UTC":
+        return None
+    try:
+        with view.engine.on_delta():
+            return _checksums(view, source.delta_frame())
+    except Exception as error:
+        if not failures.is_spark_failure(error):
+            raise
+        message = f"Delta's own reader failed ({failures.root_cause(error)}), so the files were read directly."
+        notes.append(warning(Code.ENGINE_CHECK_SKIPPED, message))
+        return None
 
 
 def scan_table(view: TableView) -> TableScan:

@@ -15,7 +15,7 @@ from icelift.core.report import Verification
 from icelift.core.units import counted
 from icelift.reconcile.containment import find_missing_rows, sample_of
 from icelift.reconcile.files import check_files
-from icelift.reconcile.full import compare_checksums, scan_table, source_checksums
+from icelift.reconcile.full import Checksums, compare_checksums, scan_table, source_checksums
 from icelift.reconcile.table_view import TableView
 from icelift.rows.source_rows import SourceRows
 
@@ -25,6 +25,7 @@ _SURVEYED = pa.schema([("path", pa.string()), ("size", pa.int64()), ("rows", pa.
 class Verdict(NamedTuple):
     verification: Verification
     differences: list[Finding]
+    notes: Sequence[Finding] = ()
 
 
 def verify_table(
@@ -45,8 +46,12 @@ def verify_table(
         result = replace(
             result, source_readers=tuple(readers), rows_compared=sum(total(s.files, "rows") for s in sources)
         )
+    notes: list[Finding] = []
     if level == "full":
-        expected = source_checksums(view, sources) if exact else {}
+        expected: Checksums = {}
+        if exact:
+            expected, used, notes = source_checksums(view, sources)
+            result = replace(result, source_readers=tuple(sorted(used)))
         if exact and (read := sum(sums[0] for sums in expected.values())) != result.rows_compared:
             message = f"The source's footers count {result.rows_compared:,} rows, but {read:,} were read."
             differences.append(fault(Code.ROWS_DIFFER, message))
@@ -64,4 +69,4 @@ def verify_table(
             differences.append(
                 fault(Code.ROWS_DIFFER, f"The source has {counted(expected_rows, 'row')} and the table has {rows:,}.")
             )
-    return Verdict(replace(result, passed=not differences), differences)
+    return Verdict(replace(result, passed=not differences), differences, notes)

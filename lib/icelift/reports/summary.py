@@ -31,7 +31,7 @@ def print_summary(report: Report) -> None:
         for column in report.plan.schema:
             console.print(_text(f"  {column.name:{width}}  {column.type}{' not null' if column.required else ''}"))
     _print_findings(console, report)
-    if report.plan or report.verification or report.table:
+    if report.plan or report.verification or report.table or report.committed:
         _heading(console, "Plan" if report.command == "plan" else "Result")
         for label, value in _rows(report):
             console.print(_text(f"  {label:{_LABEL_WIDTH}}", "dim") + _text(value))
@@ -97,6 +97,8 @@ def _rows(report: Report) -> Iterator[Row]:
 
 def _plan_rows(plan: PlanSummary, *, explain: bool) -> Iterator[Row]:
     yield "Strategy", f"{plan.strategy}, because {plan.reason}" if explain else plan.strategy
+    if plan.source_version is not None:
+        yield "Version", str(plan.source_version)
     yield "Partitioning", ", ".join(plan.partition_by) or "none"
     if plan.sort_by:
         yield "Order", ", ".join(plan.sort_by)
@@ -131,6 +133,14 @@ def _verification(done: Verification) -> str:
 
 
 def _outcome(report: Report) -> str | None:
+    if report.command == "register":
+        return f"{report.target} is now the table's only entry."
+    if report.command == "uniform":
+        return (
+            "UniForm is on, and Iceberg readers see the table's rows."
+            if report.verification
+            else "Nothing was changed."
+        )
     if report.committed:
         return f"Published {report.target} in {sum(report.seconds.values()):.1f} s."
     if report.command == "plan":

@@ -1,8 +1,8 @@
-"""Reading Parquet with Arrow, for the files that Spark cannot read or would read with a silent loss."""
+"""Reading with Arrow, for the files that Spark cannot read or would read with a silent loss."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from icelift.core.columns import INT96S, Column, Kind, Stored, by_key, leaves
+from icelift.formats import text
 from icelift.formats.arrow_hints import HINT_KEY
 from icelift.formats.footer import Doubt, Layout
 from icelift.formats.parquet import MAGIC, read_footer_bytes
+from icelift.rows.arrow_orc import read_stripes
 from icelift.rows.calendar import JULIAN_LIMITS, in_julian_calendar
 from icelift.rows.carriers import carrier
 from icelift.storage import Storage
@@ -49,9 +51,31 @@ def read_batches(
     """Each batch's row count, and the wanted columns in their carrier types: null where the file lacks one."""
     keys = by_key(wanted)
     present = [column for column in layout.columns if column.key in keys]
-    for rows, columns in _read(storage, path, size, layout, present):
-        read = {column.key: _carry(values, column, layout) for values, column in zip(columns, present, strict=True)}
-        yield rows, [read[c.key] if c.key in read else pa.nulls(rows, _arrow_type(carrier(c))) for c in wanted]
+    read = text.read_batches if layout.format in text.FORMATS else _read_carried
+    for rows, arrays in read(storage, path, size, layout, present):
+        found = {column.key: array for column, array in zip(present, arrays, strict=True)}
+        yield rows, [found[c.key] if c.key in found else pa.nulls(rows, _arrow_type(carrier(c))) for c in wanted]
+
+
+def _read_carried(
+    storage: Storage, path: str, size: int, layout: Layout, wanted: Sequence[Column]
+) -> Iterator[tuple[int, list[pa.Array]]]:
+    batches = _read(storage, path, size, layout, wanted)
+    if layout.format == "orc":
+        stripes = read_stripes(storage, path, layout, wanted)
+        batches = ((rows, [_Values(array, array) for array in arrays]) for rows, arrays in stripes)
+    for rows, columns in batches:
+        yield rows, [_carry(values, column, layout) for values, column in zip(columns, wanted, strict=True)]
+
+
+def lacks_padding(storage: Storage, path: str, size: int, layout: Layout, widths: Mapping[Column, int]) -> bool:
+    """Whether a value of these top-level CHAR columns is shorter than its width."""
+    wanted = [column for column in layout.columns if column in widths]
+    for _, columns in _read(storage, path, size, layout, wanted):
+        for values, column in zip(columns, wanted, strict=True):
+            if pc.any(pc.less(pc.utf8_length(values.array), widths[column])).as_py():
+                return True
+    return False
 
 
 def _arrow_type(column: Column) -> pa.DataType:

@@ -60,7 +60,9 @@ def _judge(check: Check, options: Options, table_exists: bool) -> tuple[Severity
     if check.flaw is Flaw.NULL_IN_REQUIRED:
         is_key = len(check.path) > 1 and check.path[-1] == "key"
         remedy = (
-            "A map's key cannot be null, so give it a type that holds every key." if is_key else "Make it optional."
+            "A map's key cannot be null, so give it a type that holds every key."
+            if is_key
+            else "Make it optional: in the table, in the source's catalog, or with --schema."
         )
         return Severity.ERROR, Code.NULL_IN_REQUIRED, "no value, though it is required,", remedy
     if check.flaw is Flaw.UNLIKE_FOLDER:

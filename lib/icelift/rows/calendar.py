@@ -8,6 +8,6 @@ JULIAN_LIMITS = {Kind.DATE: -141_427, Kind.TIMESTAMPTZ: -2_208_988_800_000_000}
 
 
 def in_julian_calendar(column: Column, layout: Layout) -> bool:
-    if column.kind not in JULIAN_LIMITS or column.stored is Stored.NANOS:
+    if column.kind not in JULIAN_LIMITS or column.stored in (Stored.NANOS, Stored.WALL_CLOCK):
         return False
     return layout.julian_int96 if column.stored in INT96S else layout.julian_dates

@@ -26,7 +26,7 @@ def carrier(column: Column) -> Column:
         return Column(column.name, Kind.LONG)
     if column.kind is Kind.UUID:
         return Column(column.name, Kind.BINARY)
-    if column.kind is Kind.VOID or _too_wide(column):
+    if column.kind is Kind.VOID or _too_wide(column) or column.stored is Stored.WALL_CLOCK:
         return Column(column.name, Kind.STRING)
     return column
 
@@ -40,13 +40,15 @@ def decode(value: str, column: Column, timezone: str) -> Decoded:
         value, nanoseconds = f"({value} div 1000 - if({value} % 1000 < 0, 1, 0))", f"{value} % 1000 != 0"
         if column.kind in TIMESTAMPS:
             value = sql.decoded(value, column)
+    elif column.stored is Stored.WALL_CLOCK:
+        value, nanoseconds = f"cast({value} as timestamp)", f"{value} rlike '[.][0-9]{{6}}0*[1-9]'"
     elif column.kind is Kind.TIME and column.stored is Stored.MILLIS:
         value = f"({value} * 1000)"
     elif column.kind is Kind.UUID:
         value = uuid_text(value)
     elif _too_wide(column):
         column = replace(column, kind=Kind.STRING, precision=0, scale=0)
-    if column.stored in INT96S:
+    if column.stored in (*INT96S, Stored.WALL_CLOCK):
         value = from_local_time(value, timezone)
     return Decoded(value, column, nanoseconds)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from icelift.core.columns import BYTES, FLOATS, INTEGERS, NUMBERS, TEMPORAL, TIMESTAMPS, Column, Kind
+from icelift.core.columns import BYTES, FLOATS, INTEGERS, NUMBERS, TEMPORAL, TIMESTAMPS, Column, Kind, Stored
 from icelift.engine import sql
 from icelift.rows.carriers import from_local_time, uuid_text
 
@@ -29,7 +29,7 @@ def cast_scalar(x: str, source: Column, target: Column, timezone: str, validates
     if target.kind in BYTES or target.kind is Kind.UUID:
         return _to_bytes(x, source, target)
     if source.kind is Kind.STRING:
-        return _from_text(x, target, timezone)
+        return _from_text(x, target, timezone, declared=source.stored is Stored.TEXT)
     if source.kind in NUMBERS and target.kind in NUMBERS:
         return _between_numbers(x, source, target)
     if source.kind in TEMPORAL and target.kind in TEMPORAL:
@@ -66,7 +66,8 @@ def _to_bytes(x: str, source: Column, target: Column) -> Cast | None:
     return Cast(raw, f"length({raw}) = {target.precision}" if target.kind is Kind.FIXED else None)
 
 
-def _from_text(x: str, target: Column, timezone: str) -> Cast | None:
+def _from_text(x: str, target: Column, timezone: str, *, declared: bool) -> Cast | None:
+    """`declared` says that the text only ever stood for a value of this type, as in a CSV table."""
     if target.kind not in (*NUMBERS, *TEMPORAL, Kind.BOOLEAN):
         return None
     y = f"try_cast({x} as {sql.type_of(target)})"
@@ -74,7 +75,7 @@ def _from_text(x: str, target: Column, timezone: str) -> Cast | None:
     if target.kind is Kind.DECIMAL:  # Spark would round
         tests.append(f"({x} rlike '[eE]' or not {x} rlike '[.][0-9]{{{target.scale}}}0*[1-9]')")
         tests.append(f"try_cast({x} as double) = cast({y} as double)")
-    elif target.kind in FLOATS:
+    elif target.kind in FLOATS and not declared:
         digits = (f"try_cast({text} as decimal(38,18))" for text in (x, f"cast({y} as string)"))
         tests.append(f"coalesce({' = '.join(digits)}, true) and not {x} rlike '[0-9.][dDfF]'")
         tests.append(f"(abs({y}) != double('inf') or lower({x}) like '%inf%')")
@@ -87,7 +88,7 @@ def _from_text(x: str, target: Column, timezone: str) -> Cast | None:
             tests.append(f"not {x} rlike '{_ZONE}'")
         elif timezone != "UTC":
             y = f"if({x} rlike '{_ZONE}', {y}, {from_local_time(y, timezone)})"
-    if not target.cast and target.kind not in TIMESTAMPS:  # unasked, 02134 does not become 2134
+    if not (target.cast or declared) and target.kind not in TIMESTAMPS:  # unasked, 02134 does not become 2134
         tests.append(f"cast({y} as string) = {x}")
     return Cast(y, " and ".join(tests))
 

@@ -63,6 +63,8 @@ class Converter:
             value = f"if({cast.exact}, {value}, null)"
             misfit = f"{x} is not null and not coalesce({cast.exact}, false)"
             checks.append(Check(Flaw.DOES_NOT_FIT, path, source.type_name, target.type_name, misfit))
+        if target.width and target.kind is Kind.STRING:
+            value = f"if(length({value}) < {target.width}, rpad({value}, {target.width}, ' '), {value})"
         if has_nanoseconds:
             checks.append(Check(Flaw.NANOSECONDS, path, source.type_name, target.type_name, has_nanoseconds))
             if not self.truncate_nanoseconds:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from icelift.core.columns import Column, by_key
+from icelift.core.columns import Column, by_key, fold
 from icelift.formats.footer import Layout
 
 
@@ -38,4 +38,5 @@ def _join(first: Layout, second: Layout) -> Layout | None:
         if key in ours and replace(ours[key], required=False) != optional:
             return None
         columns.append(column if ours.get(key) == theirs.get(key) else optional)
-    return replace(first, columns=tuple(columns))
+    distinct = len({fold(column.name) for column in columns}) == len(columns)  # keys may differ from names
+    return replace(first, columns=tuple(columns)) if distinct else None

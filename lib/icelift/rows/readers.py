@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyroaring import BitMap64
 
 from icelift.core.columns import Column, Kind
 from icelift.core.errors import LostRaceError
 from icelift.core.locations import canonical
-from icelift.engine import frames, sql
+from icelift.engine import extras, frames, sql
 from icelift.engine.failures import UnreadableFileError
 from icelift.engine.session import Engine
-from icelift.formats.footer import Layout
+from icelift.formats.avro import TABLE_SCHEMA
+from icelift.formats.deletion_vector import deleted_rows
+from icelift.formats.footer import Layout, UnusableFileError
+from icelift.formats.matching import has_no_names
 from icelift.rows.arrow_reader import read_batches
 from icelift.rows.carriers import carrier
 from icelift.storage import Stores
@@ -46,28 +51,41 @@ def open_files(
     """`layout` covers all of the files, and `own` holds each one's own, by its index."""
     if layout.needs_arrow:
         return _open_with_arrow(engine, stores, files, own, wanted)
+    if layout.format == "avro":
+        engine.need(extras.AVRO)
     paths = files["path"].to_pylist()
-    # Spark rejects an empty schema, and reads a column that no file has as null.
-    schema = sql.schema_of(map(carrier, wanted or [Column("__icelift_nothing", Kind.INT)]))
-    options = {
-        "datetimeRebaseMode": "LEGACY" if layout.julian_dates else "CORRECTED",
-        "int96RebaseMode": "LEGACY" if layout.julian_int96 else "CORRECTED",
-    }
-    frame = frames.read_files(engine.spark, layout.format, paths, schema, options)
+    frame = frames.read_files(engine.spark, layout.format, paths, _schema(layout, wanted), _options(layout))
     uris = {path_of(uri): uri for uri in frames.input_files(frame)}
     if unseen := next((path for path in paths if path not in uris), None):
         raise LostRaceError(f"Spark does not find {unseen}, which was listed a moment ago. Run the command again.")
     return Opened(frame.selectExpr("*", f"input_file_name() as {FILE}"), uris)
 
 
+def _schema(layout: Layout, wanted: Sequence[Column]) -> str:
+    if layout.format == "orc" and has_no_names(layout.columns):  # Spark reads these by position, so all must be named
+        wanted = [Column(c.name, Kind.STRING) if c.kind is Kind.UNSUPPORTED else c for c in layout.columns]
+    typed = [column for column in wanted if column.kind is not Kind.VOID]
+    # Spark rejects an empty schema, and reads a column that no file has as null.
+    return sql.schema_of(map(carrier, typed or [Column("__icelift_nothing", Kind.INT)]))
+
+
+def _options(layout: Layout) -> dict[str, str]:
+    options = {
+        "datetimeRebaseMode": "LEGACY" if layout.julian_dates else "CORRECTED",
+        "int96RebaseMode": "LEGACY" if layout.julian_int96 else "CORRECTED",
+    }
+    if layout.format == "avro" and layout.reading:
+        options["avroSchema"] = dict(layout.reading.settings)[TABLE_SCHEMA]
+    return options
+
+
 def _open_with_arrow(
     engine: Engine, stores: Stores, files: pa.Table, layouts: Sequence[Layout], wanted: Sequence[Column]
 ) -> Opened:
-    listed = files.select(["path", "size", "layout"]).to_pylist()
+    listed = files.select(["path", "size", "layout", "deletes"]).to_pylist()
     tasks = max(engine.parallelism, sum(file["size"] for file in listed) // _ARROW_TASK_BYTES)
-    frame = frames.frame_of(engine.spark, listed, "path string, size bigint, layout int").repartition(
-        min(tasks, len(listed))
-    )
+    frame = frames.frame_of(engine.spark, listed, "path string, size bigint, layout int, deletes string")
+    frame = frame.repartition(min(tasks, len(listed)))
     schema = sql.schema_of([*map(carrier, wanted), Column(FILE, Kind.STRING)])
     rows = frame.mapInArrow(partial(_read_on_executor, stores, layouts, wanted), schema)
     return Opened(rows, {file["path"]: quote(file["path"], safe="/:") for file in listed})
@@ -78,9 +96,24 @@ def _read_on_executor(
 ) -> Iterator[pa.RecordBatch]:
     names = [*(column.name for column in wanted), FILE]
     for listing in listings:
-        for path, size, index in zip(*listing.to_pydict().values(), strict=True):
+        for path, size, index, deletes in zip(*listing.to_pydict().values(), strict=True):
             try:
-                for rows, arrays in read_batches(stores.at(path), path, size, layouts[index], wanted):
-                    yield pa.record_batch([*arrays, pa.repeat(quote(path, safe="/:"), rows)], names)
+                batches = (
+                    pa.record_batch([*arrays, pa.repeat(quote(path, safe="/:"), rows)], names)
+                    for rows, arrays in read_batches(stores.at(path), path, size, layouts[index], wanted)
+                )
+                yield from _without(deleted_rows(stores, deletes), batches) if deletes else batches
+            except UnusableFileError as error:
+                raise UnreadableFileError(f"{path}: it {error.complaint}") from None
             except (OSError, ValueError, pa.ArrowException) as error:
                 raise UnreadableFileError(f"{path}: {' '.join(str(error).split())}") from None
+
+
+def _without(deleted: BitMap64, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    start = 0
+    for batch in batches:
+        kept = (BitMap64(range(start, start + batch.num_rows)) - deleted).to_array()
+        if kept:
+            positions = pa.Array.from_buffers(pa.int64(), len(kept), [None, pa.py_buffer(kept)])
+            yield batch.take(pc.subtract(positions, start))
+        start += batch.num_rows

@@ -13,12 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from icelift.core.columns import Column, Kind, by_key
+from icelift.core.file_tables import total
 from icelift.core.inventory import decode_folder, rows_of
 from icelift.core.values import encode_value
 from icelift.engine import failures, frames, sql
 from icelift.engine.session import Engine
 from icelift.formats.footer import Layout
 from icelift.rows.conversion import Check, Converted, Converter, Flaw
+from icelift.rows.delta_rows import DeltaVersion
 from icelift.rows.families import families
 from icelift.rows.read_failures import explain
 from icelift.rows.readers import FILE, Opened, open_files, reader_name
@@ -44,9 +46,11 @@ class SourceRows:
     shape: Shape
     layouts: tuple[Layout, ...]
     files: pa.Table  # the inventory's columns, with `rows` and `layout`, an index into `layouts`
+    delta: DeltaVersion | None = None  # set where the files hold all of its rows
 
     def only(self, files: pa.Table) -> SourceRows:
-        return replace(self, files=files)
+        whole = total(files, "rows") == total(self.files, "rows")
+        return replace(self, files=files, delta=self.delta if whole else None)
 
     @property
     def readers(self) -> set[str]:
@@ -69,6 +73,13 @@ class SourceRows:
             nulls = [f"{sql.null(c)} as {sql.name(c.name)}" for c in (*columns, Column(FILE, Kind.STRING))]
             return self.engine.spark.range(0).selectExpr(*nulls)
         return frames.union([self._project(group, columns, checks=False) for group in self.groups()])
+
+    def delta_frame(self) -> DataFrame:
+        """The same rows as `frame`, by way of Delta's own reader."""
+        assert self.delta
+        opened = Opened(self.delta.rows(self.engine).selectExpr("*", f"'' as {FILE}"), {})
+        group = Group(self.delta.layout, frozenset(), self.files)
+        return self._project(group, list(self.shape.columns), checks=False, opened=opened)
 
     def checks(self, group: Group, column: Column) -> tuple[Check, ...]:
         """What could go wrong with this column in these files. Needs no Spark."""
@@ -102,7 +113,7 @@ class SourceRows:
             return in_file
         value = sql.decoded(sql.name(_folder_field(column)), column)
         flaws = {Flaw.NULL_IN_REQUIRED: f"{value} is null"} if column.required else {}
-        if found:
+        if found and found.kind is not Kind.VOID:
             flaws[Flaw.UNLIKE_FOLDER] = f"{stored} is not null and not coalesce({in_file.value} = {value}, false)"
         return Converted(value, tuple(Check(flaw, (column.name,), "", "", test) for flaw, test in flaws.items()))
 
@@ -112,12 +123,12 @@ class SourceRows:
             return self._stored(converter, group, column)
         return converter.convert(f"__icelift_computed{index}", self.shape.computed[index].result, _by_name(column))
 
-    def _project(self, group: Group, columns: list[Column], *, checks: bool) -> DataFrame:
+    def _project(self, group: Group, columns: list[Column], *, checks: bool, opened: Opened | None = None) -> DataFrame:
         converter = self._converter(validates_utf8=not self.engine.spark.version.startswith("3."))
         inputs = self._inputs_of(columns)
         keys = {column.key for column in (*columns, *inputs)} - (frozenset() if checks else group.folder_keys)
         wanted = [column for column in group.layout.columns if column.key in keys]
-        opened = open_files(self.engine, self.stores, group.files, group.layout, wanted, self.layouts)
+        opened = opened or open_files(self.engine, self.stores, group.files, group.layout, wanted, self.layouts)
         frame = self._with_folder_values(opened, group, [*columns, *inputs])
 
         # The user's expressions see converted inputs under their own names, so everything else takes ours first.

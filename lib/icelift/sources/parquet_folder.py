@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
+
 from icelift.core.columns import fold
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import first_path, where
@@ -51,12 +53,12 @@ def list_parquet(storage: Storage, root: str, conditions: Sequence[Condition], p
     if single := storage.stat(root):
         _check_filter_keys(conditions, {}, root)
         row = (root, single.size, single.token, "parquet", encode_folder({}), 0, None)
-        return Inventory(root, root, table_of([row], FILES))
+        return Inventory(root, root, table_of([row], FILES), archived=pa.array([root] * single.archived, pa.string()))
     if not storage.is_folder(root):
         raise UsageError(f"The source {root} does not exist. Check the path.")
 
     tally, folders = Tally(), _Folders(root)
-    committed = committed_names(storage, root)
+    committed, archived = committed_names(storage, root), []
 
     def descend(folder: str) -> bool:
         if any(is_hidden(name, folder=True) for name in folders.names(folder)):
@@ -81,6 +83,8 @@ def list_parquet(storage: Storage, root: str, conditions: Sequence[Condition], p
             if wanted:
                 if plain:
                     tally.add(Code.SUBFOLDER, entry.path, entry.size)
+                if entry.archived:
+                    archived.append(entry.path)
                 yield entry.path, entry.size, entry.token, "parquet", encoded, 0, None
 
     files = table_of(rows(), FILES).sort_by("path")
@@ -91,7 +95,8 @@ def list_parquet(storage: Storage, root: str, conditions: Sequence[Condition], p
             tally.add(Code.PARTITION_MISSING, first_path(outside), 0, outside.num_rows)
     inferred = [infer_column(key.name, key.texts) for key in folders.keys.values()]
     findings = (*tally.findings(), *(finding for _, finding in inferred if finding))
-    return Inventory(root, root, files, tuple(column for column, _ in inferred), tally.skipped, findings)
+    keys = tuple(column for column, _ in inferred)
+    return Inventory(root, root, files, keys, tally.skipped, findings, archived=pa.array(archived, pa.string()))
 
 
 def _check_filter_keys(conditions: Sequence[Condition], keys: dict[str, _Key], root: str) -> None:

@@ -12,9 +12,11 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import SortOrder
+from pyiceberg.types import BooleanType, NestedField
 
+from icelift.catalogs.creation import PENDING, Start
 from icelift.core.iceberg_types import to_schema
-from icelift.core.locations import join
+from icelift.core.locations import canonical, join
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
 
@@ -51,12 +53,19 @@ class Definition:
 
 
 def creation(
-    location: str, schema: Schema, spec: PartitionSpec, order: SortOrder, properties: Mapping[str, str]
+    location: str,
+    schema: Schema,
+    spec: PartitionSpec,
+    order: SortOrder,
+    properties: Mapping[str, str],
+    *,
+    reserved_id: int = 0,
+    table_uuid: uuid.UUID | None = None,
 ) -> Definition:
-    updates = (
-        update.AssignUUIDUpdate(uuid=uuid.uuid4()),
+    updates: tuple[update.TableUpdate, ...] = (
+        update.AssignUUIDUpdate(uuid=table_uuid or uuid.uuid4()),
         update.UpgradeFormatVersionUpdate(format_version=FORMAT_VERSION),
-        update.AddSchemaUpdate(schema_=schema),
+        *(update.AddSchemaUpdate(schema_=one) for one in _reserving(schema, reserved_id)),
         update.SetCurrentSchemaUpdate(schema_id=-1),
         update.AddPartitionSpecUpdate(spec=spec),
         update.SetDefaultSpecUpdate(spec_id=-1),
@@ -68,14 +77,42 @@ def creation(
     return Definition(None, updates)
 
 
-def define(plan: Plan, base: TableMetadata | None, location: str, properties: Mapping[str, str]) -> Definition:
+def _reserving(schema: Schema, reserved_id: int) -> list[Schema]:
+    """`last-column-id` can be raised only by a schema that uses the id, so one that does comes first."""
+    if reserved_id <= schema.highest_field_id:
+        return [schema]
+    padding = NestedField(reserved_id, "_icelift_reserved", BooleanType())
+    return [Schema(*schema.fields, padding, schema_id=schema.schema_id), _numbered(schema, schema.schema_id + 1)]
+
+
+def _numbered(schema: Schema, schema_id: int) -> Schema:
+    return schema.model_copy(update={"schema_id": schema_id})
+
+
+def define_new(plan: Plan, start: Start, properties: Mapping[str, str]) -> Definition:
+    properties = {**_NEW_TABLE_DEFAULTS, **properties}
+    if start.table:
+        placeholder = define_addition(plan, start.table.metadata, properties)
+        return placeholder.then(update.RemovePropertiesUpdate(removals=[PENDING]))
+    return creation(
+        start.location,
+        to_schema(plan.source.shape.columns),
+        plan.arrangement.spec,
+        plan.arrangement.order,
+        properties | _safety_properties(plan),
+        reserved_id=plan.reserved_id,
+        table_uuid=start.table_uuid,
+    )
+
+
+def define_addition(plan: Plan, base: TableMetadata, properties: Mapping[str, str]) -> Definition:
     columns, properties = plan.source.shape.columns, {**properties, **_safety_properties(plan)}
-    if base is None:
-        spec, order = plan.arrangement.spec, plan.arrangement.order
-        return creation(location, to_schema(columns), spec, order, _NEW_TABLE_DEFAULTS | properties)
     definition = Definition(base, (update.SetPropertiesUpdate(updates=properties),))
     current = base.schema()
     schema = to_schema(columns, max(s.schema_id for s in base.schemas) + 1, current.identifier_field_ids)
+    if plan.reserved_id > max(base.last_column_id, schema.highest_field_id):
+        padded, schema = _reserving(schema, plan.reserved_id)
+        definition = definition.then(update.AddSchemaUpdate(schema_=padded))
     if schema.fields == current.fields:
         return definition
     return definition.then(update.AddSchemaUpdate(schema_=schema), update.SetCurrentSchemaUpdate(schema_id=-1))
@@ -92,8 +129,8 @@ def _safety_properties(plan: Plan) -> dict[str, str]:
 
 
 def data_folder(metadata: TableMetadata) -> str:
-    return metadata.properties.get("write.data.path") or join(metadata.location, "data")
+    return canonical(metadata.properties.get("write.data.path") or join(metadata.location, "data"))
 
 
 def metadata_folder(metadata: TableMetadata) -> str:
-    return metadata.properties.get("write.metadata.path") or join(metadata.location, "metadata")
+    return canonical(metadata.properties.get("write.metadata.path") or join(metadata.location, "metadata"))

@@ -56,7 +56,9 @@ class DataFileMaker:
             if (metrics := self._wanted.get(field_id)) is None:
                 continue
             stats = file.footer.leaves[leaf.position]
-            sizes[field_id], values[field_id] = stats.size, stats.values
+            values[field_id] = stats.values
+            if stats.size:
+                sizes[field_id] = stats.size
             if stats.nulls is not None:
                 nulls[field_id] = stats.nulls
             if stats.nans is not None:

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import takewhile
 
 from icelift.core.columns import Column, by_key, fold
 from icelift.core.findings import Code, Finding, note, warning
 from icelift.core.inventory import Declaration
-from icelift.core.redaction import is_secret, redact
+from icelift.core.properties import holds_secret, key_pattern, steers_iceberg
 from icelift.core.syntax import show_name
 from icelift.sources.hive.readings import PARSING
 from icelift.sources.hive.schema import Schema
 from icelift.sources.hive.spark_table import numbered
 from icelift.sources.hive.table import HiveTable
 
-
-def _keys(names: str) -> re.Pattern[str]:
-    return re.compile("|".join(re.escape(name).replace(r"\*", ".*") for name in names.split()), re.IGNORECASE)
-
-
-_BOOKKEEPING = _keys(
+_BOOKKEEPING = key_pattern(
     # Hive and Impala
     "external external.table.purge auto.purge translated_to_external transient_lastDdlTime last_modified_by "
     "last_modified_time numFiles numFilesErasureCoded numPartitions numRows rawDataSize totalSize "
@@ -38,19 +32,12 @@ _BOOKKEEPING = _keys(
     "projection.* storage.location.template has_encrypted_data read_restored_glacier_objects write.compression "
     "presto_* trino_*"
 )
-# Iceberg libraries obey these, and PyIceberg takes its storage settings from table properties too.
-_STEERING = _keys(
-    "write.* read.* commit.* gc.* history.* schema.name-mapping.* engine.* compatibility.* encryption.* iceberg.* "
-    "icelift.* format format-version table_type metadata_location previous_metadata_location location uuid "
-    "snapshot-count current-schema current-snapshot-* default-partition-spec default-sort-order sort-order "
-    "identifier-fields io-impl py-io-impl io.* client.* s3.* hdfs.* adls.* gcs.* oss.* hf.* glue.* pyarrow.*"
-)
 
 
 def declare(table: HiveTable, schema: Schema) -> tuple[Declaration, tuple[Finding, ...]]:
     own = sorted(key for key in table.parameters if not (_BOOKKEEPING.fullmatch(key) or PARSING.fullmatch(key)))
-    secret = [key for key in own if is_secret(key) or redact(table.parameters[key]) != table.parameters[key]]
-    steering = [key for key in own if _STEERING.fullmatch(key) and key not in secret]
+    secret = [key for key in own if holds_secret(key, table.parameters[key])]
+    steering = [key for key in own if steers_iceberg(key) and key not in secret]
     properties = {key: value for key, value in (("owner", table.owner), ("comment", table.comment)) if value}
     properties |= {key: table.parameters[key] for key in own if key not in secret and key not in steering}
 

@@ -1,0 +1,150 @@
+"""Reading an Avro file's header, and counting its rows from the heads of its blocks. Nothing is decompressed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from icelift.core.columns import Column, Kind, Stored, leaves
+from icelift.core.findings import Code
+from icelift.core.inventory import Reading
+from icelift.formats.footer import Footer, Hazard, Layout, LeafStatistics, Statistics, UnusableFileError
+from icelift.formats.names import check_field_names
+from icelift.storage import Storage
+
+MAGIC = b"Obj\x01"
+TABLE_SCHEMA = "avro.schema.literal"
+_BUFFER_BYTES = 4 * 1024 * 1024
+_SYNC_BYTES = 16
+_MAX_NUMBER_BITS = 70
+_KINDS = {
+    "null": Kind.VOID,
+    "boolean": Kind.BOOLEAN,
+    "int": Kind.INT,
+    "long": Kind.LONG,
+    "float": Kind.FLOAT,
+    "double": Kind.DOUBLE,
+    "bytes": Kind.BINARY,
+    "fixed": Kind.BINARY,
+    "string": Kind.STRING,
+    "enum": Kind.STRING,
+}
+_LOGICAL = {
+    ("int", "date"): Column("", Kind.DATE),
+    **{("long", f"timestamp-{unit}"): Column("", Kind.TIMESTAMPTZ) for unit in ("millis", "micros")},
+    **{("long", f"local-timestamp-{unit}"): Column("", Kind.TIMESTAMP) for unit in ("millis", "micros")},
+    ("long", "timestamp-nanos"): Column("", Kind.TIMESTAMPTZ, stored=Stored.NANOS),
+    ("long", "local-timestamp-nanos"): Column("", Kind.TIMESTAMP, stored=Stored.NANOS),
+}
+_WIDENING_UNIONS = {frozenset({Kind.INT, Kind.LONG}): Kind.LONG, frozenset({Kind.FLOAT, Kind.DOUBLE}): Kind.DOUBLE}
+
+
+class _Stream:
+    def __init__(self, file: pa.NativeFile, size: int) -> None:
+        self._file = pa.BufferedInputStream(file, _BUFFER_BYTES)
+        self.left = size
+
+    def take(self, length: int) -> bytes:
+        if not 0 <= length <= self.left or len(content := self._file.read(length)) < length:
+            raise UnusableFileError(Code.DAMAGED_FILE, "is cut off, or still being written")
+        self.left -= length
+        return bytes(content)
+
+    def number(self) -> int:
+        value = 0
+        for shift in range(0, _MAX_NUMBER_BITS, 7):
+            (byte,) = self.take(1)
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return (value >> 1) ^ -(value & 1)
+        raise UnusableFileError(Code.DAMAGED_FILE, "has a block whose length cannot be decoded")
+
+    def sized(self) -> bytes:
+        return self.take(self.number())
+
+
+def read_footer(storage: Storage, path: str, size: int, reading: Reading) -> Footer:
+    with storage.open(path) as file:
+        stream = _Stream(file, size)
+        if size < len(MAGIC) or stream.take(len(MAGIC)) != MAGIC:
+            raise UnusableFileError(Code.NOT_DATA, "is not an Avro file")
+        header, sync, rows = _header(stream), stream.take(_SYNC_BYTES), 0
+        while stream.left:
+            rows += stream.number()
+            stream.sized()
+            if stream.take(_SYNC_BYTES) != sync:
+                raise UnusableFileError(Code.DAMAGED_FILE, "has a block that does not end where it says")
+    # A table's own Avro schema decides what is read: it holds the defaults and the old names of columns.
+    table_schema = dict(reading.settings).get(TABLE_SCHEMA)
+    layout = _layout(
+        table_schema or header.get(b"avro.schema", b""),
+        Reading(settings=reading.settings) if table_schema else None,
+        header.get(b"writer.proleptic") == b"false",
+    )
+    unknown = LeafStatistics.of(Statistics(0, rows, None, None, None, None) for _ in leaves(layout.columns))
+    return Footer(layout, rows, unknown, ())
+
+
+def _header(stream: _Stream) -> dict[bytes, bytes]:
+    header = {}
+    while count := stream.number():
+        if count < 0:
+            stream.number()  # the size of these entries in bytes
+        for _ in range(abs(count)):
+            key = stream.sized()
+            header[key] = stream.sized()
+    return header
+
+
+@lru_cache(maxsize=256)
+def _layout(schema: str | bytes, reading: Reading | None, julian: bool) -> Layout:
+    try:
+        root = _typed(json.loads(schema), {})
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise UnusableFileError(Code.DAMAGED_FILE, "has an Avro schema that cannot be decoded") from error
+    if root.kind is not Kind.STRUCT:
+        raise UnusableFileError(Code.UNSUPPORTED_TYPE, "holds Avro values that are not records")
+    hazards = (Hazard(Code.FILE_FORMAT, None, "Avro"),)
+    return Layout("avro", root.children, hazards, julian_dates=julian, reading=reading)
+
+
+def _typed(schema: Any, named: dict[str, Column]) -> Column:
+    if isinstance(schema, list):
+        return _union([_typed(branch, named) for branch in schema if branch != "null"])
+    if isinstance(schema, str):
+        return Column("", _KINDS[schema]) if schema in _KINDS else named[schema.rpartition(".")[2]]
+    if not isinstance(schema["type"], str):
+        return _typed(schema["type"], named)
+    name = schema.get("name", "").rpartition(".")[2]
+    named[name] = Column("", Kind.UNSUPPORTED, doc="a record that holds itself")
+    named[name] = column = _described(schema, named)
+    return column
+
+
+def _described(schema: Mapping[str, Any], named: dict[str, Column]) -> Column:
+    def child(name: str, child_schema: Any) -> Column:
+        return replace(_typed(child_schema, named), name=name)
+
+    match schema["type"], schema.get("logicalType"):
+        case "record" | "error", _:
+            check_field_names(field["name"] for field in schema["fields"])
+            return Column("", Kind.STRUCT, tuple(child(field["name"], field["type"]) for field in schema["fields"]))
+        case "array", _:
+            return Column("", Kind.LIST, (child("element", schema["items"]),))
+        case "map", _:
+            return Column("", Kind.MAP, (Column("key", Kind.STRING, required=True), child("value", schema["values"])))
+        case "bytes" | "fixed", "decimal":
+            return Column("", Kind.DECIMAL, precision=int(schema["precision"]), scale=int(schema.get("scale", 0)))
+    return _LOGICAL.get((schema["type"], schema.get("logicalType", ""))) or _typed(schema["type"], named)
+
+
+def _union(branches: list[Column]) -> Column:
+    if len(branches) <= 1:
+        return branches[0] if branches else Column("", Kind.VOID)
+    kind = _WIDENING_UNIONS.get(frozenset(branch.kind for branch in branches))
+    return Column("", kind) if kind else Column("", Kind.UNSUPPORTED, doc="union")

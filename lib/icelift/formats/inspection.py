@@ -1,0 +1,41 @@
+"""One look at a listed file, whatever its format."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import lru_cache
+
+from icelift.core.findings import Code
+from icelift.core.inventory import Reading
+from icelift.formats import avro, deletion_vector, parquet, text
+from icelift.formats.footer import Footer, Hazard, Layout, UnusableFileError
+from icelift.formats.matching import matched
+from icelift.storage import Storage
+
+
+def inspect_file(
+    storage: Storage, path: str, size: int, file_format: str, reading: Reading, deletes: str | None = None
+) -> Footer:
+    """The footer's `rows` leaves out deleted rows. Its statistics are those of the whole file."""
+    if file_format in text.FORMATS:
+        return text.read_footer(storage, path, size, file_format, reading)
+    if file_format == "avro":
+        return avro.read_footer(storage, path, size, reading)
+    if file_format == "orc":
+        from icelift.formats import orc  # a native library that most tables never need
+
+        footer = orc.read_footer(storage, path)
+    else:
+        footer = parquet.read_footer(storage, path, size)
+    if reading.columns:
+        footer = footer._replace(layout=matched(footer.layout, reading))
+    if deletes and (deleted := deletion_vector.cardinality(deletes)):
+        if deleted > footer.rows:
+            raise UnusableFileError(Code.DAMAGED_FILE, f"has {footer.rows} rows, but its log deletes {deleted}")
+        footer = footer._replace(layout=_with_deletes(footer.layout), rows=footer.rows - deleted)
+    return footer
+
+
+@lru_cache(maxsize=256)
+def _with_deletes(layout: Layout) -> Layout:
+    return replace(layout, hazards=(*layout.hazards, Hazard(Code.DELETION_VECTOR)), needs_arrow=True)

@@ -1,0 +1,110 @@
+"""What `--source` names: a folder of Parquet files, a Delta table's folder, or a table in a catalog."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from icelift.catalogs.config import Config
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.errors import UsageError
+from icelift.core.inventory import Inventory
+from icelift.core.locations import resolve, scheme_of
+from icelift.core.partition_filter import Condition
+from icelift.core.progress import Progress
+from icelift.core.syntax import Scanner, show_path
+from icelift.sources import delta, hive
+from icelift.sources.parquet_folder import list_parquet
+from icelift.storage import Stores
+from icelift.storage.keys import storage_part
+
+_NAME_PARTS = 3
+
+
+@dataclass(frozen=True)
+class Source:
+    """A source that exists, as it was a moment ago."""
+
+    name: str
+    delta_root: str | None = None
+    spec: CatalogSpec | None = None
+    entry: hive.HiveTable | None = None
+    access: dict[str, str] = field(default_factory=dict, repr=False)  # its catalog's own storage settings
+
+    @property
+    def identifier(self) -> tuple[str, ...]:
+        """The database and the table, for a source in a catalog."""
+        return _dotted(self.name)[1:] if self.spec else ()
+
+    def list(
+        self, stores: Stores, conditions: Sequence[Condition], version: int | None, progress: Progress
+    ) -> Inventory:
+        stores = self.reachable(stores)
+        if self.delta_root:
+            return delta.list_delta(stores, self.delta_root, self.name, version, conditions, progress)
+        if version is not None:
+            raise UsageError(f"--source-version is for Delta tables, and {self.name} is none. Leave it out.")
+        if self.spec and self.entry:
+            return hive.list_hive(self.spec, self.entry, stores, self.name, conditions, progress)
+        return list_parquet(stores.at(self.name), self.name, conditions, progress)
+
+    def reachable(self, stores: Stores) -> Stores:
+        """For listing, when it is not yet known in which buckets the files are."""
+        return replace(stores, scopes=()).scoped("s3", self.access) if self.access else stores
+
+
+def source_name(typed: str | os.PathLike[str], config: Config) -> str:
+    """The one spelling under which a table's state records its source."""
+    text = os.fspath(typed)
+    if not text.strip():  # an unset shell variable must not mean the working directory
+        raise UsageError("--source is empty. Give a folder, or catalog.db.table.")
+    names = _dotted(text) if isinstance(typed, str) else ()
+    if names and names[0] in config.catalog_names:
+        if len(names) == _NAME_PARTS:
+            return show_path((names[0], *(name.lower() for name in names[1:])))
+        if not os.path.exists(text):
+            raise UsageError(f"--source {text!r} is not catalog.db.table. Put backticks around a name with a dot.")
+    if len(names) == _NAME_PARTS and not os.path.exists(text):
+        known = f"The catalogs are: {', '.join(config.catalog_names)}." if config.catalog_names else ""
+        raise UsageError(
+            f"The source {text} does not exist as a path, and there is no catalog {names[0]!r}. "
+            f"{known or 'Declare it under `catalog:` in --config, or in .pyiceberg.yaml.'}"
+        )
+    return resolve(text)
+
+
+def is_location(name: str) -> bool:
+    return name.startswith("/") or scheme_of(name) != "file"
+
+
+def find_source(name: str, config: Config, stores: Stores) -> Source | None:
+    if is_location(name):
+        if delta.is_delta(stores, name):
+            return Source(name, delta_root=name)
+        storage = stores.at(name)
+        return Source(name) if storage.is_folder(name) or storage.stat(name) else None
+    catalog, database, table = _dotted(name)
+    spec = config.catalog_named(catalog)
+    if spec is None:
+        raise UsageError(f"The source {name} is in a catalog that is not declared. Pass the --config that names it.")
+    if spec.kind not in ("hive", "glue"):
+        raise UsageError(
+            f"The {spec} holds only Iceberg tables, which need no migration. "
+            "To move one to another catalog, use icelift register."
+        )
+    entry = hive.find_table(spec, database, table)
+    if entry is None:
+        return None
+    root = hive.delta_location(entry)
+    return Source(name, root and resolve(root), spec, entry, storage_part(spec.properties))
+
+
+def _dotted(text: str) -> tuple[str, ...]:
+    """Empty for text that is no dotted name, such as a path."""
+    scanner = Scanner(text, "--source")
+    try:
+        names = scanner.path()
+    except UsageError:
+        return ()
+    return names if scanner.done and len(names) > 1 else ()

@@ -1,0 +1,197 @@
+"""Delta tables that Delta's own writer made. What its reader gives is the truth."""
+
+import json
+
+import pyarrow as pa
+import pytest
+
+import icelift
+from support import delta_logs
+from support.hive_tables import GlueTables, spark_parameters
+from support.readers import assert_rows
+from support.spark_sessions import rows_in, with_delta
+
+
+@pytest.fixture(scope="module")
+def delta_session(spark):
+    return with_delta(spark)
+
+
+@pytest.fixture
+def sql(delta_session, lake):
+    """Runs statements in which $t is the lake's source."""
+
+    def run(*statements):
+        jvm, caller = delta_session._jvm, lake.spark._jsparkSession
+        jvm.SparkSession.setActiveSession(delta_session._jsparkSession)
+        try:
+            frames = [delta_session.sql(text.replace("$t", f"delta.`{lake.source}`")) for text in statements]
+            return rows_in(frames[-1]) if statements[-1].startswith("select") else None
+        finally:
+            jvm.SparkSession.setActiveSession(caller)
+
+    return run
+
+
+def test_only_files_with_deleted_rows_are_rewritten(sql, lake):
+    expected = sql(
+        "create table $t (id bigint not null comment 'the key', at timestamp_ntz, day date) using delta partitioned by "
+        "(day) comment 'Events' tblproperties ('team' = 'web', 'delta.enableDeletionVectors' = 'true')",
+        "insert into $t select id, timestamp_ntz'2024-01-01 10:00:00.5', date_add(date'2024-01-01', int(id div 20000)) "
+        "from range(0, 20010, 1, 1)",
+        "delete from $t where id in (0, 16383, 16384, 19999)",
+        "select * from $t",
+    )
+
+    result = lake.run("snapshot")
+
+    assert result.split == (1, 1)
+    assert {"deletion-vector", "vacuum-removes-borrowed-files", "not-carried-over"} <= result.codes
+    assert result["verification"]["source_readers"] == ["delta"]
+    assert result["plan"]["source_version"] == 2
+    assert len(expected) == 20006
+    lake.assert_rows(expected, filters=False)
+    table = lake.table()
+    assert (table.schema().find_field("id").required, table.schema().find_field("id").doc) == (True, "the key")
+    assert {"team": "web", "comment": "Events"}.items() <= table.properties.items()
+    assert not [key for key in table.properties if key.startswith("delta.")]
+
+    earlier = lake.run("ctas", "--source-version", "1", "--verify", "metadata", target="db.earlier")
+    assert earlier["plan"]["rewrite"]["rows"] == 20010
+
+
+@pytest.mark.parametrize("mode", ["name", "id"])
+def test_renamed_and_dropped_columns_stay_in_place(sql, lake, mode):
+    expected = sql(
+        "create table $t (a int, b string, s struct<x: int, y: int>, p string, gone string) using delta "
+        f"partitioned by (p) tblproperties ('delta.columnMapping.mode' = '{mode}')",
+        "insert into $t values (1, 'b', named_struct('x', 2, 'y', 3), 'a/b', 'secret')",
+        "alter table $t rename column a to `the id`",
+        "alter table $t rename column b to a",
+        "alter table $t rename column s.x to z",
+        "alter table $t rename column p to q",
+        "alter table $t drop columns (gone, s.y)",
+        "select * from $t",
+    )
+
+    assert lake.run("add-files", "--partition-filter", "q = 'a/b'").split == (1, 0)
+    assert expected == [{"the id": 1, "a": "b", "s": {"z": 2}, "q": "a/b"}]
+    lake.assert_rows(expected)
+
+    with lake.table().update_schema() as schema:  # would take the dropped column's id, were that free
+        schema.add_column("fresh", lake.table().schema().find_type("a"))
+    assert rows_in(lake.frame().select("fresh")) == [{"fresh": None}]
+
+
+def test_clustering_becomes_the_sort_order_and_change_data_stays_out(sql, lake):
+    expected = sql(
+        "create table $t (id bigint, s struct<k: string>) using delta cluster by (s.k, id) "
+        "tblproperties ('delta.enableChangeDataFeed' = 'true')",
+        "insert into $t select id, named_struct('k', string(id % 2)) from range(0, 4, 1, 1)",
+        "update $t set id = 9 where id = 0",
+        "select * from $t",
+    )
+
+    result = lake.run("ctas")
+
+    assert result["plan"]["sort_by"] == ["s.k asc nulls first", "id asc nulls first"]
+    lake.assert_rows(expected)
+    assert [row["id"] for row in rows_in(lake.frame())] == [2, 9, 1, 3]
+
+
+def test_a_table_in_a_catalog_is_verified_at_its_version_while_delta_moves_on(lake, moto, fresh_name):
+    log = delta_logs.DeltaLog(lake.source)
+    first = log.data_file("a.parquet", pa.table({"id": [1]}))
+    log.commit(delta_logs.protocol(), delta_logs.metadata(delta_logs.field("id")), first)
+    tables = GlueTables(moto)
+    parameters, path = spark_parameters({}, "delta"), {"path": lake.source.as_uri()}
+    tables.create(
+        fresh_name, "t", "/placeholder", {"col": "array<string>"}, parameters=parameters, serde_parameters=path
+    )
+    lake.configure({"catalog": {"glue": {"type": "glue", **tables.spec.properties}}})
+    name = f"glue.{fresh_name}.t"
+    lake.run("snapshot", source=name)
+    log.commit(log.data_file("b.parquet", pa.table({"id": [2]})))
+    assert lake.run("snapshot", source=name).split == (1, 0)
+
+    log.commit(delta_logs.remove("a.parquet"), log.data_file("c.parquet", pa.table({"id": [3]})))
+
+    verified = lake.run("verify", source=False)
+    assert (verified["verification"]["rows_compared"], verified["lag"]["removed_files"]) == (2, 1)
+    assert "containment-only" not in verified.codes
+    lake.run("status", source=False)
+    assert "a.parquet" in lake.refused("snapshot", source=name)["error"]
+    (lake.source / "a.parquet").unlink()  # as VACUUM does
+    lake.run("status", source=False, expect=1)
+    assert "VACUUM" in lake.refused("ctas", "--source-version", "1", source=name, target="db.old")["error"]
+
+
+def test_a_misreading_of_the_log_is_caught_by_deltas_own_reader(lake, monkeypatch):
+    log = delta_logs.DeltaLog(lake.source)
+    file = log.data_file("a.parquet", pa.table({"id": [1, 2]}), vector=delta_logs.inline([0]))
+    settings = {"delta.enableDeletionVectors": "true"}
+    log.commit(
+        delta_logs.features("deletionVectors"),
+        delta_logs.metadata(delta_logs.field("id"), configuration=settings),
+        file,
+    )
+    monkeypatch.setattr("icelift.formats.deletion_vector.cardinality", lambda _: 0)
+
+    assert "rows-differ" in lake.run("snapshot", expect=1).codes
+
+
+def run_uniform(lake, *flags):
+    """Unlike every other command, this one changes the source."""
+    report = lake.folder / "uniform.json"
+    code = icelift.main(["uniform", "--source", lake.source, "--report", report, *flags])
+    return code, json.loads(report.read_text())
+
+
+def test_uniform_gives_iceberg_readers_a_verified_view(sql, lake):
+    if lake.spark.version.startswith("3."):
+        pytest.skip("Delta 3 needs a session on the table's own metastore.")
+    sql(
+        "create table $t (id bigint, at timestamp, tags array<string>, p string) using delta partitioned by (p)",
+        "insert into $t values (1, timestamp'2024-01-01 10:00:00.123456', array('a'), 'x'), (2, null, null, 'y')",
+    )
+    assert not lake.run("uniform", "--dry-run", "true", target=None)["committed"]
+
+    code, report = run_uniform(lake)
+
+    assert (code, report["committed"], report["verification"]["rows_compared"]) == (0, True, 2), report["error"]
+    assert_rows(lake.spark, report["metadata_location"], sql("select * from $t"), filters=False)
+    assert lake.run("uniform", target=None)["metadata_location"] == report["metadata_location"]
+
+    sql("insert into $t values (3, null, null, 'x')")
+    code, report = run_uniform(lake)
+    assert (code, report["verification"]["rows_compared"]) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "column", "stored", "complaint"),
+    [
+        (delta_logs.features("deletionVectors"), delta_logs.field("v"), [1], "deletionVectors"),
+        (
+            delta_logs.protocol(),
+            delta_logs.field("v", "timestamp"),
+            pa.array([1], pa.timestamp("ms", "UTC")),
+            "misread",
+        ),
+        (
+            delta_logs.features("typeWidening"),
+            delta_logs.field("v", "double", {"delta.typeChanges": [{"fromType": "integer", "toType": "double"}]}),
+            [1.0],
+            "from integer to double",
+        ),
+    ],
+)
+def test_uniform_names_what_stands_in_its_way(dry_lake, protocol, column, stored, complaint):
+    log = delta_logs.DeltaLog(dry_lake.source)
+    log.commit(protocol, delta_logs.metadata(column), log.data_file("a.parquet", pa.table({"v": stored})))
+    assert complaint in dry_lake.refused("uniform", target=None).finding("uniform-precondition")["message"]
+
+
+def test_delta_options_are_turned_down_for_other_sources(dry_lake):
+    dry_lake.write("a.parquet", {"id": [1]})
+    assert "not a Delta table" in dry_lake.refused("uniform", target=None, expect=2)["error"]
+    assert "--source-version is for Delta" in dry_lake.refused("plan", "--source-version", "1", expect=2)["error"]

@@ -1,0 +1,183 @@
+"""Whole migrations into real catalogs and on S3."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyiceberg.table import StaticTable
+
+import icelift
+from support import catalogs, delta_logs
+from support.hive_tables import GlueTables
+from support.servers.proxy import proxy
+from support.spark_sessions import rows_in
+
+INT96 = {"use_deprecated_int96_timestamps": True}
+
+
+def upload(s3, folder, bucket, prefix):
+    for path in folder.rglob("*"):
+        if path.is_file():
+            s3.put_object(Bucket=bucket, Key=f"{prefix}/{path.relative_to(folder)}", Body=path.read_bytes())
+
+
+def keys_in(s3, bucket, prefix=""):
+    return {item["Key"]: item["ETag"] for item in s3.list_objects_v2(Bucket=bucket, Prefix=prefix).get("Contents", ())}
+
+
+def opened(result, config):
+    return StaticTable.from_metadata(result["metadata_location"], config.get("storage", {}))
+
+
+def column(result, config, name):
+    return sorted(opened(result, config).scan().to_arrow()[name].to_pylist())
+
+
+def mapped_delta_table(folder):
+    """With sparse field ids, a dropped column, a deletion vector, and a partition that needs escaping."""
+    log = delta_logs.DeltaLog(folder)
+    ids = {"col-id": 7, "col-gone": 9}
+    stored = pa.schema(pa.field(name, pa.int64(), metadata={"PARQUET:field_id": str(i)}) for name, i in ids.items())
+    fields = delta_logs.mapped("userId", "col-id", 7), delta_logs.mapped("p", "col-p", 3, "string")
+    settings = {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "9"}
+    (vector,) = log.vectors([1])
+    log.commit(
+        delta_logs.features("columnMapping", "deletionVectors"),
+        delta_logs.metadata(*fields, partition_by=["p"], configuration=settings),
+        log.data_file("a b%3A/a.parquet", pa.table([[1], [0]], stored), {"col-p": "a b:"}),
+        log.data_file("b.parquet", pa.table([[2, 3], [0, 0]], stored), {"col-p": "c"}, vector=vector),
+    )
+
+
+def test_field_ids_survive_a_rest_catalog(lake, tmp_path):
+    mapped_delta_table(lake.source)
+    with catalogs.rest_config(tmp_path) as (config, _):
+        lake.configure(config)
+        result = lake.run("snapshot", target="lake.db.t")
+    assert result.split == (1, 1)
+    assert column(result, config, "userId") == [1, 2]
+    assert opened(result, config).metadata.last_column_id >= 9
+
+
+def test_a_catalog_that_takes_no_outside_files_gets_a_copy(lake, tmp_path):
+    lake.write("p=1/a.parquet", {"userId": [1], "Point": [{"X": 2}]})
+    config = catalogs.sql_config(tmp_path)
+    limits = {"outside-files": False, "upper-case-names": False, "create-first": True}
+    config["catalog"]["lake"] |= {f"icelift.{key}": value for key, value in limits.items()}
+    lake.configure(config)
+
+    assert "outside-files" in lake.run("plan", target="lake.db.t")["plan"]["reason"]
+    result = lake.run("snapshot", target="lake.db.t")
+
+    assert result.split == (0, 1)
+    assert {"no-outside-files", "names-lowered"} <= result.codes
+    rows = rows_in(lake.spark.read.format("iceberg").load(result["metadata_location"]))
+    assert rows == [{"userid": 1, "point": {"x": 2}, "p": 1}]
+    assert "icelift-pending" not in opened(result, config).properties
+
+
+def test_archived_objects_and_lifecycle_rules_are_named(dry_lake, moto, fresh_name):
+    moto.s3.create_bucket(Bucket=fresh_name)
+    content = dry_lake.write("a.parquet", {"id": [1]}).read_bytes()
+    moto.s3.put_object(Bucket=fresh_name, Key="t/a.parquet", Body=content)
+    rule = {"ID": "tidy", "Status": "Enabled", "Filter": {"Prefix": "t/"}, "Expiration": {"Days": 30}}
+    moto.s3.put_bucket_lifecycle_configuration(Bucket=fresh_name, LifecycleConfiguration={"Rules": [rule]})
+    dry_lake.configure({"storage": catalogs.s3_storage(moto)})
+    source = f"s3n://{fresh_name}/t/"
+
+    assert "'tidy'" in dry_lake.run("plan", source=source).finding("lifecycle-rule")["message"]
+    assert "lifecycle-rule" not in dry_lake.run("plan", "--strategy", "ctas", source=source).codes
+
+    moto.s3.put_object(Bucket=fresh_name, Key="t/cold.parquet", Body=content, StorageClass="GLACIER")
+    refusal = dry_lake.refused("plan", source=source)
+    assert refusal.finding("archived-object")["file"] == f"s3://{fresh_name}/t/cold.parquet"
+
+    moto.s3.restore_object(Bucket=fresh_name, Key="t/cold.parquet", RestoreRequest={"Days": 1})
+    assert dry_lake.run("plan", "--strategy", "snapshot", source=source).finding("restored-copy")["count"] == 1
+
+
+def test_credentials_reach_no_message_or_report(dry_lake, capsys):
+    secret = "wJalrXUtnFEMIbPxRfiCYSECRET"
+    dry_lake.write("a.parquet", {"id": [1]})
+    dry_lake.configure({"catalog": {"lake": {"uri": f"http://me:{secret}@127.0.0.1:9", "token": secret}}})
+
+    results = [
+        dry_lake.refused("ctas", "--verbose", target="lake.db.t", expect=2),
+        dry_lake.refused("plan", source=f"s3a://key:{secret}@bucket/t", expect=2),
+        dry_lake.refused("ctas", "--property", f"s3.secret-access-key={secret}", expect=2),
+    ]
+
+    assert "127.0.0.1:9" in results[0]["error"]
+    assert secret not in json.dumps(results) + "".join(capsys.readouterr())
+
+
+@pytest.mark.extra
+def test_glue_to_glue_on_s3(lake, moto, fresh_name):
+    moment = pa.array([0], pa.timestamp("us", "UTC"))
+    lake.write("p=a b/safe.parquet", {"id": [1], "at": moment})
+    lake.write("p=c/int96.parquet", {"id": [2], "at": moment}, **INT96)
+    config = catalogs.glue_config(moto, fresh_name)
+    upload(moto.s3, lake.source, fresh_name, "raw/t")
+    before = keys_in(moto.s3, fresh_name, "raw")
+    tables, columns = GlueTables(moto), {"id": "bigint", "at": "timestamp"}
+    tables.create(fresh_name, "t", f"s3a://{fresh_name}/raw/t", columns, keys={"p": "string"}, partitions=["a b", "c"])
+    names = {"source": f"lake.{fresh_name}.t", "target": f"lake.{fresh_name}.moved"}
+
+    with proxy(moto.endpoint) as front:
+        config["storage"] |= {"s3.endpoint": front.endpoint, "s3.server-side-encryption": "AES256"}
+        lake.configure(config)
+        result = lake.run("snapshot", **names)
+        writes = [request for request in front.requests if request.method == "PUT" and "partNumber" not in request.path]
+
+        assert result.split == (1, 1)
+        assert "preflight" in result["seconds"]
+        assert "engine-check-skipped" not in result.codes
+        assert column(result, config, "p") == ["a b", "c"]
+        assert {request.headers["x-amz-server-side-encryption"] for request in writes} == {"AES256"}
+        assert not lake.run("snapshot", **names)["committed"]
+        assert lake.run("verify", source=False, target=names["target"])["verification"]["rows_compared"] == 2
+
+    entry = tables.glue.get_table(DatabaseName=fresh_name, Name="moved")["Table"]["Parameters"]
+    assert entry["metadata_location"] == result["metadata_location"]
+    assert keys_in(moto.s3, fresh_name, "raw") == before
+    assert not [key for key in keys_in(moto.s3, fresh_name) if "probe" in key or "/attempts/" in key]
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize(("kind", "split", "name"), [("seaweed", (1, 1), "userId"), ("s3tables", (0, 2), "userid")])
+def test_delta_on_s3_to_rest(request, lake, seaweed, fresh_name, kind, split, name):
+    mapped_delta_table(lake.source)
+    seaweed.s3.create_bucket(Bucket=f"{fresh_name}-raw")
+    upload(seaweed.s3, lake.source, f"{fresh_name}-raw", "t")
+
+    with catalogs.config_for(kind, request, lake.folder, fresh_name) as config:
+        lake.configure(config)
+        result = lake.run("snapshot", source=f"s3://{fresh_name}-raw/t", target="lake.db.t")
+
+        assert result.split == split
+        assert result["verification"]["source_readers"] == ["delta"]
+        assert column(result, config, name) == [1, 2]
+        assert column(result, config, "p") == ["a b:", "c"]
+        assert lake.run("verify", source=False, target="lake.db.t")["verification"]["rows_compared"] == 2
+
+
+@pytest.mark.extra
+def test_a_target_that_cannot_be_written_stops_the_run_before_it_starts(lake, seaweed, fresh_name):
+    seaweed.s3.create_bucket(Bucket=fresh_name)
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table({"id": [1]}), sink)
+    seaweed.s3.put_object(Bucket=fresh_name, Key="raw/a.parquet", Body=sink.getvalue().to_pybytes())
+    read_only = {"s3.access-key-id": "reader", "s3.secret-access-key": "reader"}
+    lake.configure({"storage": catalogs.s3_storage(seaweed) | read_only})
+    place = ["--location", f"s3://{fresh_name}/table"]
+
+    refusal = lake.run("ctas", *place, source=f"s3://{fresh_name}/raw", expect=2)
+
+    assert f"An executor cannot write to s3://{fresh_name}/table/data" in refusal["error"]
+    assert "stage" not in refusal["seconds"]
+    lake.configure({"storage": catalogs.s3_storage(seaweed)})
+    report = f"s3://{fresh_name}/report.json"
+    arguments = ["--source", f"s3://{fresh_name}/raw", "--target", "db.t", "--warehouse", lake.warehouse, *place]
+    assert icelift.main(["ctas", *arguments, *lake.flags, "--report", report]) == 0
+    assert json.load(seaweed.s3.get_object(Bucket=fresh_name, Key="report.json")["Body"])["committed"]

@@ -1,0 +1,43 @@
+"""Sessions beside the shared one, in the same JVM, in which tests write sources as their users would."""
+
+from icelift.core.progress import Silent
+from icelift.engine import delta_session, extras
+from icelift.engine.frames import to_arrow
+from icelift.engine.launch import LaunchSettings
+
+SETTINGS = {"spark.sql.session.timeZone": "UTC", "spark.sql.shuffle.partitions": "1"}
+
+
+def load(spark, extra):
+    extras.load(spark, extra, LaunchSettings(), Silent())
+
+
+def with_hive(spark, metastore):
+    """Spark 3.5 takes the kind of catalog from the context's settings, and Spark 4 from the session's."""
+    jvm, context, kind = spark._jvm, spark.sparkContext._jsc.sc(), "spark.sql.catalogImplementation"
+    options = {kind: "hive", "hive.metastore.uris": metastore.uri, "hive.exec.dynamic.partition.mode": "nonstrict"}
+    options["hive.exec.scratchdir"] = options["hive.exec.local.scratchdir"] = str(
+        metastore.warehouse.parent / "scratch"
+    )
+    none, extensions = jvm.scala.Option.empty(), jvm.org.apache.spark.sql.SparkSessionExtensions()
+    parts = (context, none, none, extensions, jvm.PythonUtils.toScalaMap(options | SETTINGS))
+    if spark.version.startswith("3."):
+        context.conf().set(kind, "hive")
+        made = jvm.org.apache.spark.sql.SparkSession(*parts)
+        made.sessionState()
+        context.conf().remove(kind)
+    else:
+        made = jvm.org.apache.spark.sql.classic.SparkSession(*parts, jvm.PythonUtils.toScalaMap({}))
+    return type(spark)(spark.sparkContext, made)
+
+
+def with_delta(spark):
+    load(spark, extras.DELTA)
+    session = delta_session.new_delta_session(spark, own_catalog=False)
+    for key, value in (delta_session.SETTINGS | SETTINGS | {"spark.databricks.delta.snapshotPartitions": "1"}).items():
+        session.conf.set(key, value)
+    return session
+
+
+def rows_in(frame):
+    return to_arrow(frame).to_pylist()
