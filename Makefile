@@ -1,16 +1,30 @@
 PYTHON ?= python3
 VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
+SPARK_35 := 3.5.10
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+WEED := .servers/bin/weed
 
-.PHONY: demo test lint bench install constraints
+.PHONY: demo test test-all test-spark35 lint bench install constraints
 
 demo: install
 	@$(BIN)/icelift demo
 
 test: install
-	$(BIN)/pytest -q $(PYTEST_ARGS)
+	$(BIN)/pytest -q -m "not extra" $(PYTEST_ARGS)
+
+test-all: install $(if $(ICELIFT_WEED),,$(WEED))
+	ICELIFT_WEED=$(or $(ICELIFT_WEED),$(abspath $(WEED))) $(BIN)/pytest -q $(PYTEST_ARGS)
+
+test-spark35: install
+	sed 's/^pyspark==.*/pyspark==$(SPARK_35)/; /^py4j==/d' $(CONSTRAINTS) > $(VENV)/constraints-3.5.txt
+	$(MAKE) test VENV=.venv-3.5 CONSTRAINTS=$(VENV)/constraints-3.5.txt PYTEST_ARGS='-m core $(PYTEST_ARGS)'
+
+$(WEED):
+	@command -v micromamba >/dev/null || \
+		{ echo "SeaweedFS is needed. Install micromamba, or set ICELIFT_WEED to a weed binary."; exit 2; }
+	micromamba create --quiet --yes --prefix $(abspath .servers) --channel conda-forge seaweedfs=4.18
 
 lint: install
 	$(BIN)/ruff check .

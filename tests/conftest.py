@@ -10,6 +10,8 @@ os.environ.update(
     SPARK_LOCAL_IP="127.0.0.1",
     GX_ANALYTICS_ENABLED="false",
 )
+# Tests run many tiny jobs, on which the optimizing compiler only takes a core away.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m")
 
 import pytest
 

@@ -23,6 +23,7 @@ def existing_table(lake, **properties):
     return table
 
 
+@pytest.mark.core
 def test_hidden_partitioning_registers_a_file_inside_one_day(lake):
     files = {"inside": [at(1, 0), at(1, 23)], "across": [at(1, 23), at(2, 0)], "some-null": [at(3, 1), None]}
     for name, times in files.items():

@@ -13,6 +13,7 @@ from pyiceberg.types import LongType
 START = datetime(2024, 12, 31, 22, 30, tzinfo=UTC)
 
 
+@pytest.mark.core
 def test_every_transform(lake):
     times = [START, START + timedelta(hours=2), datetime(1969, 12, 31, 23, tzinfo=UTC), None]
     data = dict.fromkeys(("y", "m", "d", "h"), times) | {
@@ -52,6 +53,7 @@ def test_the_first_write_obeys_the_sort_order_codec_and_file_size(lake):
     assert together == sorted(together), "each file is sorted, and no two overlap"
 
 
+@pytest.mark.core
 def test_z_order_clusters_by_every_column(lake):
     rng = random.Random(2)
     points = [(rng.randrange(1000), rng.randrange(1000)) for _ in range(16_000)]
@@ -75,6 +77,7 @@ def test_distribution_modes_pack_small_files(lake, mode):
     assert pq.read_metadata(lake.data_files()[0].file_path).row_group(0).column(0).compression == "ZSTD"
 
 
+@pytest.mark.core
 def test_casts_renames_drops_and_computed_columns(lake, spark):
     lake.write(
         "r=eu/a",

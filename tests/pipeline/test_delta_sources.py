@@ -33,6 +33,7 @@ def sql(delta_session, lake):
     return run
 
 
+@pytest.mark.core
 def test_only_files_with_deleted_rows_are_rewritten(sql, lake):
     expected = sql(
         "create table $t (id bigint not null comment 'the key', at timestamp_ntz, day date) using delta partitioned by "
@@ -50,7 +51,7 @@ def test_only_files_with_deleted_rows_are_rewritten(sql, lake):
     assert result["verification"]["source_readers"] == ["delta"]
     assert result["plan"]["source_version"] == 2
     assert len(expected) == 20006
-    lake.assert_rows(expected, filters=False)
+    assert lake.table().scan().to_arrow().sort_by("id").to_pylist() == sorted(expected, key=lambda row: row["id"])
     table = lake.table()
     assert (table.schema().find_field("id").required, table.schema().find_field("id").doc) == (True, "the key")
     assert {"team": "web", "comment": "Events"}.items() <= table.properties.items()
@@ -126,6 +127,7 @@ def test_a_table_in_a_catalog_is_verified_at_its_version_while_delta_moves_on(la
     assert "VACUUM" in lake.refused("ctas", "--source-version", "1", source=name, target="db.old")["error"]
 
 
+@pytest.mark.core
 def test_a_misreading_of_the_log_is_caught_by_deltas_own_reader(lake, monkeypatch):
     log = delta_logs.DeltaLog(lake.source)
     file = log.data_file("a.parquet", pa.table({"id": [1, 2]}), vector=delta_logs.inline([0]))
@@ -154,6 +156,8 @@ def test_uniform_gives_iceberg_readers_a_verified_view(sql, lake):
         "create table $t (id bigint, at timestamp, tags array<string>, p string) using delta partitioned by (p)",
         "insert into $t values (1, timestamp'2024-01-01 10:00:00.123456', array('a'), 'x'), (2, null, null, 'y')",
     )
+    remedy = lake.refused("uniform", target=None)["error"].partition("ALTER TABLE ... ")[2].rstrip(".")
+    sql(f"alter table $t {remedy}")
     assert not lake.run("uniform", "--dry-run", "true", target=None)["committed"]
 
     code, report = run_uniform(lake)

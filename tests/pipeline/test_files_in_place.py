@@ -18,6 +18,7 @@ def with_id(name, kind, field_id):
 
 
 @pytest.mark.parametrize("strategy", ["add-files", "ctas"])
+@pytest.mark.core
 def test_every_plain_type(lake, strategy):
     data = {
         "flag": [True, False, None],
@@ -190,6 +191,7 @@ def test_int96_can_be_kept_where_its_range_allows(lake):
     lake.assert_rows({"ts": [NOON, None, datetime(9999, 1, 1, tzinfo=UTC)]}, filters=False)
 
 
+@pytest.mark.core
 def test_many_files_are_handled_on_executors(lake):
     for number in range(240):
         lake.write(

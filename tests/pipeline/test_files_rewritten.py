@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from thrift.Thrift import TType
 
 from support.footers import SCHEMA, as_old_writer, as_two_level_list, column_chunks, edit_footer, items
@@ -60,6 +61,7 @@ def test_source_timezone_applies_to_int96_and_to_zoneless_values_that_become_ins
     lake.assert_rows({"ts": [datetime(2024, 7, 1, 10, tzinfo=UTC)] * 2, "local": [None, wall]})
 
 
+@pytest.mark.core
 def test_julian_calendar(lake):
     legacy = {f"parquet.{kind}RebaseModeInWrite": "LEGACY" for kind in ("datetime", "int96")}
     query = "select date'1000-01-01' d, timestamp'1500-06-01 12:00:00' ts"
@@ -70,6 +72,7 @@ def test_julian_calendar(lake):
     lake.assert_rows([{"d": date(1000, 1, 1), "ts": datetime(1500, 6, 1, 12, tzinfo=UTC)}] * 2)
 
 
+@pytest.mark.core
 def test_type_drift(lake):
     def file(name, **changed):
         usual = {"dec": pa.array([Decimal("0.1234")], pa.decimal128(12, 4)), "dbl": [0.1], "txt": ["x"], "n": [1]}
@@ -141,6 +144,7 @@ def test_codecs_encodings_and_names(lake):
     lake.assert_rows({name: values * 7 for name, values in data.items()})
 
 
+@pytest.mark.core
 def test_types_that_only_arrow_knows(lake):
     data = {
         "wait": pa.array([5], pa.duration("ms")),

@@ -49,6 +49,7 @@ def glue(lake, moto, fresh_name):
     return Hive(lake, GlueTables(moto), fresh_name)
 
 
+@pytest.mark.core
 def test_the_catalogs_partitions_decide_which_files_count(either, lake, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     pq.write_table(pa.table({"id": [3]}), tmp_path / "elsewhere/f.parquet", data_page_version="1.0")
@@ -170,6 +171,7 @@ def test_tables_whose_files_are_not_their_rows_are_refused(either, lake, options
     assert word in lake.refused("ctas", source=either.name)["error"]
 
 
+@pytest.mark.core
 def test_safe_orc_stays_in_place(glue, lake):
     rows = {
         "userId": pa.array([1, None], pa.int8()),
@@ -198,6 +200,7 @@ def test_safe_orc_stays_in_place(glue, lake):
     assert glue.run(target="db.again").split == (0, 1)
 
 
+@pytest.mark.core
 def test_unsafe_orc_is_rewritten(glue, lake):
     moment = datetime(2024, 3, 10, 2, 30, 0, 123456)
     glue.write_orc("clock", {"id": [1], "ts": [moment]})
@@ -222,6 +225,7 @@ def test_nanoseconds_in_orc_are_not_cut_off_unasked(glue, lake):
     assert lake.column("ts") == [datetime(2023, 11, 14, 21, 13, 20, 123456, UTC)]
 
 
+@pytest.mark.core
 def test_formats_may_differ_from_partition_to_partition(glue, lake):
     moment = datetime(2024, 1, 2, 3, 4, 5, tzinfo=UTC)
     lake.write("f=parquet/a", {"id": [1], "name": ["a,b"], "at": [moment], "ratio": pa.array([0.5], pa.float32())})

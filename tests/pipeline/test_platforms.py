@@ -8,11 +8,14 @@ import pytest
 from pyiceberg.table import StaticTable
 
 import icelift
+from icelift.storage import Stores
 from support import catalogs, delta_logs
 from support.hive_tables import GlueTables
+from support.servers.hdfs import hdfs_on_executors
 from support.servers.proxy import proxy
 from support.spark_sessions import rows_in
 
+READ_ONLY = {"s3.access-key-id": "reader", "s3.secret-access-key": "reader"}
 INT96 = {"use_deprecated_int96_timestamps": True}
 
 
@@ -50,6 +53,7 @@ def mapped_delta_table(folder):
     )
 
 
+@pytest.mark.core
 def test_field_ids_survive_a_rest_catalog(lake, tmp_path):
     mapped_delta_table(lake.source)
     with catalogs.rest_config(tmp_path) as (config, _):
@@ -163,13 +167,46 @@ def test_delta_on_s3_to_rest(request, lake, seaweed, fresh_name, kind, split, na
 
 
 @pytest.mark.extra
+def test_vended_credentials_write_what_the_jobs_own_may_only_read(lake, seaweed, fresh_name, tmp_path):
+    lake.write("a.parquet", {"id": [1, 2]})
+    config, vended = catalogs.seaweed_config(seaweed, fresh_name), catalogs.s3_storage(seaweed)
+    config |= {"storage": vended | READ_ONLY, "state": str(tmp_path / "state")}
+
+    def vend(request):
+        status, headers, body = front.forward(request)
+        return status, headers, json.dumps(json.loads(body) | {"config": vended}) if b'"metadata"' in body else body
+
+    with proxy(seaweed.rest_uri) as front:
+        front.intercept = vend
+        config["catalog"]["lake"] |= {"uri": front.endpoint, "header.X-Iceberg-Access-Delegation": "vended-credentials"}
+        lake.configure(config)
+        assert "no-outside-files" in lake.run("snapshot", target="lake.db.t").codes
+        lake.write("b.parquet", {"id": [3]})
+        assert column(lake.run("snapshot", target="lake.db.t"), config, "id") == [1, 2, 3]
+
+
+@pytest.mark.extra
+def test_hdfs_as_source_and_target(lake, hdfs, fresh_name):
+    for name, options in (("safe", {}), ("int96", INT96)):
+        content = lake.write(name, {"id": [len(name)], "at": pa.array([0], pa.timestamp("us", "UTC"))}, **options)
+        Stores().at(hdfs).write(f"{hdfs}/{fresh_name}/raw/p=a b/{name}", content.read_bytes())
+    places = ["--location", f"{hdfs}/{fresh_name}/table", "--state", f"{hdfs}/{fresh_name}/state"]
+
+    with hdfs_on_executors(lake.spark):
+        result = lake.run("snapshot", *places, source=f"{hdfs}/{fresh_name}/raw")
+
+    assert result.split == (1, 1)
+    rows = rows_in(lake.spark.read.format("iceberg").load(result["metadata_location"]))
+    assert sorted((row["id"], row["p"]) for row in rows) == [(4, "a b"), (5, "a b")]
+
+
+@pytest.mark.extra
 def test_a_target_that_cannot_be_written_stops_the_run_before_it_starts(lake, seaweed, fresh_name):
     seaweed.s3.create_bucket(Bucket=fresh_name)
     sink = pa.BufferOutputStream()
     pq.write_table(pa.table({"id": [1]}), sink)
     seaweed.s3.put_object(Bucket=fresh_name, Key="raw/a.parquet", Body=sink.getvalue().to_pybytes())
-    read_only = {"s3.access-key-id": "reader", "s3.secret-access-key": "reader"}
-    lake.configure({"storage": catalogs.s3_storage(seaweed) | read_only})
+    lake.configure({"storage": catalogs.s3_storage(seaweed) | READ_ONLY})
     place = ["--location", f"s3://{fresh_name}/table"]
 
     refusal = lake.run("ctas", *place, source=f"s3://{fresh_name}/raw", expect=2)

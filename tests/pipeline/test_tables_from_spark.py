@@ -23,7 +23,7 @@ COLUMNS = {
     "sizes map<string, int>": ("map('a', 1)", "null"),
     "point struct<x: int, y: string>": ("named_struct('x', 1, 'y', 'b')", "null"),
 }
-NOT_IN_CSV = ("raw", "tags", "sizes", "point")
+BEYOND_SPARK = {"using csv": ("raw", "tags", "sizes", "point"), "using avro": ("tiny",)}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def hive_session(spark, metastore):
 @pytest.fixture
 def sql(hive_session, lake, metastore, fresh_name):
     lake.configure(hive_config(metastore))
-    hive_session.sql(f"create database {fresh_name}")
+    hive_session.sql(f"create database {fresh_name} location '{lake.folder}/db'")
     hive_session.sql(f"use {fresh_name}")
     return hive_session.sql
 
@@ -48,9 +48,7 @@ def sql(hive_session, lake, metastore, fresh_name):
     ],
 )
 def test_every_type_in_every_format(sql, lake, fresh_name, storage):
-    columns = {
-        name: values for name, values in COLUMNS.items() if not ("csv" in storage and name.startswith(NOT_IN_CSV))
-    }
+    columns = {name: values for name, values in COLUMNS.items() if not name.startswith(BEYOND_SPARK.get(storage, ()))}
     sql(f"create table t ({', '.join(columns)}) {storage} partitioned by (p string)")
     for row, partition in zip(zip(*columns.values(), strict=True), ("a/b", "01"), strict=True):
         sql(f"insert into t partition (p = '{partition}') select {', '.join(row)}")
@@ -102,6 +100,7 @@ def test_a_bucketed_table_moves_within_its_metastore(sql, lake, metastore, fresh
     assert lake.run("verify", source=False)["verification"]["rows_compared"] == 41
 
 
+@pytest.mark.core
 def test_an_avro_schema_supplies_defaults_and_old_names(sql, lake, fresh_name):
     def schema(*fields):
         return f"""'avro.schema.literal' = '{{"type": "record", "name": "r", "fields": [{", ".join(fields)}]}}'"""

@@ -40,6 +40,7 @@ def test_any_table_with_the_same_rows_passes(lake, level):
 
 
 @pytest.mark.parametrize("level", ["sample", "full"])
+@pytest.mark.core
 def test_swapped_values_fail_though_counts_and_sums_agree(lake, level):
     lake.write("a", ROWS)
     table_of(lake, ROWS).append(pa.table(ROWS | {"b": [7, None]}))
@@ -101,6 +102,7 @@ def test_a_wrong_row_count_fails_at_the_metadata_level(lake):
         pytest.param(lambda file: file.null_value_counts.update({2: 0}), id="null count"),
     ],
 )
+@pytest.mark.core
 def test_wrong_metrics_fail_though_every_row_is_there(lake, edit):
     data = {"n": [1, 5, 9], "s": ["a", "c", None]}
     lake.write("a", data)

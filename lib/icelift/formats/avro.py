@@ -84,7 +84,7 @@ def read_footer(storage: Storage, path: str, size: int, reading: Reading) -> Foo
     layout = _layout(
         table_schema or header.get(b"avro.schema", b""),
         Reading(settings=reading.settings) if table_schema else None,
-        header.get(b"writer.proleptic") == b"false",
+        header.get(b"writer.proleptic") != b"true",  # as Hive assumes. Spark marks its own files, and goes by that.
     )
     unknown = LeafStatistics.of(Statistics(0, rows, None, None, None, None) for _ in leaves(layout.columns))
     return Footer(layout, rows, unknown, ())

@@ -73,6 +73,8 @@ class Context:
         """
         before = self.stores, dict(self._on_s3)
         for folder in folders:
+            if folder.startswith("hdfs:///"):  # a table's metadata must mean the same on every cluster
+                raise UsageError(f"{folder} names no name node. Give hdfs://HOST/..., with the host of fs.defaultFS.")
             self.stores = self.stores.scoped(folder, settings)
             if is_s3(folder):
                 self._on_s3[folder] = narrow

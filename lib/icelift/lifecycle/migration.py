@@ -78,7 +78,7 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
     check_access(context, plan, [data_folder(definition.metadata()), target.state_folder])
     delta = cross_check(context, prepared.inventory, options.partition_filter)
     whole = plan.source.files.num_rows == prepared.inventory.files.num_rows
-    plan = replace(plan, source=replace(plan.source, delta=delta if whole else None))
+    plan = replace(plan, source=replace(plan.source, stores=context.stores, delta=delta if whole else None))
     epoch = str(state.snapshot_id if state else table and table.metadata.table_uuid)
     attempt = Attempt(plan, definition, target.state_folder, epoch, options.batch_size)
     ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")

@@ -10,18 +10,20 @@ from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import StaticTable
 
 from icelift.catalogs.abilities import Abilities
+from icelift.core.columns import TIMESTAMPS, Path
 from icelift.core.errors import RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.inventory import Inventory
 from icelift.core.locations import join
 from icelift.core.options import Options
-from icelift.engine import extras, failures
+from icelift.engine import extras, failures, sql
 from icelift.engine.delta_writes import set_uniform_properties
 from icelift.lifecycle.comparison import accept, compare_with_source
 from icelift.lifecycle.context import Context
 from icelift.planning import uniform
 from icelift.planning.planner import Planner, refuse_on_errors
 from icelift.planning.survey import survey
+from icelift.rows.source_rows import SourceRows
 from icelift.sources.delta import Snapshot, read_snapshot
 from icelift.sources.source import Source
 
@@ -72,6 +74,9 @@ def _check_preconditions(context: Context, inventory: Inventory, snapshot: Snaps
     )
     plan = planner.plan("snapshot")
     refuse_on_errors(uniform.file_obstacles(plan))
+    indexed = uniform.columns_with_statistics(snapshot, inventory.declared)
+    if fine := _with_microseconds(plan.source, [path for path, column in indexed if column.kind in TIMESTAMPS]):
+        raise RefusedError.because(uniform.truncated_bounds(indexed, fine))
     if plan.keeps_int96:
         message = (
             "Some files hold INT96 timestamps. Their values are in every reader's range, but Spark must read the "
@@ -79,6 +84,15 @@ def _check_preconditions(context: Context, inventory: Inventory, snapshot: Snaps
         )
         context.report.add(warning(Code.INT96_KEPT, message))
         context.engine.spark.conf.set("spark.sql.iceberg.vectorization.enabled", "false")
+
+
+def _with_microseconds(source: SourceRows, paths: list[Path]) -> list[Path]:
+    if not paths:
+        return []
+    tests = (f"bool_or(unix_micros(cast({sql.path(path)} as timestamp)) % 1000 != 0)" for path in paths)
+    with source.explaining_failures():
+        found = source.frame({path[0] for path in paths}).selectExpr(*tests).collect()[0]
+    return [path for path, has_them in zip(paths, found, strict=True) if has_them]
 
 
 def _convert(context: Context, source: Source, snapshot: Snapshot) -> View:

@@ -38,12 +38,12 @@ _REASONS = {
         "To register instead, add it to --partition-by or leave it out with --drop"
     ),
     Code.PATH_USED_BEFORE: "the table once held this path and removed it, so snapshot expiry would delete the file",
-    Code.FILE_FORMAT: "they hold {detail}, which an Iceberg table cannot borrow",
+    Code.FILE_FORMAT: "an Iceberg table cannot borrow {detail}",
     Code.ORC_TIMESTAMP: "{column} is an ORC timestamp, which Iceberg's readers reject or shift",
-    Code.POSITIONAL_COLUMNS: "their columns count by position, and Iceberg would look for names and find only nulls",
+    Code.POSITIONAL_COLUMNS: "columns count by position, and Iceberg would look for names and find only nulls",
     Code.CHAR_PADDING: "{column} is a CHAR whose values may lack their padding, which Iceberg's readers would not add",
-    Code.DELETION_VECTOR: "Delta has deleted some of their rows, which would come back",
-    Code.RESTORED_COPY: "they are archived, and can be read only until their restored copies expire",
+    Code.DELETION_VECTOR: "rows that Delta has marked as deleted would come back",
+    Code.RESTORED_COPY: "an archived object can be read only until its restored copy expires",
 }
 
 

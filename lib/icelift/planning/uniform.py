@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow.compute as pc
 
-from icelift.core.columns import Kind, dotted, walk
+from icelift.core.columns import Column, Kind, Path, dotted, walk
 from icelift.core.file_tables import first_path
 from icelift.core.findings import Code, Finding, fault
 from icelift.core.inventory import Declaration
+from icelift.core.syntax import Scanner, show_path
 from icelift.core.units import counted
+from icelift.planning.merge import keys_of
 from icelift.planning.plan import Plan
 from icelift.planning.reasons import is_reason
 from icelift.sources.delta import Snapshot
 
 FORMATS = "delta.universalFormat.enabledFormats"
+STATISTICS_COLUMNS = "delta.dataSkippingStatsColumns"
+_INDEXED_BY_DEFAULT = 32
 _COMPATIBILITY = "delta.enableIcebergCompatV{}"
 _REORG = "REORG TABLE ... APPLY (UPGRADE UNIFORM (ICEBERG_COMPAT_VERSION = 2)) rewrites them; then run this again."
 # UniForm numbers and maps the columns itself, and its verification shows whether that went right.
@@ -67,6 +71,28 @@ def file_obstacles(plan: Plan) -> Iterator[Finding]:
             reason = finding.message.partition(": ")[2].split(". ")[0].rstrip(".")
             complaint = f"has {counted(finding.count or 1, 'file')} that Iceberg would misread: {reason}. {_REORG}"
             yield _obstacle(complaint, file=finding.file, column=finding.column)
+
+
+def columns_with_statistics(snapshot: Snapshot, declared: Declaration) -> list[tuple[Path, Column]]:
+    """Those for which Delta logs a minimum and a maximum. UniForm copies them into Iceberg's bounds."""
+    data = [column for column in declared.columns if column.name not in snapshot.partition_columns]
+    fields = [(path, c) for path, c in walk(data, into_collections=False) if c.kind is not Kind.STRUCT]
+    if (named := snapshot.configuration.get(STATISTICS_COLUMNS)) is not None:
+        chosen = [keys_of(path) for path in Scanner(named, STATISTICS_COLUMNS).items(Scanner.path)]
+        return [(path, c) for path, c in fields if any(keys_of(path)[: len(top)] == top for top in chosen)]
+    count = int(snapshot.configuration.get("delta.dataSkippingNumIndexedCols", _INDEXED_BY_DEFAULT))
+    return fields if count < 0 else fields[:count]
+
+
+def truncated_bounds(indexed: Sequence[tuple[Path, Column]], fine: Sequence[Path]) -> Finding:
+    """`fine` are the timestamp columns with digits below a millisecond."""
+    others = ",".join(show_path(path) for path, column in indexed if path not in fine and not column.nested)
+    setting = f"'{STATISTICS_COLUMNS}' = '{others}'" if others else "'delta.dataSkippingNumIndexedCols' = '0'"
+    complaint = (
+        f"has microseconds in {dotted(fine[0])!r}. Delta's statistics cut them off and UniForm copies those, so a "
+        f"filter in Iceberg would miss rows. First stop them: ALTER TABLE ... SET TBLPROPERTIES ({setting})."
+    )
+    return _obstacle(complaint, column=dotted(fine[0]))
 
 
 def _obstacle(complaint: str, *, file: str | None = None, column: str | None = None) -> Finding:
