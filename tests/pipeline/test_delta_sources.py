@@ -128,6 +128,24 @@ def test_a_table_in_a_catalog_is_verified_at_its_version_while_delta_moves_on(la
 
 
 @pytest.mark.core
+def test_rows_that_delta_has_moved_are_not_added_again(lake, moto, fresh_name):
+    log, fields = delta_logs.DeltaLog(lake.source), (delta_logs.field("id"), delta_logs.field("p", "string"))
+    rewritten = log.data_file("p=a/1.parquet", pa.table({"id": pa.array([1], pa.uint8())}), {"p": "a"})
+    borrowed = log.data_file("p=c/3.parquet", pa.table({"id": [3]}), {"p": "c"})
+    log.commit(delta_logs.protocol(), delta_logs.metadata(*fields, partition_by=["p"]), rewritten, borrowed)
+    assert lake.run("add-files", "--verify", "metadata").split == (1, 1)
+    log.commit(delta_logs.remove("p=a/1.parquet"), log.data_file("p=b/2.parquet", pa.table({"id": [1]}), {"p": "b"}))
+    tables = GlueTables(moto)
+    tables.create(fresh_name, "t", lake.source, {"id": "bigint"}, parameters={"table_type": "DELTA"})
+    lake.configure({"catalog": {"glue": {"type": "glue", **tables.spec.properties}}})
+
+    assert "would double rows" in lake.refused("add-files", "--partition-filter", "p=b")["error"]
+    assert "same folder" in lake.refused("add-files", source=f"glue.{fresh_name}.t")["error"]
+    assert "other-table-format" in lake.refused("plan", source=lake.source / "p=a", target=None).codes
+    (lake.source / "p=c/3.parquet").unlink()
+    assert "3.parquet" in lake.run("status", source=False, expect=1)["error"]
+
+
 def test_a_misreading_of_the_log_is_caught_by_deltas_own_reader(lake, monkeypatch):
     log = delta_logs.DeltaLog(lake.source)
     file = log.data_file("a.parquet", pa.table({"id": [1, 2]}), vector=delta_logs.inline([0]))

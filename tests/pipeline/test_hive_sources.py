@@ -9,6 +9,7 @@ import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 
+import icelift
 from support.hive_tables import GlueTables, MetastoreTables, Partition, folder_name
 from support.readers import assert_rows
 
@@ -56,12 +57,14 @@ def test_the_catalogs_partitions_decide_which_files_count(either, lake, tmp_path
     lake.write("p=1/f.parquet", {"id": [1]})
     lake.write("p=1/sub/f.parquet", {"id": [2]})
     lake.write("p=9/f.parquet", {"id": [9]})
+    for name, content in {"_common_metadata": b"PAR1", "_SUCCESS": b"", "000001_0": b"", ".f.crc": b"x"}.items():
+        lake.put(f"p=1/{name}", content)
     either.create(
         {"id": ("bigint", "the key")},
         keys={"p": "int"},
         partitions=["1", Partition("2", location=tmp_path / "elsewhere"), "3"],
-        parameters={"team": "billing", "db.password": "hunter2hunter2"},
-        comment="Orders",
+        parameters={"team": "billing", "db.password": "hunter2hunter2", "jdbc": "user=u password=hunter2"},
+        comment="Orders from mysql://u:hunter2@db",
         managed=True,
     )
     if (lake.source / "p=3").exists():  # a metastore makes it
@@ -75,7 +78,11 @@ def test_the_catalogs_partitions_decide_which_files_count(either, lake, tmp_path
     lake.assert_rows({"id": [1, 2, 3], "p": [1, 1, 2]})
     table = lake.table()
     assert table.schema().find_field("id").doc == "the key"
-    assert {"team": "billing", "comment": "Orders", "owner": "alice"}.items() <= table.properties.items()
+    assert {
+        "team": "billing",
+        "comment": "Orders from mysql://u:***@db",
+        "owner": "alice",
+    }.items() <= table.properties.items()
     assert "hunter2" not in str(table.properties) + str(result)
 
     either.tables.add_partitions(either.database, "t", ["9"])
@@ -207,6 +214,7 @@ def test_unsafe_orc_is_rewritten(glue, lake):
     glue.write_orc("instant", {"id": [2], "ts": [moment.replace(tzinfo=UTC)]})
     glue.write_orc("nameless", {"_col0": [3], "_col1": pa.array([None], pa.timestamp("us")), "_col2": ["c"]})
     glue.write_orc("older-nameless", {"_col0": [4]})
+    lake.put("empty-bucket", b"ORC")
     glue.create({"id": "bigint", "ts": "timestamp", "name": "string"}, stored="orc")
 
     result = glue.run()
@@ -248,7 +256,8 @@ def test_formats_may_differ_from_partition_to_partition(glue, lake):
     assert_rows(lake.spark, lake.table().metadata_location, expected, duckdb=False)
 
 
-def test_text_that_is_no_value_is_refused_or_counted(glue, lake):
+def test_text_that_is_no_value_is_refused_or_counted(glue, lake, monkeypatch):
+    monkeypatch.setattr("icelift.engine.shards._SCAN_BYTES", 4)  # as for large files, which executors count
     lake.put("a.csv", b"id,flag\n1,true\nx,yes\n")
     header = {"skip.header.line.count": "1"}
     glue.create(
@@ -279,6 +288,42 @@ def test_a_rerun_follows_added_columns_and_refuses_the_rest(glue, lake):
         assert complaint in lake.refused("snapshot", source=glue.name)["error"]
 
 
+def test_a_filter_hides_no_migrated_partition_from_the_schema_checks(glue, lake):
+    lake.write("p=1/f.parquet", {"s": [{"a": 1, "b": 2}], "z": [1]})
+    lake.write("p=2/f.parquet", {"s": [{"a": 3}]})
+    partitioned = {"keys": {"p": "int"}, "partitions": ["1", "2"]}
+    glue.create({"s": "struct<a:bigint>", "z": "bigint"}, **partitioned)
+    glue.run("add-files", "--partition-filter", "p=1", "--drop", "z", "--verify", "metadata")
+
+    glue.redeclare({"s": "struct<a:bigint,b:bigint>", "z": "bigint"}, **partitioned)
+    assert "now declares 'b'" in glue.run("add-files", "--partition-filter", "p=2", expect=3)["error"]
+
+    glue.redeclare({"s": "struct<a:bigint>"}, **partitioned)  # the table never had z
+    assert glue.run("add-files", "--verify", "metadata").split == (1, 0)
+
+
+def test_moved_columns_and_renamed_partitions_are_not_added_again(glue, lake):
+    moved = lake.put("p=1/000000_0", b"x\x01y\n")
+    text = {"keys": {"p": "int"}, "stored": "text"}
+    glue.create({"a": "string", "b": "string"}, partitions=["1"], **text)
+    glue.run("add-files", "--verify", "metadata")
+
+    glue.redeclare({"b": "string", "a": "string"}, partitions=["1"], **text)
+    assert "read by position" in glue.run("add-files", expect=3)["error"]
+    assert "read by position" in lake.run("verify", source=False, expect=3)["error"]
+
+    moved.parent.rename(lake.source / "p=2")
+    glue.redeclare({"a": "string", "b": "string"}, partitions=["2"], **text)
+    assert "same name and size" in glue.run("add-files", "--partition-filter", "p=2", expect=3)["error"]
+
+
+def test_a_report_never_lands_among_the_tables_files(glue, lake):
+    lake.put("a.txt", b"x\n")
+    glue.create({"a": "string"}, stored="text")
+    assert icelift.main(["plan", "--source", glue.name, *lake.flags, "--report", lake.source / "r.json"]) == 2
+    assert [path.name for path in lake.source.iterdir()] == ["a.txt"]
+
+
 def test_a_dropped_partition_breaks_the_table_only_if_its_files_go(glue, lake):
     kept = lake.write("p=1/f.parquet", {"id": [1]})
     glue.create({"id": "bigint"}, keys={"p": "int"}, partitions=["1"])
@@ -286,6 +331,8 @@ def test_a_dropped_partition_breaks_the_table_only_if_its_files_go(glue, lake):
     glue.tables.glue.delete_partition(DatabaseName=glue.database, TableName="t", PartitionValues=["1"])
 
     assert lake.run("status", source=False)["lag"]["removed_files"] == 1
+    glue.tables.glue.delete_table(DatabaseName=glue.database, Name="t")
+    lake.run("status", source=False)
     kept.unlink()
     lake.run("status", source=False, expect=1)
 

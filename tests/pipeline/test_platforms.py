@@ -80,6 +80,9 @@ def test_a_catalog_that_takes_no_outside_files_gets_a_copy(lake, tmp_path):
     assert rows == [{"userid": 1, "point": {"x": 2}, "p": 1}]
     assert "icelift-pending" not in opened(result, config).properties
 
+    lake.run("snapshot", "--verify", "metadata")
+    assert "outside its location" in lake.run("register", source="db.t", target="lake.db.moved", expect=3)["error"]
+
 
 def test_archived_objects_and_lifecycle_rules_are_named(dry_lake, moto, fresh_name):
     moto.s3.create_bucket(Bucket=fresh_name)
@@ -119,8 +122,8 @@ def test_credentials_reach_no_message_or_report(dry_lake, capsys):
 @pytest.mark.extra
 def test_glue_to_glue_on_s3(lake, moto, fresh_name):
     moment = pa.array([0], pa.timestamp("us", "UTC"))
-    lake.write("p=a b/safe.parquet", {"id": [1], "at": moment})
-    lake.write("p=c/int96.parquet", {"id": [2], "at": moment}, **INT96)
+    lake.write("p=a b/safe.parquet.snappy", {"id": [1], "at": moment})
+    lake.write("p=c/int96.parquet.gz", {"id": [2], "at": moment}, **INT96)
     config = catalogs.glue_config(moto, fresh_name)
     upload(moto.s3, lake.source, fresh_name, "raw/t")
     before = keys_in(moto.s3, fresh_name, "raw")

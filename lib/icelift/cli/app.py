@@ -98,9 +98,7 @@ def _execute(name: str, command: Command, given: dict[str, Any], report_path: st
     report = Report(name, source=given.get("source"), target=given.get("target"))
     try:
         if _inside_source(report_path, report.source):
-            raise UsageError(
-                f"--report {report_path} is inside the source, where icelift never writes. Choose another place."
-            )
+            raise _misplaced(report_path)
         with terminal_progress() as progress:
             return command.function(**given, progress=progress)
     except IceliftError as error:
@@ -117,12 +115,18 @@ def _finish(report: Report, path: str | None, source: str | None, config: str | 
     code = report.exit_code
     if path and not _inside_source(path, source or report.source):
         try:
+            if any(contains(folder, resolve(path)) for folder in report.source_folders):
+                raise _misplaced(path)
             api.write_report(report, path, config)
         except IceliftError as error:
             print_error(str(error))
             code = code or error.exit_code
     print_summary(report)
     return code
+
+
+def _misplaced(path: str | None) -> UsageError:
+    return UsageError(f"--report {path} is inside the source, where icelift never writes. Choose another place.")
 
 
 def _inside_source(path: str | None, source: str | None) -> bool:

@@ -19,6 +19,7 @@ _ABOUT_A_SECRET = re.compile(r"\b(at|enabled|endpoint|ms|provider|type|url)$")
 _SHAPES = (
     re.compile(r"(://[^\s/:@\"']*:)[^\s/\"']+(?=@)"),
     re.compile(r"(?i)([?&;](?:x-amz-(?:signature|credential|security-token)|signature|sig|password)=)[^\s&;\"']+"),
+    re.compile(r"(?i)(\b(?:password|passwd|pwd)=)[^\s&;\"'/]+(?![^\s&;\"'])"),  # but not a partition's folder
     re.compile(r"(\bSignature=)[0-9a-f]{64}"),
     re.compile(r"(\bBearer +)[\w.~+/-]+=*"),
     re.compile(r"(\bbearer +)[\w.~+/-]{16,}=*"),  # the length spares prose such as "a bearer token"

@@ -108,6 +108,7 @@ class Report:
     exit_code: int = 0
     error: str | None = None
     source: str | None = None
+    source_folders: list[str] = field(default_factory=list)
     target: str | None = None
     metadata_location: str | None = None
     snapshot_id: int | None = None

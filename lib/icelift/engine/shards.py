@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import pyarrow as pa
 
+from icelift.core.units import MB
 from icelift.engine.session import Engine
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ U = TypeVar("U")
 DRIVER_LIMIT = 200  # up to this many files, a Spark job costs more than the work
 _MAX_FILES = 5_000  # a shard becomes one manifest
 _MIN_FILES = 50
+_SCAN_BYTES = 512 * MB
 
 
 class Shards(Protocol[T_co]):
@@ -59,11 +61,12 @@ class _OnExecutors(Shards[T]):
         return self._shards.map(work).collect()
 
 
-def shard(engine: Engine, files: pa.Table) -> Shards[pa.Table]:
-    count = files.num_rows
-    if count <= DRIVER_LIMIT:
+def shard(engine: Engine, files: pa.Table, scanned_bytes: int = 0) -> Shards[pa.Table]:
+    """`scanned_bytes` is the size of the files that the work reads whole, and not just at their ends."""
+    count, scans = files.num_rows, math.ceil(scanned_bytes / _SCAN_BYTES)
+    if count <= DRIVER_LIMIT and scans <= 1:
         return _OnDriver([files])
-    shards = max(math.ceil(count / _MAX_FILES), min(engine.parallelism, count // _MIN_FILES))
+    shards = max(math.ceil(count / _MAX_FILES), min(engine.parallelism, count // _MIN_FILES), scans)
     step = math.ceil(count / shards)
     # A slice pickles with all of its parent's buffers; `take` copies only its own rows.
     pieces = [files.take(pa.array(range(start, min(start + step, count)))) for start in range(0, count, step)]

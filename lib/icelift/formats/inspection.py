@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 
+import pyarrow as pa
+
+from icelift.core.file_tables import total, where
 from icelift.core.findings import Code
 from icelift.core.inventory import Reading
 from icelift.formats import avro, deletion_vector, parquet, text
@@ -24,7 +27,7 @@ def inspect_file(
     if file_format == "orc":
         from icelift.formats import orc  # a native library that most tables never need
 
-        footer = orc.read_footer(storage, path)
+        footer = orc.read_footer(storage, path, size)
     else:
         footer = parquet.read_footer(storage, path, size)
     if reading.columns:
@@ -34,6 +37,11 @@ def inspect_file(
             raise UnusableFileError(Code.DAMAGED_FILE, f"has {footer.rows} rows, but its log deletes {deleted}")
         footer = footer._replace(layout=_with_deletes(footer.layout), rows=footer.rows - deleted)
     return footer
+
+
+def scanned_bytes(files: pa.Table) -> int:
+    """Only Parquet and ORC state their row counts. The others are read to their end."""
+    return total(files, "size") - sum(total(where(files, "format", name), "size") for name in ("parquet", "orc"))
 
 
 @lru_cache(maxsize=256)

@@ -54,9 +54,11 @@ class _Unconverted(ORCConverter):
 _CONVERTERS = dict.fromkeys((TypeKind.DATE, TypeKind.TIMESTAMP, TypeKind.TIMESTAMP_INSTANT), _Unconverted)
 
 
-def read_footer(storage: Storage, path: str) -> Footer:
+def read_footer(storage: Storage, path: str, size: int) -> Footer:
     if storage.read(path, 0, len(MAGIC)) != MAGIC:
         raise UnusableFileError(Code.NOT_DATA, "is not an ORC file")
+    if size == len(MAGIC):  # what Hive writes for an empty bucket
+        return Footer(Layout("orc", ()), 0, LeafStatistics.of(()), ())
     with storage.open(path) as file:
         try:
             return _interpret(pyorc.Reader(file, converters=_CONVERTERS), path)  # type: ignore[arg-type]

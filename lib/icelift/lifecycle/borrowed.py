@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from icelift.core.file_tables import where
 from icelift.core.findings import Code, Finding, warning
-from icelift.core.inventory import Inventory, rows_of
+from icelift.core.inventory import rows_of
 from icelift.core.units import counted
 from icelift.lifecycle.ledger import Changes
+from icelift.lifecycle.state import Feed
 from icelift.planning.placement import Action
 from icelift.storage import Stores
 from icelift.storage.lifecycle_rules import threatening_rules
@@ -29,18 +30,22 @@ def lifecycle_warnings(stores: Stores, borrowed: pa.Table) -> Iterator[Finding]:
         yield warning(Code.LIFECYCLE_RULE, message, file=rule.example, count=rule.count)
 
 
-def broken_loans(stores: Stores, inventory: Inventory, changes: Changes) -> pa.Table:
+def broken_loans(stores: Stores, feed: Feed, ledger: pa.Table, changes: Changes) -> pa.Table:
     """The registered files that are gone or changed. A Hive or Delta table may drop a file and leave it intact."""
-    stale = where(pa.concat_tables([changes.changed, changes.removed]), "action", Action.REGISTER.value)
-    return damaged(stores, stale, inventory) if inventory.declared else stale
+    is_delta = feed.version is not None  # its log does not show what has happened to the files themselves
+    suspects = (
+        where(ledger, "source", feed.source) if is_delta else pa.concat_tables([changes.changed, changes.removed])
+    )
+    suspects = where(suspects, "action", Action.REGISTER.value)
+    return damaged(stores, suspects, is_delta=is_delta) if feed.declared else suspects
 
 
-def damaged(stores: Stores, files: pa.Table, inventory: Inventory) -> pa.Table:
+def damaged(stores: Stores, files: pa.Table, *, is_delta: bool) -> pa.Table:
     def is_damaged(file: tuple[str, int, str]) -> bool:
         path, size, token = file
         now = stores.at(path).stat(path)
         # Delta never changes a file, and its tokens come from the log.
-        return now is None or now.size != size or (inventory.delta_version is None and now.token != token)
+        return now is None or now.size != size or (not is_delta and now.token != token)
 
     with ThreadPoolExecutor(_THREADS) as pool:
         return files.filter(pa.array(pool.map(is_damaged, rows_of(files, "path", "size", "token")), pa.bool_()))

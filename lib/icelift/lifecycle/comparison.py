@@ -20,6 +20,7 @@ from icelift.core.report import Lag, Verification
 from icelift.lifecycle.borrowed import broken_loans, damaged
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.cross_check import cross_check
+from icelift.lifecycle.declared_changes import breaking_change
 from icelift.lifecycle.ledger import read_ledger
 from icelift.lifecycle.pending import changes_since
 from icelift.lifecycle.state import Feed, State, read_state
@@ -31,6 +32,7 @@ from icelift.reconcile.verifier import Verdict, verify_table
 from icelift.rows.audit import describe_losses, find_losses
 from icelift.rows.expressions import expression_type
 from icelift.rows.source_rows import SourceRows
+from icelift.sources.source import source_access
 
 _SCHEMA_CODES = (Code.UNMATCHED_FIELD, Code.TYPE_CONFLICT)
 
@@ -75,9 +77,12 @@ def compare_with_ledger(
 ) -> Comparison:
     sources, notes, lags, stale_parts, broken_parts = [], [], [], [], []
     for feed in state.feeds:
-        inventory = listing_or_nothing(context, feed.source)
+        inventory = listing_or_nothing(context, feed)
         lags.append(changes_since(ledger, inventory).lag)
         inventory = _as_migrated(context, feed, inventory)
+        if level != "metadata" and (change := breaking_change(feed, inventory, ledger)):
+            advice = "So its rows cannot be read as they were migrated. Pass --source, or --verify metadata."
+            raise RefusedError.because(replace(change, message=f"{change.message} {advice}"))
         changes = changes_since(ledger, inventory)
         stale = pa.concat_tables([changes.changed, changes.removed])
         intact = among(inventory.files, excluding(where(ledger, "source", feed.source), stale["path"])["path"])
@@ -86,7 +91,7 @@ def compare_with_ledger(
             rows, _ = _as_rows(context, table, replace(inventory, files=intact), _recorded(feed), feed)
             whole_delta = inventory.delta_version is not None and intact.num_rows == inventory.files.num_rows
             sources.append(replace(rows, delta=cross_check(context, inventory)) if whole_delta else rows)
-        broken_parts.append(broken_loans(context.stores, inventory, changes))
+        broken_parts.append(broken_loans(context.stores, feed, ledger, changes))
         stale_parts.append(stale)
     stale, lag = pa.concat_tables(stale_parts), sum(lags, Lag())
     if lag != Lag():
@@ -115,10 +120,13 @@ def compare_with_ledger(
     return Comparison(verdict, lag, notes)
 
 
-def listing_or_nothing(context: Context, source: str) -> Inventory:
+def listing_or_nothing(context: Context, feed: Feed) -> Inventory:
     """A source that has been deleted whole is one whose files have all gone."""
-    found = context.find_source(source)
-    return context.list_source(found) if found else Inventory(source, source, FILES.empty_table())
+    if found := context.find_source(feed.source):
+        return context.list_source(found)
+    root = feed.root or feed.source
+    context.admit([root], source_access(feed.source, context.config))  # files may outlive their catalog's entry
+    return Inventory(feed.source, root, FILES.empty_table())
 
 
 def _as_migrated(context: Context, feed: Feed, latest: Inventory) -> Inventory:
@@ -129,7 +137,8 @@ def _as_migrated(context: Context, feed: Feed, latest: Inventory) -> Inventory:
         then = context.list_source(feed.source, version=feed.version)
     except (UsageError, RefusedError):
         return latest
-    return latest if damaged(context.stores, excluding(then.files, latest.files["path"]), then).num_rows else then
+    vacuumed = damaged(context.stores, excluding(then.files, latest.files["path"]), is_delta=True)
+    return latest if vacuumed.num_rows else then
 
 
 def compare_with_source(context: Context, table: Table, source: str, feed: Feed | None, given: Options) -> Comparison:

@@ -58,6 +58,7 @@ class Context:
     ) -> Inventory:
         source = self.require_source(source) if isinstance(source, str) else source
         inventory = source.list(self.stores, conditions, version, self.engine.progress)
+        self.report.source_folders = list(dict.fromkeys((*self.report.source_folders, *inventory.roots)))
         buckets = {f"s3://{S3Path.of(root).bucket}" for root in inventory.other_roots if is_s3(root)}
         self.admit((inventory.root, *sorted(buckets)), source.access)
         return inventory

@@ -11,6 +11,7 @@ from icelift.core.findings import Code, fault
 from icelift.core.inventory import Inventory
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options
+from icelift.lifecycle.state import State
 from icelift.planning.plan import Plan
 from icelift.sources.folder_values import parse_folder_name
 from icelift.staging.definition import FORMAT_VERSION, data_folder, metadata_folder
@@ -48,6 +49,19 @@ def check_locations(
             raise RefusedError.because(fault(Code.TARGET_OVERLAPS_SOURCE, message, file=folder))
     if any(contains(resolve(folder), state) for folder in folders):
         raise UsageError(f"--state {state} is inside the table, where orphan removal would delete it. Choose another.")
+
+
+def check_one_name(inventory: Inventory, state: State | None) -> None:
+    """What has left a source is known only under the name by which it was migrated."""
+    for feed in state.feeds if state and not state.feed_of(inventory.source) else ():
+        root = feed.root or feed.source
+        overlaps = contains(root, inventory.root) or contains(inventory.root, root)
+        if overlaps and (inventory.declared or feed.declared):
+            message = (
+                f"The table was migrated from {feed.source}, which has the same folder as {inventory.source}, so rows "
+                "could be added twice. Give the first name as --source, or choose another --target."
+            )
+            raise RefusedError.because(fault(Code.TARGET_TAKEN, message, file=inventory.root))
 
 
 def check_whole_table(inventory: Inventory, plan: Plan) -> None:

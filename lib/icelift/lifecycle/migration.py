@@ -19,6 +19,7 @@ from icelift.core.findings import Code, note
 from icelift.core.iceberg_types import to_schema
 from icelift.core.locations import canonical, join
 from icelift.core.options import Options, Strategy
+from icelift.core.redaction import redact
 from icelift.core.report import Step
 from icelift.core.units import counted
 from icelift.lifecycle import guards, ledger
@@ -65,7 +66,8 @@ def _carry_out(context: Context, target: Target, prepared: Prepared) -> None:
         guards.check_locations(target, None, location, prepared.inventory, prepared.options)
         if context.report.plan:
             context.report.plan = replace(context.report.plan, location=location)
-        carried = dict(prepared.inventory.declared.properties) if prepared.inventory.declared else {}
+        declared = prepared.inventory.declared
+        carried = {key: redact(value) for key, value in declared.properties} if declared else {}
         _publish(context, target, prepared, start.table, define_new(plan, start, carried | properties))
     except (DataDiffersError, RefusedError, UsageError):  # after any other failure a rerun takes up the work
         target.discard(start)

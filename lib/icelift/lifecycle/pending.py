@@ -47,7 +47,7 @@ def find_pending(
     table: TableMetadata | None,
     *,
     others_wrote: bool,
-    keep_removed: bool,
+    is_delta: bool,
 ) -> Pending:
     new, removed, used_before = changes.new, changes.removed, pa.array([], pa.string())
     findings = []
@@ -67,10 +67,8 @@ def find_pending(
             )
             findings.append(note(Code.ALREADY_ADDED, message, file=first_path(added), count=added.num_rows))
         new, used_before = excluding(new, added["path"]), replaced["path"].combine_chunks()
-    _refuse_changes(changes.changed, "changed")
-    _refuse_changes(removed, "gone")
-    if not keep_removed:
-        _refuse_replacements(new, changes.removed)
+    _refuse_changes(changes.changed, "changed", is_delta=is_delta)
+    _refuse_changes(removed, "gone", is_delta=is_delta)
     if count := changes.removed.num_rows:
         message = (
             f"The source no longer has {counted(count, 'file')}, such as {first_path(changes.removed)}. The rows stay."
@@ -79,23 +77,16 @@ def find_pending(
     return Pending(new, used_before, tuple(findings))
 
 
-def _refuse_replacements(new: pa.Table, removed: pa.Table) -> None:
-    """An overwrite or a compaction of the source looks like this, and its rows are in the table already."""
-    beside = new.filter(pc.is_in(new["folder"], value_set=removed["folder"].combine_chunks()))
-    if beside.num_rows:
-        gone = first_path(where(removed, "folder", beside["folder"][0].as_py()))
-        message = (
-            f"{gone} has gone and {first_path(beside)} is new in the same partition. If one replaced the other, adding "
-            "it would double rows: migrate to a new --target. If its rows are new, pass --removed-files keep."
-        )
-        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=gone))
-
-
-def _refuse_changes(files: pa.Table, how: str) -> None:
+def _refuse_changes(files: pa.Table, how: str, *, is_delta: bool = False) -> None:
     if files.num_rows:
         more = f" (with {counted(files.num_rows - 1, 'other')})" if files.num_rows > 1 else ""
         message = (
             f"{first_path(files)} has {how} since it was migrated{more}, and a rerun only adds new files. "
             "Restore it, or migrate to a new --target."
         )
+        if is_delta:
+            message = (
+                f"A later Delta version has removed {first_path(files)}, or rows of it{more}, and a rerun only adds "
+                "new files. Migrate to a new --target."
+            )
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(files), count=files.num_rows))

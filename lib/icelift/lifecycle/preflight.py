@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
+
+import pyarrow.compute as pc
 
 from icelift.core.errors import RetryableError, UsageError
+from icelift.core.file_tables import where
 from icelift.core.inventory import rows_of
 from icelift.core.locations import join, scheme_of
 from icelift.engine import failures, frames
@@ -15,6 +19,9 @@ from icelift.engine.launch import is_local
 from icelift.lifecycle.context import Context
 from icelift.planning.plan import Plan
 from icelift.storage import Stores
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 _REMEDY = "Give the executors the same access as the driver, and paths that every machine shares."
 
@@ -33,8 +40,10 @@ def check_access(context: Context, plan: Plan, folders: Sequence[str]) -> None:
             (problem,) = spark.sparkContext.parallelize([0], 1).map(task).collect()
             if problem:
                 raise UsageError(f"An executor {problem}. {_REMEDY}")
-            for path in (*sources, *probes):
-                _read_with_spark(context, path)
+            for path in sources:
+                _read_with_spark(path, partial(plan.source.only(where(plan.source.files, "path", path)).frame, ()))
+            for path in probes:
+                _read_with_spark(path, partial(frames.read_files, spark, "text", [path], "value string", {}))
         finally:
             for path in probes:
                 with suppress(OSError):
@@ -43,7 +52,7 @@ def check_access(context: Context, plan: Plan, folders: Sequence[str]) -> None:
 
 def _one_file_a_bucket(plan: Plan) -> list[str]:
     files: dict[str, str] = {}
-    for (path,) in rows_of(plan.source.files, "path"):
+    for (path,) in rows_of(plan.source.files.filter(pc.greater(plan.source.files["rows"], 0)), "path"):
         files.setdefault("" if scheme_of(path) == "file" else path.split("/", 3)[2], path)
     return list(files.values())
 
@@ -61,13 +70,10 @@ def _try_access(stores: Stores, sources: Sequence[str], probes: Sequence[str], _
     return None
 
 
-def _read_with_spark(context: Context, path: str) -> None:
+def _read_with_spark(path: str, frame: Callable[[], DataFrame]) -> None:
     def explain(error: Exception) -> Exception:
         kind = RetryableError if failures.may_pass(error) else UsageError
         return kind(f"Spark cannot read {path}: {failures.root_cause(error)}. {_REMEDY}")
 
-    if scheme_of(path) == "file" and is_local(context.engine.spark):
-        return
     with failures.explained_by(explain):
-        # As text, since any format opens that way, and only up to its first line.
-        frames.read_files(context.engine.spark, "text", [path], "value string", {}).selectExpr("1").head()
+        frame().head()

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
+
+import pyarrow as pa
 
 from icelift.catalogs.abilities import Abilities
 from icelift.catalogs.target import Target, is_placeholder
 from icelift.core.columns import Column, Kind, fold
 from icelift.core.errors import UsageError
-from icelift.core.file_tables import amount_of
+from icelift.core.file_tables import amount_of, where
 from icelift.core.findings import Code, warning
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options, Strategy
 from icelift.core.report import Amount, ColumnSummary, PlanSummary, Report
-from icelift.lifecycle import guards
+from icelift.lifecycle import guards, replacements
 from icelift.lifecycle.borrowed import lifecycle_warnings
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.declared_changes import check_declared, record_of
@@ -54,18 +58,16 @@ def prepare(
     if target:
         guards.check_locations(target, metadata, location, inventory, options)
     guards.check_not_empty(inventory, options)
+    guards.check_one_name(inventory, standing.state)
 
-    pending = find_pending(
-        context.stores,
-        choice.strategy if choice else "snapshot",
-        changes_since(standing.ledger, inventory, options.partition_filter),
-        metadata,
-        others_wrote=standing.others_wrote,
-        keep_removed=options.keep_removed,
-    )
+    @cache
+    def unfiltered() -> Inventory:
+        return context.list_source(source, version=inventory.delta_version) if options.partition_filter else inventory
+
+    pending = _pending(context, choice.strategy if choice else "snapshot", inventory, unfiltered, options, standing)
     report.add(*pending.findings)
     skipped = inventory.skipped + amount_of(inventory.files) - amount_of(pending.files)
-    redeclared = check_declared(context, inventory, feed.declared if feed else None, standing.ledger)
+    redeclared = bool(feed and check_declared(context, inventory, unfiltered, feed, standing.ledger))
     if metadata and choice and not (pending.files.num_rows or redeclared):
         columns = from_schema(metadata.schema())
         _drop_outdated_advice(report, columns)
@@ -88,7 +90,7 @@ def prepare(
     infers_schema = feed.infers_schema if feed else not (metadata or options.schema)
     allowed = (feed.allowed if feed else {}) | options.leniency()
     feed = Feed(source, choice.strategy, options.shaping(), allowed, infers_schema, plan.source_schema)
-    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version)
+    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
     return Prepared(plan, options, feed, standing, inventory)
 
 
@@ -103,11 +105,8 @@ def _meet_target(
     if target:
         context.admit([target.state_folder], {})
     if target is None or table is None or is_placeholder(table):
-        return (
-            asked or choose_by_options(options) or choose_by_catalog(_abilities(target), options),
-            options,
-            Standing(),
-        )
+        forced = choose_by_options(options) or choose_by_catalog(_abilities(target), options)
+        return asked or forced, options, Standing()
 
     context.admit_table(target, table)
     report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
@@ -120,6 +119,30 @@ def _meet_target(
         message = f"The table also holds {state.feeds[0].source}. A file copied from there would double its rows."
         report.add(warning(Code.ANOTHER_SOURCE, message))
     return choice, options, examine(context, choice.strategy, table, state)
+
+
+def _pending(
+    context: Context,
+    strategy: Strategy,
+    inventory: Inventory,
+    unfiltered: Callable[[], Inventory],
+    options: Options,
+    standing: Standing,
+) -> Pending:
+    changes, is_delta = (
+        changes_since(standing.ledger, inventory, options.partition_filter),
+        inventory.delta_version is not None,
+    )
+    pending = find_pending(
+        context.stores, strategy, changes, standing.metadata, others_wrote=standing.others_wrote, is_delta=is_delta
+    )
+    if standing.ledger.num_rows and not options.keep_removed:
+        replacements.refuse_overwrites(pending.files, changes.removed)
+        replacements.refuse_moves(context.stores, pending.files, where(standing.ledger, "source", inventory.source))
+        if is_delta:
+            everywhere = changes_since(standing.ledger, unfiltered())
+            replacements.refuse_updates(pending.files, pa.concat_tables([everywhere.removed, everywhere.changed]))
+    return pending
 
 
 def _abilities(target: Target | None) -> Abilities:

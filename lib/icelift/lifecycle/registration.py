@@ -14,10 +14,14 @@ from pyiceberg.table import Table
 
 from icelift.catalogs import embedded
 from icelift.catalogs.failures import status_of
+from icelift.catalogs.history import files_ever_held
 from icelift.catalogs.parking import Parking, drop_deletes_files, parking_for
 from icelift.catalogs.target import Target
 from icelift.core.errors import IceliftError, OutcomeUnknownError, RefusedError, RetryableError, UsageError
+from icelift.core.file_tables import where
 from icelift.core.findings import Code, fault, warning
+from icelift.core.inventory import rows_of
+from icelift.core.locations import contains
 from icelift.lifecycle.context import Context
 from icelift.storage import Stores
 
@@ -73,6 +77,11 @@ def _park(source: Target, target: Target, parking: Parking) -> str:
         _refuse(
             Code.UNSUPPORTED_TABLE, f"The {source.spec} deleted a trial table's files on a drop, so {source} stays."
         )
+    if not target.abilities.outside_files:
+        held = where(files_ever_held(table.metadata, table.io), "live", True)
+        if outside := next((path for (path,) in rows_of(held, "path") if not contains(table.location(), path)), None):
+            message = f"{source} holds {outside}, outside its location, and {target.abilities.reason}. Use ctas."
+            _refuse(Code.TARGET_UNSUPPORTED, message)
     if not target.abilities.chooses_location:  # a REST server reads the metadata itself
         Stores.of(target.storage).file_io().new_input(table.metadata_location).open().close()
     target.ensure_namespace()

@@ -30,6 +30,7 @@ class Feed:
     source_schema: str | None = None  # kept where options name columns that later files may lack
     declared: dict[str, list[str]] | None = None  # the schema that its catalog or log gave
     version: int | None = None  # a Delta table's
+    root: str | None = None  # its folder
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,7 @@ def status(context: Context, target: Target) -> None:
         history=state.history,
     )
     with context.step("list", "Listing the source"):
-        inventories = [listing_or_nothing(context, feed.source) for feed in state.feeds]
-    changes = [changes_since(ledger, inventory) for inventory in inventories]
+        changes = [changes_since(ledger, listing_or_nothing(context, feed)) for feed in state.feeds]
     report.lag = sum((change.lag for change in changes), Lag())
     if not only_compacted_since(table.metadata, state.snapshot_id):
         report.add(
@@ -51,7 +50,9 @@ def status(context: Context, target: Target) -> None:
         )
 
     report.add(*lifecycle_warnings(context.stores, where(ledger, "action", Action.REGISTER.value)))
-    broken = pa.concat_tables(broken_loans(context.stores, *pair) for pair in zip(inventories, changes, strict=True))
+    broken = pa.concat_tables(
+        broken_loans(context.stores, feed, ledger, change) for feed, change in zip(state.feeds, changes, strict=True)
+    )
     if broken.num_rows and table.metadata.current_snapshot_id != state.snapshot_id:
         broken = among(broken, where(files_ever_held(table.metadata, context.stores.file_io()), "live", True)["path"])
     if broken.num_rows:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from icelift.core.columns import Column, Kind, Path, by_key, dotted, walk
 from icelift.core.findings import Code, Finding, note, warning
 from icelift.core.inventory import Inventory
+from icelift.core.redaction import redact
 from icelift.core.units import counted
 from icelift.planning.survey import LayoutUse
 
@@ -53,7 +54,8 @@ def _with_spellings(
         spellings = (name for found, _ in stored if not found.origin for name in (found.name, *found.spellings))
         inner = [_Held(by_key(found.children), use) for found, use in stored if found.kind is column.kind]
         children = _with_spellings(column.children, inner, path, findings) if column.nested else ()
-        columns.append(replace(column, spellings=tuple(dict.fromkeys(spellings)), children=children))
+        doc = column.doc and redact(column.doc)
+        columns.append(replace(column, doc=doc, spellings=tuple(dict.fromkeys(spellings)), children=children))
     known = by_key(declared)
     extra = {c.name: one.use.example for one in reversed(held) for c in one.columns.values() if c.key not in known}
     for name, file in extra.items():

@@ -21,7 +21,7 @@ from icelift.core.units import counted
 from icelift.engine.session import Engine
 from icelift.engine.shards import Shards, shard
 from icelift.formats.footer import Footer, Layout, UnusableFileError
-from icelift.formats.inspection import inspect_file
+from icelift.formats.inspection import inspect_file, scanned_bytes
 from icelift.storage import Stores
 from icelift.storage.base import ArchivedError
 
@@ -79,7 +79,7 @@ class _Summary(NamedTuple):
 
 def survey(engine: Engine, stores: Stores, inventory: Inventory) -> Survey:
     files = inventory.files
-    shards = shard(engine, files).map(partial(read_footers, stores, inventory.readings))
+    shards = shard(engine, files, scanned_bytes(files)).map(partial(read_footers, stores, inventory.readings))
     summaries = shards.collect(_summarise)
     if trouble := next(filter(None, (summary.trouble for summary in summaries)), None):
         raise RetryableError(f"{trouble}. Nothing was published. Run the command again.")

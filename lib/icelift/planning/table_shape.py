@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -71,6 +71,9 @@ def shape_table(
     keys = inventory.partition_columns
     if inventory.declared:
         merged, (source, findings) = Merged(()), declared_columns(inventory, survey.uses)
+        if given and given.former:  # the source may since have dropped what the table leaves out
+            names = {fold(dotted(path)) for path, _ in walk(source)}
+            options = replace(options, drops=tuple(path for path in options.drops if fold(dotted(path)) in names))
     else:
         merged, findings = _merged(survey, earlier_schema), []
         source = with_partition_columns(merged.columns, keys, _folder_texts(survey))

@@ -18,6 +18,8 @@ from icelift.rows.delta_rows import DeltaVersion
 from icelift.rows.readers import path_of
 from icelift.storage import Stores
 
+_SUMMARIES = ("_metadata", "_common_metadata")
+
 
 def engine_listing(engine: Engine, inventory: Inventory) -> pa.Table | Finding | None:
     """The paths that Spark would read; a finding if it cannot say; None where it has no list of its own."""
@@ -55,7 +57,9 @@ def listing_differences(
 
 
 def _holds_data(stores: Stores, path: str) -> bool:
-    entry = None if path.endswith("$folder$") else stores.at(path).stat(path)
+    """Spark lists markers, empty files and Parquet's summary files too, and reads no rows from them."""
+    name = path.rpartition("/")[2]
+    entry = None if name.endswith("$folder$") or name.startswith(_SUMMARIES) else stores.at(path).stat(path)
     return bool(entry and entry.size)
 
 

@@ -134,7 +134,7 @@ def _verification(done: Verification) -> str:
 
 def _outcome(report: Report) -> str | None:
     if report.command == "register":
-        return f"{report.target} is now the table's only entry."
+        return f"{report.target} is now the table's only entry." if report.committed else "Nothing was moved."
     if report.command == "uniform":
         return (
             "UniForm is on, and Iceberg readers see the table's rows."

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from icelift.core.errors import RefusedError, RetryableError
 from icelift.core.findings import Code, Finding, Severity, fault
-from icelift.core.locations import contains, join
+from icelift.core.locations import contains, join, parent
 from icelift.core.report import Amount
 from icelift.core.units import counted
-from icelift.sources.folder_values import is_hidden
+from icelift.sources.folder_values import is_hidden, parse_folder_name
 from icelift.storage import Entry, Storage, Stores
 
 _OTHER_FORMATS = {
@@ -99,6 +99,18 @@ def data_files(
             else:
                 _check_listed_once(entry, root)
                 yield entry
+
+
+def check_not_a_partition(storage: Storage, root: str) -> None:
+    """A partition's folder in a Delta or Hudi table holds dead files, and nothing in it says so."""
+    table = root
+    while parse_folder_name(table.rpartition("/")[2]):
+        table = parent(table)
+        for marker in _OTHER_FORMATS:
+            with suppress(OSError):  # the user may have access to the partition alone
+                if storage.is_folder(join(table, marker)):
+                    message = f"{root} is a partition of {table}, which is {_OTHER_FORMATS[marker]}."
+                    raise RefusedError.because(fault(Code.OTHER_TABLE_FORMAT, message, file=table))
 
 
 def exists(stores: Stores, location: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from icelift.catalogs.config import Config
+from icelift.catalogs.opening import table_storage
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.core.inventory import Inventory
@@ -15,6 +16,7 @@ from icelift.core.partition_filter import Condition
 from icelift.core.progress import Progress
 from icelift.core.syntax import Scanner, show_path
 from icelift.sources import delta, hive
+from icelift.sources.listing import check_not_a_partition
 from icelift.sources.parquet_folder import list_parquet
 from icelift.storage import Stores
 from icelift.storage.keys import storage_part
@@ -46,12 +48,17 @@ class Source:
         if version is not None:
             raise UsageError(f"--source-version is for Delta tables, and {self.name} is none. Leave it out.")
         if self.spec and self.entry:
-            return hive.list_hive(self.spec, self.entry, stores, self.name, conditions, progress)
-        return list_parquet(stores.at(self.name), self.name, conditions, progress)
+            inventory = hive.list_hive(self.spec, self.entry, stores, self.name, conditions, progress)
+        else:
+            inventory = list_parquet(stores.at(self.name), self.name, conditions, progress)
+        check_not_a_partition(stores.at(inventory.root), inventory.root)
+        return inventory
 
     def reachable(self, stores: Stores) -> Stores:
         """For listing, when it is not yet known in which buckets the files are."""
-        return replace(stores, scopes=()).scoped("s3", self.access) if self.access else stores
+        if not self.access:
+            return stores
+        return replace(stores, scopes=()).scoped("s3", self.access).scoped("hdfs://", self.access)
 
 
 def source_name(typed: str | os.PathLike[str], config: Config) -> str:
@@ -78,6 +85,12 @@ def is_location(name: str) -> bool:
     return name.startswith("/") or scheme_of(name) != "file"
 
 
+def source_access(name: str, config: Config) -> dict[str, str]:
+    """The storage settings of the source's catalog, if it has any of its own."""
+    spec = None if is_location(name) else config.catalog_named(_dotted(name)[0])
+    return table_storage(spec, config.storage) if spec and storage_part(spec.properties) else {}
+
+
 def find_source(name: str, config: Config, stores: Stores) -> Source | None:
     if is_location(name):
         if delta.is_delta(stores, name):
@@ -97,7 +110,7 @@ def find_source(name: str, config: Config, stores: Stores) -> Source | None:
     if entry is None:
         return None
     root = hive.delta_location(entry)
-    return Source(name, root and resolve(root), spec, entry, storage_part(spec.properties))
+    return Source(name, root and resolve(root), spec, entry, source_access(name, config))
 
 
 def _dotted(text: str) -> tuple[str, ...]:

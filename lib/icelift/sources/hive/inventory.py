@@ -99,7 +99,7 @@ def list_table(
         readings=tuple(rows.readings) or (Reading(schema.data),),
         other_roots=_other_roots(layout, rows.filled, root),
         archived=pa.array(rows.archived, pa.string()),
-        locations=tuple(sorted(rows.filled)),
+        locations=tuple(sorted(rows.filled)) if committed is None else (),  # a sink's folders also hold failed attempts
     )
 
 
