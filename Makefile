@@ -3,6 +3,8 @@ VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
 SPARK_35 := 3.5.10
 BIN := $(VENV)/bin
+WORKERS ?= 2
+PYTEST := $(BIN)/pytest -q --numprocesses $(WORKERS) --dist loadfile
 INSTALLED := $(VENV)/.installed
 WEED := .servers/bin/weed
 
@@ -12,10 +14,10 @@ demo: install
 	@$(BIN)/icelift demo
 
 test: install
-	$(BIN)/pytest -q -m "not extra" $(PYTEST_ARGS)
+	$(PYTEST) -m "not extra" $(PYTEST_ARGS)
 
 test-all: install $(if $(ICELIFT_WEED),,$(WEED))
-	ICELIFT_WEED=$(or $(ICELIFT_WEED),$(abspath $(WEED))) $(BIN)/pytest -q $(PYTEST_ARGS)
+	ICELIFT_WEED=$(or $(ICELIFT_WEED),$(abspath $(WEED))) $(PYTEST) $(PYTEST_ARGS)
 
 test-spark35: install
 	sed 's/^pyspark==.*/pyspark==$(SPARK_35)/; /^py4j==/d' $(CONSTRAINTS) > $(VENV)/constraints-3.5.txt

@@ -12,6 +12,7 @@ os.environ.update(
 )
 # Tests run many tiny jobs, on which the optimizing compiler only takes a core away.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m")
+os.environ.setdefault("ICELIFT_DRIVER_MEMORY", "2g")
 
 import pytest
 
@@ -26,7 +27,7 @@ pytest_plugins = ["support.servers.fixtures"]
 
 @pytest.fixture(scope="session")
 def spark():
-    """The one session of the test run. icelift finds it active, as it would a caller's."""
+    """The one session of this test process. icelift finds it active, as it would a caller's."""
     try:
         session = spark_session(LaunchSettings())
     except IceliftError as error:

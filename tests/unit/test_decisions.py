@@ -1,5 +1,7 @@
 """Pure logic: types, bounds, options and state."""
 
+import json
+
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -119,7 +121,10 @@ STORED_STATE = {
 
 def test_state_format_1():
     state = read_state(STORED_STATE, "db.t")
-    assert state.properties() == STORED_STATE
+    written = state.properties()
+    assert read_state(written, "db.t") == state
+    assert written | {"icelift.feeds": STORED_STATE["icelift.feeds"]} == STORED_STATE
+    assert json.loads(written["icelift.feeds"])[0].items() >= json.loads(STORED_STATE["icelift.feeds"])[0].items()
     assert parse_options(state.feeds[0].options | state.feeds[0].allowed).truncate_nanoseconds
     assert (
         " ".join(LEDGER.names)

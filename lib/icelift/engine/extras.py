@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from icelift.core.errors import RetryableError, UsageError
 from icelift.core.progress import Progress
 from icelift.engine import failures
-from icelift.engine.launch import LaunchSettings, has_class, is_local, jar_folder, spark_line
+from icelift.engine.launch import LaunchSettings, has_class, is_local, jar_folder, maven_cache_lock, spark_line
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -71,7 +71,8 @@ def load(spark: SparkSession, extra: Extra, settings: LaunchSettings, progress: 
     progress.start(f"Loading the jars for {extra.purpose} (fetched on first use)")
     try:
         uri = jvm.java.net.URI(f"ivy://{coordinate}?transitive={str(extra.transitive).lower()}")
-        jars = jvm.org.apache.spark.util.DependencyUtils.resolveMavenDependencies(uri).mkString("\n")
+        with maven_cache_lock():
+            jars = jvm.org.apache.spark.util.DependencyUtils.resolveMavenDependencies(uri).mkString("\n")
         # One JVM runs the driver and the tasks, so the driver's class loader serves both.
         loader = jvm.Thread.currentThread().getContextClassLoader()
         for jar in jars.splitlines():

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -91,12 +94,21 @@ def _start_local(settings: LaunchSettings) -> SparkSession:
         with tempfile.NamedTemporaryFile(prefix="icelift-spark-", suffix=".log", delete=False) as log:
             streams: dict[str, Any] = {} if settings.verbose else {"stdout": log, "stderr": log}
             try:
-                gateway = launch_gateway(conf, streams)  # type: ignore[no-untyped-call]
+                with maven_cache_lock():
+                    gateway = launch_gateway(conf, streams)  # type: ignore[no-untyped-call]
             except RuntimeError as error:
                 raise _launch_failure(Path(log.name), conf.get("spark.jars.packages"), settings) from error
     else:
         conf.set("spark.jars", gateway.jvm.System.getProperty("spark.jars") or "")
     return SparkSession(pyspark.SparkContext(gateway=gateway, conf=conf))
+
+
+@contextmanager
+def maven_cache_lock() -> Iterator[None]:
+    """Two runs that fetch one jar at the same time spoil each other's download."""
+    with open(os.path.join(tempfile.gettempdir(), f"icelift-maven-{os.getuid()}.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _local_conf() -> dict[str, str]:
