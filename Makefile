@@ -1,14 +1,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
-SPARK_35 := 3.5.10
 BIN := $(VENV)/bin
 WORKERS ?= 2
 PYTEST := $(BIN)/pytest -q --numprocesses $(WORKERS) --dist loadfile
 INSTALLED := $(VENV)/.installed
+SPARK_35 := 3.5.10
+CONSTRAINTS_35 := .venv-3.5/constraints.txt
+ON_SPARK_35 := VENV=.venv-3.5 CONSTRAINTS=$(CONSTRAINTS_35)
 WEED := .servers/bin/weed
 
-.PHONY: demo test test-all test-spark35 lint bench install constraints
+.PHONY: demo test test-all test-spark35 lint bench install install-spark35 constraints
 
 demo: install
 	@$(BIN)/icelift demo
@@ -19,9 +21,15 @@ test: install
 test-all: install $(if $(ICELIFT_WEED),,$(WEED))
 	ICELIFT_WEED=$(or $(ICELIFT_WEED),$(abspath $(WEED))) $(PYTEST) $(PYTEST_ARGS)
 
-test-spark35: install
-	sed 's/^pyspark==.*/pyspark==$(SPARK_35)/; /^py4j==/d' $(CONSTRAINTS) > $(VENV)/constraints-3.5.txt
-	$(MAKE) test VENV=.venv-3.5 CONSTRAINTS=$(VENV)/constraints-3.5.txt PYTEST_ARGS='-m core $(PYTEST_ARGS)'
+test-spark35: $(CONSTRAINTS_35)
+	$(MAKE) test $(ON_SPARK_35) PYTEST_ARGS='-m core $(PYTEST_ARGS)'
+
+install-spark35: $(CONSTRAINTS_35)
+	$(MAKE) install $(ON_SPARK_35)
+
+$(CONSTRAINTS_35): constraints.txt
+	mkdir -p $(@D)
+	sed 's/^pyspark==.*/pyspark==$(SPARK_35)/; /^py4j==/d' $< > $@
 
 $(WEED):
 	@command -v micromamba >/dev/null || \
