@@ -104,6 +104,11 @@ def test_archived_objects_and_lifecycle_rules_are_named(dry_lake, moto, fresh_na
     assert dry_lake.run("plan", "--strategy", "snapshot", source=source).finding("restored-copy")["count"] == 1
 
 
+def test_an_hdfs_location_must_name_its_cluster(dry_lake):
+    dry_lake.write("a.parquet", {"id": [1]})
+    assert "names no name node" in dry_lake.refused("plan", "--state", "hdfs:///state", expect=2)["error"]
+
+
 def test_credentials_reach_no_message_or_report(dry_lake, capsys):
     secret = "wJalrXUtnFEMIbPxRfiCYSECRET"
     dry_lake.write("a.parquet", {"id": [1]})

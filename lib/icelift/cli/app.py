@@ -88,7 +88,7 @@ def _handler(name: str, command: Command) -> Callable[..., int]:
         given = {key: value for key, value in flags.items() if value not in (None, [])}
         return _finish(_execute(name, command, given, path), path, given.get("source"), given.get("config"))
 
-    declared = parameters(command.required | command.optional | _SETTINGS, command.required)
+    declared = parameters(name, command.required | command.optional | _SETTINGS, command.required)
     handle.__signature__ = Signature(declared)  # type: ignore[attr-defined]
     handle.__annotations__ = {parameter.name: parameter.annotation for parameter in declared}
     return handle

@@ -56,11 +56,19 @@ FLAGS = {
     "state": Flag(_SETUP, "DIR", "Where ledgers are kept. Default: _icelift in the warehouse."),
     "jars": Flag(_SETUP, "DIR", "Take Spark's extra jars from this folder, and not from Maven."),
 }
+_MEANINGS_IN = {
+    "register": {
+        "source": Flag(_WHAT, "TABLE", "The Iceberg table as it is named now: [catalog.]db.table."),
+        "target": Flag(_WHAT, "TABLE", "Its new name, in another catalog."),
+    },
+    "uniform": {"source": Flag(_WHAT, "PATH|TABLE", "A Delta table's folder, or catalog.db.table.")},
+}
 _VERBOSE = Annotated[bool, typer.Option("--verbose", help="Show Spark's log and tracebacks.", rich_help_panel=_SETUP)]
 
 
-def parameters(names: set[str], required: set[str]) -> list[Parameter]:
-    found = [_parameter(name, flag, name in required) for name, flag in FLAGS.items() if name in names]
+def parameters(command: str, names: set[str], required: set[str]) -> list[Parameter]:
+    flags = FLAGS | _MEANINGS_IN.get(command, {})
+    found = [_parameter(name, flag, name in required) for name, flag in flags.items() if name in names]
     return [*found, Parameter("verbose", Parameter.KEYWORD_ONLY, default=False, annotation=_VERBOSE)]
 
 
