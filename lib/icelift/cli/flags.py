@@ -58,7 +58,7 @@ FLAGS = {
 }
 _MEANINGS_IN = {
     "register": {
-        "source": Flag(_WHAT, "TABLE", "The Iceberg table as it is named now: [catalog.]db.table."),
+        "source": Flag(_WHAT, "TABLE", "The Iceberg table as it is named now: catalog.db.table, or db.table."),
         "target": Flag(_WHAT, "TABLE", "Its new name, in another catalog."),
     },
     "uniform": {"source": Flag(_WHAT, "PATH|TABLE", "A Delta table's folder, or catalog.db.table.")},
