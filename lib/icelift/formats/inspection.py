@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from icelift.core.file_tables import total, where
 from icelift.core.findings import Code
-from icelift.core.inventory import Reading
+from icelift.core.inventory import Match, Reading
 from icelift.formats import avro, deletion_vector, parquet, text
 from icelift.formats.footer import Footer, Hazard, Layout, UnusableFileError
 from icelift.formats.matching import matched
@@ -30,7 +30,7 @@ def inspect_file(
         footer = orc.read_footer(storage, path, size)
     else:
         footer = parquet.read_footer(storage, path, size)
-    if reading.columns:
+    if reading.match is not Match.NAME or file_format == "orc":  # hashing a layout for every file is slow
         footer = footer._replace(layout=matched(footer.layout, reading))
     if deletes and (deleted := deletion_vector.cardinality(deletes)):
         if deleted > footer.rows:

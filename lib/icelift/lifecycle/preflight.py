@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from icelift.core.errors import RetryableError, UsageError
 from icelift.core.file_tables import where
-from icelift.core.inventory import rows_of
 from icelift.core.locations import join, scheme_of
 from icelift.engine import failures, frames
 from icelift.engine.launch import is_local
@@ -28,8 +27,7 @@ _REMEDY = "Give the executors the same access as the driver, and paths that ever
 
 def check_access(context: Context, plan: Plan, folders: Sequence[str]) -> None:
     """`folders` are those that the run will write to. Python and Spark each have their own way to storage."""
-    sources = _one_file_a_bucket(plan)
-    spark = context.engine.spark
+    sources, spark = _one_file_a_bucket(plan), context.engine.spark
     if is_local(spark) and all(scheme_of(place) == "file" for place in (*sources, *folders)):
         return
     # Named as a data file, since a table bucket may take no other, and Spark skips names that start with _.
@@ -51,10 +49,11 @@ def check_access(context: Context, plan: Plan, folders: Sequence[str]) -> None:
 
 
 def _one_file_a_bucket(plan: Plan) -> list[str]:
-    files: dict[str, str] = {}
-    for (path,) in rows_of(plan.source.files.filter(pc.greater(plan.source.files["rows"], 0)), "path"):
-        files.setdefault("" if scheme_of(path) == "file" else path.split("/", 3)[2], path)
-    return list(files.values())
+    """Local disk counts as one bucket."""
+    paths = plan.source.files.filter(pc.greater(plan.source.files["rows"], 0))["path"]
+    buckets = pc.replace_substring_regex(paths, "(?s)^([^/]*://[^/]*)?.*", r"\1", max_replacements=1)
+    first: list[str] = paths.take(pc.index_in(buckets.unique(), value_set=buckets.combine_chunks())).to_pylist()
+    return first
 
 
 def _try_access(stores: Stores, sources: Sequence[str], probes: Sequence[str], _: int) -> str | None:

@@ -52,9 +52,9 @@ def verify_table(
         if exact:
             expected, used, notes = source_checksums(view, sources)
             result = replace(result, source_readers=tuple(sorted(used)))
-        if exact and (read := sum(sums[0] for sums in expected.values())) != result.rows_compared:
-            message = f"The source's footers count {result.rows_compared:,} rows, but {read:,} were read."
-            differences.append(fault(Code.ROWS_DIFFER, message))
+            if (read := sum(sums[0] for sums in expected.values())) != result.rows_compared:
+                message = f"The source's footers count {result.rows_compared:,} rows, but {read:,} were read."
+                differences.append(fault(Code.ROWS_DIFFER, message))
         scan = scan_table(view)
         differences += [*(compare_checksums(view, expected, scan.checksums) if exact else ()), *scan.findings]
         result = replace(result, partitions_compared=len(expected), probes=scan.probes)

@@ -13,11 +13,11 @@ from icelift.core.findings import Code, fault
 from icelift.core.hive_types import parse_hive_type
 from icelift.core.locations import canonical
 from icelift.core.redaction import redact
+from icelift.formats.avro import TABLE_SCHEMA
 from icelift.sources.hive.spark_table import provider_of
 from icelift.sources.hive.table import HiveTable
 from icelift.storage import Stores
 
-LITERAL = "avro.schema.literal"
 _URL = "avro.schema.url"
 _PLAIN = {
     **{name: name for name in ("boolean", "int", "long", "float", "double", "string", "null")},
@@ -41,7 +41,7 @@ def declared_avro_schema(table: HiveTable, stores: Stores, source: str) -> str |
 
     if provider_of(table):
         return table.descriptor.option("avroSchema") or _fetch(table.descriptor.option("avroSchemaUrl"), stores, source)
-    return setting(LITERAL) or _fetch(setting(_URL), stores, source)
+    return setting(TABLE_SCHEMA) or _fetch(setting(_URL), stores, source)
 
 
 def _fetch(url: str | None, stores: Stores, source: str) -> str | None:
@@ -55,7 +55,7 @@ def _fetch(url: str | None, stores: Stores, source: str) -> str | None:
         shown = redact(path)
         message = (
             f"Cannot read {shown}, the Avro schema of {source}: {getattr(cause, 'strerror', None) or cause}. "
-            f"Restore the file, or put the schema in the table's {LITERAL}."
+            f"Restore the file, or put the schema in the table's {TABLE_SCHEMA}."
         )
         raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=shown)) from error
 
@@ -67,7 +67,7 @@ def avro_columns(schema: str, source: str) -> tuple[Column, ...]:
     except (ValueError, KeyError, TypeError, AttributeError):
         record = None
     if record is None or record.kind is not Kind.STRUCT:
-        message = f"The Avro schema of {source} is not a record in JSON. Mend the table's {LITERAL} or {_URL}."
+        message = f"The Avro schema of {source} is not a record in JSON. Mend the table's {TABLE_SCHEMA} or {_URL}."
         raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message))
     return record.children
 

@@ -13,7 +13,7 @@ from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.inventory import Match, Reading
 from icelift.core.redaction import is_secret
-from icelift.sources.hive.avro_schema import LITERAL
+from icelift.formats.avro import TABLE_SCHEMA
 from icelift.sources.hive.kinds import COPY_IT
 from icelift.sources.hive.spark_table import provider_of
 from icelift.sources.hive.table import Descriptor, HiveTable
@@ -119,7 +119,7 @@ class Readings:
 
     def _settings(self, name: str, own: Descriptor, parameters: dict[str, str]) -> tuple[tuple[str, str], ...]:
         if name in _BINARY:
-            return ((LITERAL, self.avro_schema),) if name == "avro" and self.avro_schema else ()
+            return ((TABLE_SCHEMA, self.avro_schema),) if name == "avro" and self.avro_schema else ()
         of_serde = dict(own.serde_parameters)
         unwanted = (*_VOLATILE, "serialization.format") if provider_of(self.table) else _VOLATILE
         return tuple(
