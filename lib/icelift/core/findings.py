@@ -87,6 +87,17 @@ class Code(StrEnum):
     LIFECYCLE_RULE = "lifecycle-rule"
     ENGINE_CHECK_SKIPPED = "engine-check-skipped"
     UNIFORM_POINTER = "uniform-pointer"
+    FULL_REBUILD = "full-rebuild"
+    DEPENDENT_VIEW = "dependent-view"
+    DEPENDENT_CRAWLER = "dependent-crawler"
+    DEPENDENT_GRANT = "dependent-grant"
+    DEPENDENTS_UNKNOWN = "dependents-unknown"
+    NAME_GAP = "name-gap"
+    REPOINT = "repoint"
+    SLIPPED_IN = "slipped-in"
+    NO_WRITE_BACK = "no-write-back"
+    CHANGES_DISCARDED = "changes-discarded"
+    FILES_LEFT = "files-left"
 
     # Refused
     NO_DATA = "no-data"
@@ -115,6 +126,12 @@ class Code(StrEnum):
     DAMAGED_LOG = "damaged-log"
     ARCHIVED_OBJECT = "archived-object"
     UNIFORM_PRECONDITION = "uniform-precondition"
+    SOURCE_EMPTY = "source-empty"
+    WRONG_PHASE = "wrong-phase"
+    NOT_CONFIRMED = "not-confirmed"
+    SWITCH_REJECTED = "switch-rejected"
+    RETENTION = "retention-not-over"
+    SHARED_LOCATION = "shared-location"
 
     # Differences
     ROWS_DIFFER = "rows-differ"
@@ -124,6 +141,7 @@ class Code(StrEnum):
     WRONG_PARTITION = "wrong-partition"
     TABLE_UNREADABLE = "table-unreadable"
     LISTING_DIFFERS = "listing-differs"
+    STRAY_WRITE = "stray-write"
 
 
 @dataclass(frozen=True)
