@@ -4,8 +4,10 @@ import json
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.parse import parse_qs
 
+import pyarrow as pa
 import pytest
 from hive_metastore import ttypes
 from pyiceberg.schema import Schema
@@ -17,6 +19,9 @@ from icelift.catalogs.stand_in import adding
 from icelift.catalogs.target import PENDING, is_placeholder, parse_target
 from icelift.core.errors import LostRaceError, OutcomeUnknownError, RefusedError, RetryableError, UsageError
 from icelift.core.locations import contains
+from icelift.core.report import Report
+from icelift.lifecycle import preflight
+from icelift.lifecycle.context import Context
 from support import catalogs
 from support.catalogs import EXTRA_KINDS, KINDS, NAME, s3_storage
 from support.publishing import ROWS, first_commit, next_commit, publish, rows_of, shape
@@ -424,3 +429,41 @@ class TestRest:
         assert rows_of(table) == ROWS
         assert (target.grants(table)["s3.access-key-id"], target.storage["s3.access-key-id"]) == ("testing", "reader")
         assert not target.abilities.outside_files
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize("kind", ["seaweed"])
+class TestEmptyFolders:
+    """SeaweedFS keeps a namespace as a folder, which it removes once that is empty."""
+
+    @pytest.fixture
+    def check_access(self, target, monkeypatch):
+        """The real check, with this process as the executor. `command` is closed when the command ends."""
+        monkeypatch.setattr(preflight, "is_local", lambda spark: False)
+        monkeypatch.setattr(preflight.frames, "read_files", Mock())
+
+        def check_access(command, folder):
+            engine, plan = Mock(cleanup=command), Mock()
+            engine.spark.sparkContext.parallelize().map = lambda task: Mock(collect=lambda: [task(0)])
+            plan.source.files = pa.table({"path": ["empty"], "rows": [0]})
+            preflight.check_access(Context(target.config, engine, target.stores, Report("ctas")), plan, [folder])
+
+        return check_access
+
+    def test_the_namespace_outlives_a_slow_run(self, target, seaweed, check_access, stack):
+        start = target.begin(*shape())
+        check_access(stack, f"{start.location}/data")
+        seaweed.remove_empty_folders(f"{start.location}/data")
+        first_commit(start, shape()).to(target)
+        assert rows_of(target.require()) == ROWS
+
+    def test_a_run_that_stops_leaves_no_file_and_can_be_repeated(self, target, seaweed, check_access):
+        folder = f"{target.begin(*shape()).location}/data"
+        storage = target.stores.at(folder)
+        with ExitStack() as command:
+            check_access(command, folder)
+            assert [entry.size for entry in storage.walk(folder)] == [0]  # all that a kill would leave
+        assert not list(storage.walk(folder))
+        seaweed.remove_empty_folders(folder)
+        assert not target.catalog.namespace_exists(target.identifier[:-1])
+        assert rows_of(publish(target)) == ROWS

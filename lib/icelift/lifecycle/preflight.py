@@ -18,6 +18,7 @@ from icelift.engine.launch import is_local
 from icelift.lifecycle.context import Context
 from icelift.planning.plan import Plan
 from icelift.storage import Stores
+from icelift.storage.s3_paths import is_s3
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -27,11 +28,12 @@ _REMEDY = "Give the executors the same access as the driver, and paths that ever
 
 def check_access(context: Context, plan: Plan, folders: Sequence[str]) -> None:
     """`folders` are those that the run will write to. Python and Spark each have their own way to storage."""
+    for folder in filter(is_s3, dict.fromkeys(folders)):
+        _hold(context, folder)
     sources, spark = _one_file_a_bucket(plan), context.engine.spark
     if is_local(spark) and all(scheme_of(place) == "file" for place in (*sources, *folders)):
         return
-    # Named as a data file, since a table bucket may take no other, and Spark skips names that start with _.
-    probes = [join(folder, f"icelift-probe-{uuid.uuid4().hex}.parquet") for folder in dict.fromkeys(folders)]
+    probes = [_probe_in(folder) for folder in dict.fromkeys(folders)]
     with context.step("preflight", "Checking access from an executor"):
         try:
             task = partial(_try_access, context.stores, sources, probes)
@@ -44,8 +46,29 @@ def check_access(context: Context, plan: Plan, folders: Sequence[str]) -> None:
                 _read_with_spark(path, partial(frames.read_files, spark, "text", [path], "value string", {}))
         finally:
             for path in probes:
-                with suppress(OSError):
-                    context.stores.at(path).delete([path])
+                _delete(context.stores, path)
+
+
+def _hold(context: Context, folder: str) -> None:
+    """Keep an empty file in the folder until the command ends.
+
+    Seconds after a delete, SeaweedFS removes the folders that it emptied. A new table's namespace is one of them,
+    and a later write brings it back as a bare folder in which the catalog can create nothing.
+    """
+    path = _probe_in(folder)
+    context.engine.cleanup.callback(_delete, context.stores, path)
+    with suppress(OSError):  # the executor's probe will say why
+        context.stores.at(path).write(path, b"")
+
+
+def _probe_in(folder: str) -> str:
+    """Named as a data file, since a table bucket may take no other, and Spark skips names that start with _."""
+    return join(folder, f"icelift-probe-{uuid.uuid4().hex}.parquet")
+
+
+def _delete(stores: Stores, path: str) -> None:
+    with suppress(OSError):
+        stores.at(path).delete([path])
 
 
 def _one_file_a_bucket(plan: Plan) -> list[str]:

@@ -6,6 +6,8 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+import requests
+
 from support.servers.aws import KEY, REGION, client
 from support.servers.process import HOST, connect, free_ports, running
 
@@ -15,14 +17,32 @@ PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") fo
 
 
 class Seaweed:
-    def __init__(self, s3_port, rest_port):
+    def __init__(self, s3_port, rest_port, filer_port):
         self.endpoint = f"http://{HOST}:{s3_port}"
         self.rest_uri = f"http://{HOST}:{rest_port}"
+        self._buckets = f"http://{HOST}:{filer_port}/buckets"
         self.s3 = client("s3", self.endpoint)
+        self.s3.meta.events.register("after-call.s3.CreateBucket", self._after_create_bucket)
+
+    def _after_create_bucket(self, http_response, **_):
+        if http_response.status_code == 200:
+            self._keep_empty_folders(http_response.url.rpartition("/")[2])
+
+    def _keep_empty_folders(self, bucket):
+        """On a timer, SeaweedFS removes the folders that a delete has emptied, and with them a namespace's entry."""
+        setting = {"Seaweed-X-Amz-Allow-Empty-Folders": "true"}
+        requests.put(f"{self._buckets}/{bucket}?tagging", headers=setting, timeout=30).raise_for_status()
+
+    def remove_empty_folders(self, folder):
+        """Do now what that timer would: remove the folder, and then each one above it, for as long as it is empty."""
+        path = folder.removeprefix("s3://")
+        while "/" in path and requests.delete(f"{self._buckets}/{path}", timeout=30).ok:
+            path = path.rpartition("/")[0]
 
     def table_bucket(self, name):
         """Make a table bucket, and return the properties of a PyIceberg RestCatalog on it."""
         client("s3tables", self.endpoint).create_table_bucket(name=name)
+        self._keep_empty_folders(name)
         return {
             "uri": self.rest_uri,
             "prefix": name,
@@ -71,7 +91,7 @@ def seaweed(folder):
     env = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # one volume a bucket, not seven
     # It would make an administrator of whatever AWS keys it finds.
     env = {key: value for key, value in env.items() if not key.startswith("AWS_")}
-    server = Seaweed(ports["s3.port"], rest_port)
+    server = Seaweed(ports["s3.port"], rest_port, ports["filer.port"])
 
     def probe():
         connect(rest_port)
