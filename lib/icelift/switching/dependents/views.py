@@ -1,0 +1,71 @@
+"""The views that read a table."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Iterator
+
+from icelift.catalogs.failures import detail_of
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.errors import IceliftError
+from icelift.core.findings import Code, Finding, warning
+from icelift.core.syntax import show_path
+from icelift.core.units import counted
+from icelift.sources.hive.table import HiveTable
+from icelift.switching.dependents.entries import Entry, Unlisted, ViewText, entries_of
+from icelift.switching.dependents.view_sql import tables_named
+
+_ENCODED = re.compile(r"\s*/\* (?:Presto|Trino) (?:Materialized )?View: (.*?)\*/", re.DOTALL)
+_SPARK_NAMESPACE = "view.catalogAndNamespace"
+
+
+def views_of(spec: CatalogSpec, database: str, table: str) -> Iterator[Finding]:
+    """What could not be searched is raised last, after every view that could be found."""
+    missed, seen = [], set()
+    for entry in entries_of(spec, views_suffice=True):
+        if isinstance(entry, Unlisted):
+            missed.append(f"database {entry.database} ({detail_of(entry.error)})")
+        elif "VIEW" in entry.table.table_type.upper() and entry.identity not in seen:
+            seen.add(entry.identity)
+            try:
+                if (database, table) in tables_read(entry):
+                    yield _finding(spec, entry.table, show_path((database, table)))
+            except (ValueError, KeyError, TypeError, AttributeError):
+                missed.append(f"view {entry.table.database}.{entry.table.name} (its text is damaged or withheld)")
+    if missed:
+        more = f", and {counted(len(missed) - 1, 'other')}" if missed[1:] else ""
+        raise IceliftError(f"Could not read the {missed[0]}{more}.")
+
+
+def tables_read(view: Entry) -> set[tuple[str, ...]]:
+    """Each as a database and a table. A catalog's name is dropped, since every engine has its own for this one."""
+    if not any(text.original or text.expanded for text in view.texts):
+        raise ValueError("no text")
+    return {path for text in view.texts for path in _named_in(text, view.table)}
+
+
+def _named_in(text: ViewText, view: HiveTable) -> Iterator[tuple[str, ...]]:
+    if encoded := _ENCODED.match(text.original):
+        definition = json.loads(base64.b64decode(encoded[1]))
+        sql, current, standard = definition["originalSql"], definition.get("schema"), True
+    else:  # Hive qualifies every name in the expanded text
+        sql, current = text.expanded or text.original, _spark_database(view)
+        standard = text.dialect in ("ATHENA", "REDSHIFT")
+    for path in tables_named(sql, standard=standard):
+        yield ((current or view.database).lower(), *path)[-2:]
+
+
+def _spark_database(view: HiveTable) -> str:
+    """Spark reads a bare name in the database that was current when the view was made."""
+    return view.parameter(f"{_SPARK_NAMESPACE}.part.1") or view.parameter("view.default.database")
+
+
+def _finding(spec: CatalogSpec, view: HiveTable, table: str) -> Finding:
+    name = show_path((spec.name, view.database, view.name))
+    if "MATERIALIZED" in view.table_type.upper() or "Materialized View" in view.parameter("comment"):
+        message = f"The materialized view {name} reads {table}. After the switch, check that it still refreshes."
+    else:
+        message = f"The view {name} reads {table}. After the switch, it works only in engines that read Iceberg."
+    return warning(Code.DEPENDENT_VIEW, message)

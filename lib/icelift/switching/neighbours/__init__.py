@@ -1,0 +1,5 @@
+"""The other tables that use a table's folders, and so would lose files once it collects its garbage."""
+
+from icelift.switching.neighbours.search import find_neighbours
+
+__all__ = ["find_neighbours"]
