@@ -40,11 +40,8 @@ class Glue(GlueCatalog):
     def edit_entry(self, identifier: Identifier, edit: Edit) -> None:
         database, name = identifier
         entry: Any = self._get_glue_table(database, name)
-        if entry.keys() & {"TargetTable", "FederatedTable"}:
-            message = f"{database}.{name} only stands for a table of another catalog. Name the table in that one."
-            raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message))
-        writable = self.glue.meta.service_model.shape_for("TableInput").members
-        edited: Any = {key: value for key, value in entry.items() if key in writable}
+        check_editable(entry, f"{database}.{name}")
+        edited = as_input(self.glue, "TableInput", entry)
         edited["Parameters"] = edit(entry.get("Parameters", {}))
         try:
             super()._update_glue_table(database, name, edited, entry["VersionId"])
@@ -57,15 +54,36 @@ class Glue(GlueCatalog):
         return super()._convert_glue_to_iceberg(glue_table)
 
     def _create_glue_table(self, database_name: str, table_name: str, table_input: Any) -> None:
-        super()._create_glue_table(database_name, table_name, _fitted(table_input))
+        super()._create_glue_table(database_name, table_name, fitted(table_input))
 
     def _update_glue_table(self, database_name: str, table_name: str, table_input: Any, version_id: str) -> None:
         before: Any = self._get_glue_table(database_name, table_name)
         kept = {key: before[key] for key in ("Description", "Owner") if before.get(key)}
-        super()._update_glue_table(database_name, table_name, _fitted(kept | table_input), version_id)
+        super()._update_glue_table(database_name, table_name, fitted(kept | table_input), version_id)
 
 
-def _fitted(entry: Any) -> Any:
+def check_editable(entry: Mapping[str, Any], table: str) -> None:
+    if entry.keys() & {"TargetTable", "FederatedTable"}:
+        message = f"{table} only stands for a table of another catalog. Name the table in that one."
+        raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message))
+
+
+def as_input(client: Any, shape: str, entry: Mapping[str, Any]) -> Any:
+    """Glue gives more than it takes back: fields of its own, and empty names."""
+    return _within(client.meta.service_model.shape_for(shape), entry)
+
+
+def _within(shape: Any, value: Any) -> Any:
+    if shape.type_name != "structure":
+        return value
+    return {
+        key: _within(member, value[key])
+        for key, member in shape.members.items()
+        if key in value and not (value[key] == "" and member.metadata.get("min"))
+    }
+
+
+def fitted(entry: Any) -> Any:
     """The entry only copies the metadata, so what Glue would not take is cut short or left out."""
     parameters = entry["Parameters"]
     if comment := parameters.get("comment") or entry.get("Description"):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 from hive_metastore.ttypes import (
     EnvironmentContext,
+    HeartbeatRequest,
     InvalidOperationException,
     LockState,
     MetaException,
@@ -17,10 +18,11 @@ from hive_metastore.ttypes import (
 from pyiceberg.catalog.hive import HiveCatalog
 from pyiceberg.exceptions import NoSuchNamespaceError, WaitingForLockException
 from pyiceberg.typedef import EMPTY_DICT, Identifier, Properties
+from thrift.Thrift import TException
 
 from icelift.catalogs.clients import metastore_client
 from icelift.catalogs.entries import Edit, Parameters
-from icelift.catalogs.failures import lacks_file_system
+from icelift.catalogs.failures import UnreachableError, lacks_file_system
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import RetryableError
 from icelift.core.locations import join
@@ -74,19 +76,32 @@ class Hive(HiveCatalog):
 
     @contextmanager
     def _locked(self, database: str, table: str) -> Iterator[Any]:
-        """The lock that Iceberg's writers take for a commit."""
-        with metastore_client(self._spec) as client:
-            lock = client.lock(self._create_lock_request(database, table))
-            try:
-                if lock.state != LockState.ACQUIRED:
-                    self._wait_for_lock(database, table, lock.lockid, client)
-                yield client
-            except WaitingForLockException as error:
-                raise RetryableError(
-                    f"A writer holds the lock on {database}.{table}. Run the command again."
-                ) from error
-            finally:
-                client.unlock(UnlockRequest(lockid=lock.lockid))
+        with metastore_client(self._spec) as client, self.holding_lock(client, database, table):
+            yield client
+
+    @contextmanager
+    def holding_lock(self, client: Any, database: str, table: str) -> Iterator[Callable[[], None]]:
+        """The lock that Iceberg's writers take for a commit. Long work calls what this gives, or the lock expires."""
+        lock = client.lock(self._create_lock_request(database, table))
+        try:
+            if lock.state != LockState.ACQUIRED:
+                self._wait_for_lock(database, table, lock.lockid, client)
+            yield lambda: client.heartbeat(HeartbeatRequest(lockid=lock.lockid))
+        except WaitingForLockException as error:
+            raise RetryableError(
+                f"A writer holds the lock on {database}.{table}. Run the command again: "
+                "the lock of a killed process ends after hive.txn.timeout."
+            ) from error
+        finally:
+            self._unlock(client, UnlockRequest(lockid=lock.lockid))
+
+    def _unlock(self, client: Any, request: Any) -> None:
+        """A lock outlives a broken connection. Failing to end it must not hide how the work went."""
+        try:
+            client.unlock(request)
+        except TException:
+            with suppress(TException, UnreachableError), metastore_client(self._spec) as another:
+                another.unlock(request)
 
 
 class _Connections(AbstractContextManager[Any]):
@@ -113,24 +128,14 @@ class _FittingClient:
         return getattr(self._client, name)
 
     def create_table(self, entry: Any) -> None:
-        _fit(entry)
-        # The metastore opens the location, and many have a connector for s3a:// but not for s3://, or for neither.
-        for location in dict.fromkeys((entry.sd.location, entry.sd.location.replace("s3://", "s3a://", 1))):
-            entry.sd.location = location
-            try:
-                self._client.create_table(entry)
-                return
-            except MetaException as error:
-                if not lacks_file_system(error):
-                    raise
-        entry.sd.location = join(self._client.get_database(entry.dbName).locationUri, "_elsewhere", entry.tableName)
-        self._client.create_table(entry)
+        fit(entry)
+        place(self._client, entry, self._client.create_table)
 
     def alter_table_with_environment_context(
         self, dbname: str, tbl_name: str, new_tbl: Any, environment_context: Any
     ) -> None:
         before = self._client.get_table(dbname, tbl_name)
-        _fit(new_tbl)
+        fit(new_tbl)
         new_tbl.sd.location = before.sd.location
         if "storage_handler" in new_tbl.parameters:  # Hive reads the table, by formats that PyIceberg would replace
             for part in ("inputFormat", "outputFormat", "serdeInfo"):
@@ -138,13 +143,32 @@ class _FittingClient:
         try:
             self._client.alter_table_with_environment_context(dbname, tbl_name, new_tbl, environment_context)
         except InvalidOperationException as error:
-            if "incompatible" not in str(error):  # it compares types by position, so a struct cannot even gain a field
+            if not types_clash(error):
                 raise
             new_tbl.sd.cols = before.sd.cols
             self._client.alter_table_with_environment_context(dbname, tbl_name, new_tbl, environment_context)
 
 
-def _fit(entry: Any) -> None:
+def place(client: Any, entry: Any, write: Callable[[Any], None]) -> None:
+    """The metastore opens the location, and many have a connector for s3a:// but not for s3://, or for neither."""
+    for location in dict.fromkeys((entry.sd.location, entry.sd.location.replace("s3://", "s3a://", 1))):
+        entry.sd.location = location
+        try:
+            write(entry)
+            return
+        except MetaException as error:
+            if not lacks_file_system(error):
+                raise
+    entry.sd.location = join(client.get_database(entry.dbName).locationUri, "_elsewhere", entry.tableName)
+    write(entry)
+
+
+def types_clash(error: Exception) -> bool:
+    """The metastore compares the old and new columns' types by position, so a struct cannot even gain a field."""
+    return isinstance(error, InvalidOperationException) and "incompatible" in str(error)
+
+
+def fit(entry: Any) -> None:
     parameters = entry.parameters
     if comment := parameters.get("comment"):
         parameters["comment"] = _cut(comment, _VALUE_LENGTH)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from icelift.catalogs.clients import explaining, glue_client
 from icelift.catalogs.spec import CatalogSpec
@@ -15,17 +15,28 @@ from icelift.sources.hive.table import Descriptor, Field, HiveTable, Partition, 
 
 _SEGMENTS = 5  # Glue allows 10, but its rate limit is shared by the whole account
 _PAGE = 1000
+_Kept = TypeVar("_Kept")
 
 
 def find_table(spec: CatalogSpec, database: str, name: str) -> HiveTable | None:
     client = glue_client(spec)
     with explaining(spec):
-        try:
-            entry = client.get_table(DatabaseName=database.lower(), Name=name.lower())["Table"]
-        except client.exceptions.EntityNotFoundException:
-            return None
+        entry = read_entry(client, database, name)
+    if entry is None:
+        return None
     if target := entry.get("TargetTable"):
         raise _resource_link(f"{spec.name}.{database}.{name}", target)
+    return table_of(entry, database, name)
+
+
+def read_entry(client: Any, database: str, name: str) -> Any | None:
+    try:
+        return client.get_table(DatabaseName=database.lower(), Name=name.lower())["Table"]
+    except client.exceptions.EntityNotFoundException:
+        return None
+
+
+def table_of(entry: Mapping[str, Any], database: str, name: str) -> HiveTable:
     storage = entry.get("StorageDescriptor", {})
     parameters = dict(pairs(entry.get("Parameters")))
     return HiveTable(
@@ -48,22 +59,35 @@ def find_table(spec: CatalogSpec, database: str, name: str) -> HiveTable | None:
 
 def fetch_partitions(spec: CatalogSpec, table: HiveTable) -> list[Partition]:
     client = glue_client(spec)
+    with explaining(spec):
+        found = read_partition_entries(
+            client, table.database, table.name, lambda entries: sharing_descriptors(map(partition_of, entries))
+        )
+    # A partition that changes during the paging can come twice.
+    return list({partition.values: partition for partition in found}.values())
 
-    def segment(number: int) -> Iterator[Partition]:
+
+def read_partition_entries(
+    client: Any, database: str, table: str, keep: Callable[[Iterator[Any]], list[_Kept]]
+) -> list[_Kept]:
+    """`keep` is given the entries of each segment as they arrive, so that they need not all be held."""
+
+    def segment(number: int) -> list[_Kept]:
         pages = client.get_paginator("get_partitions").paginate(
-            DatabaseName=table.database,
-            TableName=table.name,
+            DatabaseName=database,
+            TableName=table,
             Segment={"SegmentNumber": number, "TotalSegments": _SEGMENTS},
             PaginationConfig={"PageSize": _PAGE},
         )
-        for entry in chain.from_iterable(page.get("Partitions", ()) for page in pages):
-            storage = entry.get("StorageDescriptor", {})
-            yield Partition(tuple(entry.get("Values", ())), storage.get("Location", ""), _descriptor(storage))
+        return keep(chain.from_iterable(page.get("Partitions", ()) for page in pages))
 
-    with explaining(spec), ThreadPoolExecutor(_SEGMENTS) as pool:
-        segments = pool.map(lambda number: sharing_descriptors(segment(number)), range(_SEGMENTS))
-        # A partition that changes during the paging can come twice.
-        return list({partition.values: partition for partition in chain.from_iterable(segments)}.values())
+    with ThreadPoolExecutor(_SEGMENTS) as pool:
+        return list(chain.from_iterable(pool.map(segment, range(_SEGMENTS))))
+
+
+def partition_of(entry: Mapping[str, Any]) -> Partition:
+    storage = entry.get("StorageDescriptor", {})
+    return Partition(tuple(entry.get("Values", ())), storage.get("Location", ""), _descriptor(storage))
 
 
 def _resource_link(source: str, target: Mapping[str, str]) -> RefusedError:

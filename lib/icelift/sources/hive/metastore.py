@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from hive_metastore import ttypes
@@ -21,17 +21,28 @@ def find_table(spec: CatalogSpec, database: str, name: str) -> HiveTable | None:
 
 
 def read_table(client: Any, database: str, name: str) -> HiveTable | None:
+    entry = read_entry(client, database, name)
+    return None if entry is None else table_of(entry, read_constraints(client, entry))
+
+
+def read_entry(client: Any, database: str, name: str) -> Any | None:
     # Hive 3 withholds insert-only tables from a client that does not claim them, and we must see one to refuse it.
     claim = ttypes.ClientCapabilities([ttypes.ClientCapability.INSERT_ONLY_TABLES])
     try:
-        entry = _call_or(
+        return call_or(
             lambda: client.get_table_req(ttypes.GetTableRequest(database, name, claim)).table,
             lambda: client.get_table(database, name),
         )
     except ttypes.NoSuchObjectException:
         return None
+
+
+def read_constraints(client: Any, entry: Any) -> list[Any]:
     request = ttypes.NotNullConstraintsRequest(entry.catName or "hive", entry.dbName, entry.tableName)
-    constraints = _call_or(lambda: client.get_not_null_constraints(request).notNullConstraints, list)
+    return call_or(lambda: client.get_not_null_constraints(request).notNullConstraints, list) or []
+
+
+def table_of(entry: Any, constraints: Iterable[Any]) -> HiveTable:
     storage = entry.sd or ttypes.StorageDescriptor()
     parameters = dict(pairs(entry.parameters))
     return HiveTable(
@@ -44,7 +55,7 @@ def read_table(client: Any, database: str, name: str) -> HiveTable | None:
         parameters=parameters,
         owner=entry.owner,
         comment=parameters.get("comment"),
-        not_null=frozenset(rule.column_name for rule in constraints or () if rule.enable_cstr),
+        not_null=frozenset(rule.column_name for rule in constraints if rule.enable_cstr),
         buckets=max(storage.numBuckets or 0, 0),
         bucketed_by=tuple(storage.bucketCols or ()),
         sorted_by=tuple((order.col, order.order == 1) for order in storage.sortCols or ()),
@@ -58,23 +69,30 @@ def fetch_partitions(spec: CatalogSpec, table: HiveTable) -> list[Partition]:
 
 
 def read_partitions(client: Any, table: HiveTable) -> Iterator[Partition]:
+    return map(partition_of, read_partition_entries(client, table.database, table.name))
+
+
+def read_partition_entries(client: Any, database: str, table: str) -> Iterator[Any]:
     """By name and in batches: asking for all at once can exhaust a metastore's memory."""
-    names = client.get_partition_names(table.database, table.name, -1)
+    names = client.get_partition_names(database, table, -1)
     for start in range(0, len(names), _BATCH):
-        for entry in _named(client, table, names[start : start + _BATCH]):
-            storage = entry.sd or ttypes.StorageDescriptor()
-            yield Partition(tuple(entry.values), storage.location or "", _descriptor(storage))
+        yield from _named(client, database, table, names[start : start + _BATCH])
 
 
-def _named(client: Any, table: HiveTable, names: list[str]) -> Any:
-    request = ttypes.GetPartitionsByNamesRequest(table.database, table.name, names)
-    return _call_or(
-        lambda: client.get_partitions_by_names(table.database, table.name, names),
+def partition_of(entry: Any) -> Partition:
+    storage = entry.sd or ttypes.StorageDescriptor()
+    return Partition(tuple(entry.values), storage.location or "", _descriptor(storage))
+
+
+def _named(client: Any, database: str, table: str, names: list[str]) -> Any:
+    request = ttypes.GetPartitionsByNamesRequest(database, table, names)
+    return call_or(
+        lambda: client.get_partitions_by_names(database, table, names),
         lambda: client.get_partitions_by_names_req(request).partitions,
     )
 
 
-def _call_or(call: Callable[[], Any], instead: Callable[[], Any]) -> Any:
+def call_or(call: Callable[[], Any], instead: Callable[[], Any]) -> Any:
     """Each release of Hive adds calls, and Hive 4 removed some."""
     try:
         return call()

@@ -1,0 +1,63 @@
+"""What a cutover and a rollback ask of the catalog that holds the name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.errors import UsageError
+from icelift.switching.saved import SavedEntry
+
+if TYPE_CHECKING:
+    from pyiceberg.table.metadata import TableMetadata
+
+
+class Holder(NamedTuple):
+    exists: bool
+    pointer: str | None  # the metadata location, if the entry is an Iceberg table
+
+
+class Switchboard(Protocol):
+    """A write raises LostRaceError if the entry is not the expected one, and OutcomeUnknownError if it cannot tell."""
+
+    def holder(self) -> Holder: ...
+
+    def save(self, earlier: SavedEntry | None = None) -> SavedEntry:
+        """The live entry, which must not be Iceberg. It keeps the indexes of `earlier`, which a switch deletes."""
+
+    def refresh(self, saved: SavedEntry) -> SavedEntry:
+        """The old table as it is now, with any partitions that were registered around the switch."""
+
+    def switch(
+        self, saved: SavedEntry, metadata: TableMetadata, metadata_location: str, *, recreate: bool = False
+    ) -> None:
+        """Make the name the Iceberg table in one write, if the entry is still the saved one. No file is touched."""
+
+    def restore(
+        self,
+        wanted: SavedEntry,
+        expected_pointer: str | None,
+        is_ours: Callable[[str], bool],
+        *,
+        recreate: bool = False,
+    ) -> None:
+        """Make the catalog hold `wanted`, in place of that Iceberg table or, given None, of anything but Iceberg.
+
+        `is_ours` tells the locations that an earlier attempt may have given to partitions. No file is deleted.
+        """
+
+    def restore_indexes(self, saved: SavedEntry) -> None:
+        """Create the partition indexes that the old entry lacks."""
+
+
+def switchboard(spec: CatalogSpec, identifier: tuple[str, ...]) -> Switchboard:
+    if spec.kind == "hive":
+        from icelift.switching.metastore import MetastoreBoard
+
+        return MetastoreBoard(spec, identifier)
+    if spec.kind == "glue":
+        from icelift.switching.glue import GlueBoard
+
+        return GlueBoard(spec, identifier)
+    raise UsageError(f"The {spec} holds only Iceberg tables. A name can be switched in a Hive or Glue catalog.")

@@ -1,0 +1,199 @@
+"""Switching an entry of a Thrift metastore, where the old partitions stay registered under the Iceberg table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import takewhile
+from typing import Any
+
+from hive_metastore import ttypes
+from pyiceberg.catalog.hive import _construct_hive_storage_descriptor, _construct_parameters
+from pyiceberg.table.metadata import TableMetadata
+
+from icelift.catalogs.clients import metastore_client
+from icelift.catalogs.hive import Hive, fit, place, types_clash
+from icelift.core.errors import LostRaceError, RefusedError, UsageError
+from icelift.core.findings import Code, fault
+from icelift.sources.hive.metastore import call_or, read_constraints, read_entry, read_partition_entries
+from icelift.switching.base import Board, batches
+from icelift.switching.parameters import carried_over
+from icelift.switching.saved import Edits, SavedEntry
+from icelift.switching.shapes import Raw
+from icelift.switching.structs import plain, struct
+
+_BATCH = 100
+_NO_STATISTICS = {"DO_NOT_UPDATE_STATS": "true"}
+
+
+class MetastoreBoard(Board):
+    def switch(
+        self, saved: SavedEntry, metadata: TableMetadata, metadata_location: str, *, recreate: bool = False
+    ) -> None:
+        self._forbid(recreate)
+        switched = self._points_at(metadata_location)
+        if switched(self._entry()):  # the lock of a run that was killed just after its write need not be waited for
+            return
+        with self._locked() as (client, _):
+            live = self._entry()
+            if switched(live):
+                return
+            if live is None or not self._shape.same_table(live, saved.table):
+                raise self._lost(live)
+            entry = _iceberg_entry(live, metadata, metadata_location)
+            self._write(lambda: self._alter_to_iceberg(client, entry, live), switched)
+
+    def restore(
+        self,
+        wanted: SavedEntry,
+        expected_pointer: str | None,
+        is_ours: Callable[[str], bool],
+        *,
+        recreate: bool = False,
+    ) -> None:
+        self._forbid(recreate)
+        expected, restored = self._points_at(expected_pointer), self._holds(wanted.table)
+        self._require(self._entry(), expected)
+        with self._locked() as (client, keep_lock):
+            self._require(live := self._entry(), expected)
+            if live is None:
+                self._write(lambda: _create(client, wanted), restored)
+            else:
+                self._check_keys(live, wanted)
+            self._edit_partitions(client, wanted.edits_from(self._partitions(client), is_ours), keep_lock)
+            keep_lock()
+            self._require(now := self._entry(), expected)
+            if now is None:
+                raise self._lost(now)
+            if not restored(now):
+                self._write(lambda: self._alter_back(client, wanted.table, now), restored)
+
+    def restore_indexes(self, saved: SavedEntry) -> None:
+        """A metastore has no partition indexes."""
+
+    def _read_entry(self) -> Raw | None:
+        with metastore_client(self._spec) as client:
+            entry = read_entry(client, self._database, self._name)
+        return None if entry is None else dict(plain(entry))
+
+    def _saved(self, entry: Raw, earlier: SavedEntry | None) -> SavedEntry:
+        with metastore_client(self._spec) as client:
+            constraints = tuple(plain(read_constraints(client, struct(ttypes.Table, entry))))
+            saved = SavedEntry("hive", self._database, self._name, entry, constraints=constraints)
+            return saved.with_partitions(self._partitions(client))
+
+    def _partitions_left(self, saved: SavedEntry) -> Sequence[Raw]:
+        with metastore_client(self._spec) as client:
+            return self._partitions(client)
+
+    def _partitions(self, client: Any) -> list[Raw]:
+        return [plain(entry) for entry in read_partition_entries(client, self._database, self._name)]
+
+    @contextmanager
+    def _locked(self) -> Iterator[tuple[Any, Callable[[], None]]]:
+        catalog = Hive(self._spec, self._spec.properties)
+        with (
+            self._explaining(),
+            metastore_client(self._spec) as client,
+            catalog.holding_lock(client, self._database, self._name) as keep_lock,
+        ):
+            yield client, keep_lock
+
+    def _alter_to_iceberg(self, client: Any, entry: Any, live: Raw) -> None:
+        """Iceberg's own commits send every column, and would fail for good against old ones whose types clash."""
+        try:
+            place(client, entry, lambda placed: self._alter(client, placed, None))
+        except ttypes.InvalidOperationException as error:
+            if not types_clash(error):
+                raise
+            columns, entry.sd.cols = entry.sd.cols, _agreeing(entry, struct(ttypes.Table, live))
+            self._alter(client, entry, None)
+            entry.sd.cols = columns  # the table is switched, and this only completes the entry's copy of its schema
+            self._alter(client, entry, entry.parameters["metadata_location"])
+
+    def _alter_back(self, client: Any, wanted: Raw, live: Raw) -> None:
+        entry, pointer = struct(ttypes.Table, wanted), self._shape.pointer_of(live)
+        entry.id = live.get("id")
+        try:
+            self._alter(client, entry, pointer)
+        except ttypes.InvalidOperationException as error:
+            if not types_clash(error):
+                raise
+            between = struct(ttypes.Table, live)  # still Iceberg, whose readers ignore the entry's columns
+            between.sd.cols = _agreeing(between, entry)
+            self._alter(client, between, pointer)
+            self._alter(client, entry, pointer)
+
+    def _alter(self, client: Any, entry: Any, pointer: str | None) -> None:
+        """Newer metastores check the pointer themselves, which also stops writers that take no lock."""
+        expecting = {"expected_parameter_key": "metadata_location", "expected_parameter_value": pointer}
+        context = ttypes.EnvironmentContext({**_NO_STATISTICS, **(expecting if pointer else {})})
+        try:
+            client.alter_table_with_environment_context(self._database, self._name, entry, context)
+        except ttypes.MetaException as error:
+            if "The table has been modified" in str(error):
+                raise LostRaceError(f"A writer changed {self} just now. Run the command again.") from error
+            raise
+
+    def _edit_partitions(self, client: Any, edits: Edits, keep_lock: Callable[[], None]) -> None:
+        for batch in batches(edits.add, _BATCH):
+            keep_lock()
+            client.add_partitions(self._partition_structs(batch))
+        for batch in batches(edits.alter, _BATCH):
+            keep_lock()
+            self._alter_partitions(client, self._partition_structs(batch))
+        for values in edits.drop:
+            keep_lock()
+            client.drop_partition(self._database, self._name, list(values), deleteData=False)
+
+    def _alter_partitions(self, client: Any, entries: list[Any]) -> None:
+        names, context = (self._database, self._name), ttypes.EnvironmentContext(_NO_STATISTICS)
+        call_or(
+            lambda: client.alter_partitions_with_environment_context(*names, entries, context),
+            lambda: client.alter_partitions(*names, entries),
+        )
+
+    def _partition_structs(self, entries: Sequence[Raw]) -> list[Any]:
+        names = {"dbName": self._database, "tableName": self._name}
+        return [struct(ttypes.Partition, {**entry, **names}) for entry in entries]
+
+    def _check_keys(self, live: Raw, wanted: SavedEntry) -> None:
+        keys = [
+            [(key["name"], key["type"]) for key in entry.get("partitionKeys", ())] for entry in (live, wanted.table)
+        ]
+        if keys[0] != keys[1]:
+            message = (
+                f"{self} was created anew with other partition keys, which a metastore cannot change. "
+                "Drop the entry without deleting its files, then run the command again."
+            )
+            raise RefusedError.because(fault(Code.SWITCH_REJECTED, message))
+
+    def _forbid(self, recreate: bool) -> None:
+        if recreate:
+            raise UsageError(f"--switch recreate is for Glue: the {self._spec} switches in one step. Leave it out.")
+
+
+def _iceberg_entry(live: Raw, metadata: TableMetadata, metadata_location: str) -> Any:
+    """The partition keys stay, as a metastore cannot change them."""
+    entry = struct(ttypes.Table, live)
+    entry.tableType = "EXTERNAL_TABLE"
+    entry.sd = _construct_hive_storage_descriptor(metadata.schema(), metadata.location, hive2_compatible=True)
+    kept = carried_over(entry.parameters or {}, metadata.properties)
+    entry.parameters = _construct_parameters(metadata_location, metadata_properties=kept)
+    fit(entry)
+    return entry
+
+
+def _agreeing(entry: Any, other: Any) -> list[Any]:
+    """The entry's leading columns that have the other's types. The metastore compares no further than both reach."""
+    pairs = zip(entry.sd.cols, other.sd.cols or (), strict=False)
+    return [column for column, _ in takewhile(lambda pair: pair[0].type == pair[1].type, pairs)]
+
+
+def _create(client: Any, wanted: SavedEntry) -> None:
+    entry = struct(ttypes.Table, wanted.table)
+    entry.id = None  # the metastore gives it
+    if constraints := [struct(ttypes.SQLNotNullConstraint, rule) for rule in wanted.constraints]:
+        client.create_table_with_constraints(entry, [], [], [], constraints, [], [])
+    else:
+        client.create_table(entry)
