@@ -149,15 +149,17 @@ class _FittingClient:
             self._client.alter_table_with_environment_context(dbname, tbl_name, new_tbl, environment_context)
 
 
-def place(client: Any, entry: Any, write: Callable[[Any], None]) -> None:
+def place(
+    client: Any, entry: Any, write: Callable[[Any], None], unopened: Callable[[Exception], bool] = lacks_file_system
+) -> None:
     """The metastore opens the location, and many have a connector for s3a:// but not for s3://, or for neither."""
     for location in dict.fromkeys((entry.sd.location, entry.sd.location.replace("s3://", "s3a://", 1))):
         entry.sd.location = location
         try:
             write(entry)
             return
-        except MetaException as error:
-            if not lacks_file_system(error):
+        except TException as error:
+            if not unopened(error):
                 raise
     entry.sd.location = join(client.get_database(entry.dbName).locationUri, "_elsewhere", entry.tableName)
     write(entry)

@@ -10,8 +10,10 @@ from typing import Any
 from hive_metastore import ttypes
 from pyiceberg.catalog.hive import _construct_hive_storage_descriptor, _construct_parameters
 from pyiceberg.table.metadata import TableMetadata
+from thrift.Thrift import TApplicationException
 
 from icelift.catalogs.clients import metastore_client
+from icelift.catalogs.failures import lacks_file_system
 from icelift.catalogs.hive import Hive, fit, place, types_clash
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
@@ -101,31 +103,39 @@ class MetastoreBoard(Board):
 
     def _alter_to_iceberg(self, client: Any, entry: Any, live: Raw) -> None:
         """Iceberg's own commits send every column, and would fail for good against old ones whose types clash."""
+
+        def unopened(error: Exception) -> bool:
+            """On an alter, a metastore that lacks the s3a:// connector reports no more than an internal error."""
+            vague = isinstance(error, TApplicationException) and error.type == TApplicationException.INTERNAL_ERROR
+            return lacks_file_system(error) or (
+                vague and entry.sd.location.startswith("s3a://") and self._holds(live)(self._entry())
+            )
+
         try:
-            place(client, entry, lambda placed: self._alter(client, placed, None))
+            place(client, entry, lambda placed: self._alter(client, placed), unopened)
         except ttypes.InvalidOperationException as error:
             if not types_clash(error):
                 raise
             columns, entry.sd.cols = entry.sd.cols, _agreeing(entry, struct(ttypes.Table, live))
-            self._alter(client, entry, None)
+            self._alter(client, entry)
             entry.sd.cols = columns  # the table is switched, and this only completes the entry's copy of its schema
             self._alter(client, entry, entry.parameters["metadata_location"])
 
     def _alter_back(self, client: Any, wanted: Raw, live: Raw) -> None:
-        entry, pointer = struct(ttypes.Table, wanted), self._shape.pointer_of(live)
+        entry = struct(ttypes.Table, wanted)
         entry.id = live.get("id")
         try:
-            self._alter(client, entry, pointer)
+            self._alter(client, entry)
         except ttypes.InvalidOperationException as error:
             if not types_clash(error):
                 raise
             between = struct(ttypes.Table, live)  # still Iceberg, whose readers ignore the entry's columns
             between.sd.cols = _agreeing(between, entry)
-            self._alter(client, between, pointer)
-            self._alter(client, entry, pointer)
+            self._alter(client, between, self._shape.pointer_of(live))
+            self._alter(client, entry)
 
-    def _alter(self, client: Any, entry: Any, pointer: str | None) -> None:
-        """Newer metastores check the pointer themselves, which also stops writers that take no lock."""
+    def _alter(self, client: Any, entry: Any, pointer: str | None = None) -> None:
+        """Newer metastores check `pointer`, against writers that take no lock, but only if the new entry has one too."""
         expecting = {"expected_parameter_key": "metadata_location", "expected_parameter_value": pointer}
         context = ttypes.EnvironmentContext({**_NO_STATISTICS, **(expecting if pointer else {})})
         try:
