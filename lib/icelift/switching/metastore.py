@@ -135,7 +135,7 @@ class MetastoreBoard(Board):
             self._alter(client, entry)
 
     def _alter(self, client: Any, entry: Any, pointer: str | None = None) -> None:
-        """Newer metastores check `pointer`, against writers that take no lock, but only if the new entry has one too."""
+        """Newer metastores check `pointer`, against writers that take no lock, if the new entry has one too."""
         expecting = {"expected_parameter_key": "metadata_location", "expected_parameter_value": pointer}
         context = ttypes.EnvironmentContext({**_NO_STATISTICS, **(expecting if pointer else {})})
         try:

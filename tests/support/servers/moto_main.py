@@ -3,17 +3,20 @@
 import base64
 import threading
 
-from moto.core.responses import ActionResult
+from moto.core.responses import ActionResult, EmptyResult
 from moto.glue.exceptions import GlueClientError
-from moto.glue.models import glue_backends
+from moto.glue.models import FakeTable, glue_backends
 from moto.glue.responses import GlueResponse
 from moto.server import main
 
 PAGE_SIZE = 3  # so that even small tables need paging
+BATCH_LIMITS = {"PartitionInputList": 100, "Entries": 100, "PartitionsToDelete": 25}
 
 lock = threading.Lock()
 stock_call_action = GlueResponse.call_action
+stock_create_table = GlueResponse.create_table
 stock_update_table = GlueResponse.update_table
+stock_create_partition = FakeTable.create_partition
 
 
 def call_action(self):
@@ -26,10 +29,97 @@ def glue_backend(self):
     return glue_backends[self._get_param("CatalogId") or self.current_account][self.region]
 
 
+def invalid(message):
+    return GlueClientError("InvalidInputException", message)
+
+
+def keys_of(entry):
+    return {key["Name"]: key.get("Type") for key in entry.get("PartitionKeys") or ()}
+
+
+def named_table(self):
+    return self.glue_backend.get_table(self._get_param("DatabaseName"), self._get_param("TableName"))
+
+
+def indexes_of(table):
+    """They live on moto's table, as partitions do, so deleting the table loses both."""
+    return vars(table).setdefault("indexes", {})
+
+
+def add_index(table, index, status):
+    keys = keys_of(table.as_dict())
+    if not set(index["Keys"]) <= set(keys):
+        raise invalid("Keys of a partition index must be partition keys of the table.")
+    typed = [{"Name": name, "Type": keys[name]} for name in index["Keys"]]
+    indexes_of(table)[index["IndexName"]] = {"IndexName": index["IndexName"], "Keys": typed, "IndexStatus": status}
+
+
+def check_idle(table):
+    if any(index["IndexStatus"] != "ACTIVE" for index in indexes_of(table).values()):
+        message = "Only 1 index can be created or deleted simultaneously per table."
+        raise GlueClientError("ResourceNumberLimitExceededException", message)
+
+
+def get_partition_indexes(self):
+    """Glue builds and deletes indexes in the background. Here that ends once it has been seen."""
+    indexes = indexes_of(named_table(self))
+    seen = [dict(index) for index in indexes.values()]
+    for index in seen:
+        if index["IndexStatus"] == "DELETING":
+            del indexes[index["IndexName"]]
+        else:
+            indexes[index["IndexName"]]["IndexStatus"] = "ACTIVE"
+    return ActionResult({"PartitionIndexDescriptorList": seen})
+
+
+def create_partition_index(self):
+    table, index = named_table(self), self._get_param("PartitionIndex")
+    if index["IndexName"] in indexes_of(table):
+        raise GlueClientError("AlreadyExistsException", "Partition index already exists.")
+    check_idle(table)
+    add_index(table, index, "CREATING")
+    return EmptyResult()
+
+
+def delete_partition_index(self):
+    table, name = named_table(self), self._get_param("IndexName")
+    if name not in indexes_of(table):
+        raise GlueClientError("EntityNotFoundException", "Partition index not found.")
+    check_idle(table)
+    indexes_of(table)[name]["IndexStatus"] = "DELETING"
+    return EmptyResult()
+
+
+def create_partition(table, partition):
+    if len(partition.get("Values", ())) != len(keys_of(table.as_dict())):
+        raise invalid("The number of partition keys do not match the number of partition values")
+    stock_create_partition(table, partition)
+
+
+def limited(stock):
+    def batch(self):
+        for name, limit in BATCH_LIMITS.items():
+            if len(self._get_param(name) or ()) > limit:
+                raise GlueClientError("ValidationException", f"{name} must have length less than or equal to {limit}")
+        return stock(self)
+
+    return batch
+
+
+def create_table(self):
+    reply = stock_create_table(self)
+    table = self.glue_backend.get_table(self._get_param("DatabaseName"), self._get_param("TableInput")["Name"])
+    for index in self._get_param("PartitionIndexes") or ():
+        add_index(table, index, "ACTIVE")
+    return reply
+
+
 def update_table(self):
     table = self.glue_backend.get_table(self._get_param("DatabaseName"), self._get_param("TableInput")["Name"])
     if self._get_param("VersionId") not in (None, table.as_dict()["VersionId"]):
         raise GlueClientError("ConcurrentModificationException", "Update table failed due to concurrent modifications.")
+    if indexes_of(table) and keys_of(table.as_dict()).keys() - keys_of(self._get_param("TableInput")).keys():
+        raise invalid("PartitionColumns cannot be deleted when indexes are enabled")
     return stock_update_table(self)
 
 
@@ -48,6 +138,14 @@ def get_partitions(self):
 if __name__ == "__main__":
     GlueResponse.call_action = call_action
     GlueResponse.glue_backend = property(glue_backend)
+    GlueResponse.create_table = create_table
     GlueResponse.update_table = update_table
     GlueResponse.get_partitions = get_partitions
+    GlueResponse.get_partition_indexes = get_partition_indexes
+    GlueResponse.create_partition_index = create_partition_index
+    GlueResponse.delete_partition_index = delete_partition_index
+    GlueResponse.batch_create_partition = limited(GlueResponse.batch_create_partition)
+    GlueResponse.batch_update_partition = limited(GlueResponse.batch_update_partition)
+    GlueResponse.batch_delete_partition = limited(GlueResponse.batch_delete_partition)
+    FakeTable.create_partition = create_partition
     main()
