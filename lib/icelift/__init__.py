@@ -6,7 +6,22 @@ The names here and the command line are the public interface. Everything below t
 from collections.abc import Sequence
 
 from icelift import catalogs  # noqa: F401 (must come before anything imports PyIceberg)
-from icelift.api import add_files, ctas, demo, plan, register, snapshot, status, uniform, verify
+from icelift.api import (
+    add_files,
+    ctas,
+    cutover,
+    demo,
+    finalize,
+    migrate,
+    plan,
+    register,
+    rollback,
+    snapshot,
+    status,
+    sync,
+    uniform,
+    verify,
+)
 from icelift.core.errors import DataDiffersError, IceliftError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Finding
 from icelift.core.report import Report
@@ -21,12 +36,17 @@ __all__ = [
     "UsageError",
     "add_files",
     "ctas",
+    "cutover",
     "demo",
+    "finalize",
     "main",
+    "migrate",
     "plan",
     "register",
+    "rollback",
     "snapshot",
     "status",
+    "sync",
     "uniform",
     "verify",
 ]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
 
+from icelift.core.controls import CONTROLS, Duration, Method, parse_controls
 from icelift.core.errors import IceliftError, RetryableError, UsageError
 from icelift.core.locations import resolve, scheme_of
 from icelift.core.options import Items, Level, MigrationOptions, Options, Strategy, choose, parse_options
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from icelift.storage import Stores
 
 Location = str | os.PathLike[str]
+Switch = bool | str
 _FILE_NAME = re.compile(r"[^\s,<(]+|.*\.(json|sql|ddl|txt)", re.IGNORECASE)
 
 
@@ -36,6 +38,51 @@ class Settings(TypedDict, total=False):
 
 class MigrationArguments(Settings, MigrationOptions, total=False):
     location: Location
+
+
+class SyncArguments(Settings, total=False):
+    verify: Level
+    source_version: int | str
+    unmatched_fields: Literal["fail", "drop"]
+    incompatible_values: Literal["fail", "set-null"]
+    nanoseconds: Literal["fail", "truncate"]
+    max_rewrite: int | str
+    batch_size: int | str
+    empty_source: Literal["fail", "follow"]
+    repair: Switch
+    dry_run: Switch
+    yes: Switch
+
+
+class CutoverArguments(Settings, total=False):
+    switch: Method
+    pause_command: str
+    resume_command: str
+    max_pause: Duration
+    max_rewrite: int | str
+    dry_run: Switch
+    yes: Switch
+
+
+class MigrateArguments(MigrationArguments, CutoverArguments, total=False):
+    pass
+
+
+class RollbackArguments(Settings, total=False):
+    discard_changes: Switch
+    stray_writes: Literal["fail", "accept"]
+    switch: Method
+    dry_run: Switch
+    yes: Switch
+
+
+class FinalizeArguments(Settings, total=False):
+    retention: Duration
+    delete_source: Switch
+    stray_writes: Literal["fail", "accept"]
+    unreadable_tables: Literal["fail", "ignore"]
+    dry_run: Switch
+    yes: Switch
 
 
 class UniformArguments(Settings, total=False):
@@ -59,19 +106,25 @@ class VerifyArguments(Settings, total=False):
 
 
 def plan(
-    source: Location,
+    source: Location | None = None,
     target: str | None = None,
     *,
     strategy: Strategy | None = None,
     **arguments: Unpack[MigrationArguments],
 ) -> Report:
-    """Show what a migration would do, and write nothing."""
+    """Show what a migration, or the next sync of a table, would do, and write nothing."""
     from icelift.lifecycle.preparation import prepare
+    from icelift.lifecycle.syncing import plan_sync
 
     def work(context: Context, table: Target | None, options: Options) -> None:
         if strategy is not None:
             choose(strategy, "--strategy", get_args(Strategy))
-        prepare(context, strategy, _source(context), table, options)
+        if source is not None:
+            prepare(context, strategy, _source(context), table, options)
+        elif table is None or strategy or arguments.keys() - SyncArguments.__annotations__.keys():
+            raise UsageError("plan needs --source, unless it is to show the next sync of a --target.")
+        else:
+            plan_sync(context, table, options)
 
     return _run("plan", source, target, arguments, work)
 
@@ -91,12 +144,56 @@ def ctas(source: Location, target: str, **arguments: Unpack[MigrationArguments])
     return _migrate("ctas", source, target, arguments)
 
 
+def sync(target: str, **arguments: Unpack[SyncArguments]) -> Report:
+    """Bring a migrated table up to date with its source, in one verified commit."""
+    from icelift.lifecycle import syncing
+
+    return _run("sync", None, target, arguments, syncing.sync, SyncArguments)
+
+
+def cutover(target: str, **arguments: Unpack[CutoverArguments]) -> Report:
+    """Make the Iceberg table the table of record: under the source's own name, where they share a catalog."""
+    from icelift.lifecycle import cutover
+
+    return _run("cutover", None, target, arguments, cutover.cutover, CutoverArguments)
+
+
+def migrate(source: Location, target: str | None = None, **arguments: Unpack[MigrateArguments]) -> Report:
+    """Snapshot, verify and cut over in one command, so that the source's own name is the Iceberg table."""
+    from icelift.lifecycle import cutover
+
+    def work(context: Context, table: Target | None, options: Options) -> None:
+        cutover.migrate(context, _source(context), table, options, _location(arguments))
+
+    return _run("migrate", source, target, arguments, work, MigrateArguments)
+
+
+def rollback(target: str, *, location: Location | None = None, **arguments: Unpack[RollbackArguments]) -> Report:
+    """Go back to the source, with all that was written since the cutover. Before one, drop what icelift made."""
+    from icelift.lifecycle import rollback
+
+    def work(context: Context, table: Target, _: Options) -> None:
+        rollback.rollback(context, table, _location({"location": location}))
+
+    return _run("rollback", None, target, arguments, work, RollbackArguments)
+
+
+def finalize(target: str, **arguments: Unpack[FinalizeArguments]) -> Report:
+    """End the way back: hand the borrowed files to the Iceberg table, and turn garbage collection on."""
+    from icelift.lifecycle import finalize
+
+    def work(context: Context, table: Target, _: Options) -> None:
+        finalize.finalize(context, table)
+
+    return _run("finalize", None, target, arguments, work, FinalizeArguments)
+
+
 def verify(target: str, source: Location | None = None, **arguments: Unpack[VerifyArguments]) -> Report:
     """Compare a table with the files that it was migrated from, or with any source."""
-    from icelift.lifecycle import comparison
+    from icelift.lifecycle import verification
 
     def work(context: Context, table: Target, options: Options) -> None:
-        comparison.verify(context, table, None if source is None else _source(context), options)
+        verification.verify(context, table, None if source is None else _source(context), options)
 
     return _run("verify", source, target, arguments, work, VerifyArguments)
 
@@ -127,8 +224,8 @@ def uniform(source: Location, *, dry_run: bool | str = False, **arguments: Unpac
     from icelift.lifecycle.uniform import enable_uniform
 
     def work(context: Context, _: None, options: Options) -> None:
-        asked = choose(dry_run, "--dry-run", ("true", "false")) == "true"
-        enable_uniform(context, _source(context), options, dry_run=asked)
+        context.report.dry_run = choose(dry_run, "--dry-run", ("true", "false")) == "true"
+        enable_uniform(context, _source(context), options, dry_run=context.report.dry_run)
 
     return _run("uniform", source, None, arguments, work, UniformArguments)
 
@@ -141,10 +238,10 @@ def demo(**arguments: Unpack[Settings]) -> Report:
 
 
 def _migrate(strategy: Strategy, source: Location, target: str, arguments: Mapping[str, Any]) -> Report:
-    from icelift.lifecycle.migration import migrate
+    from icelift.lifecycle import migration
 
     def work(context: Context, table: Target, options: Options) -> None:
-        migrate(context, strategy, _source(context), table, options)
+        migration.migrate(context, strategy, _source(context), table, options)
 
     return _run(strategy, source, target, arguments, work)
 
@@ -152,6 +249,10 @@ def _migrate(strategy: Strategy, source: Location, target: str, arguments: Mappi
 def _source(context: Context) -> str:
     assert context.report.source is not None
     return context.report.source
+
+
+def _location(arguments: Mapping[str, Any]) -> str | None:
+    return None if arguments.get("location") is None else os.fspath(arguments["location"])
 
 
 def _run(
@@ -202,12 +303,14 @@ def _run_in_context(
     config = load_config(get("config"), {"warehouse": get("warehouse"), "state": get("state"), "jars": get("jars")})
     if source is not None and report.command != "register":  # whose source is an Iceberg table
         report.source = source_name(source, config)
-    location = None if get("location") is None else os.fspath(arguments["location"])
-    if location is not None and report.target is None:
+    location, controls = _location(arguments), parse_controls(arguments)
+    report.dry_run = controls.dry_run
+    if location is not None and report.target is None and report.command != "migrate":
         raise UsageError("--location is the folder of a new table, so it needs --target.")
     table = None if report.target is None else parse_target(report.target, config, location)
     stores = table.stores if table else Stores.of(config.storage)
-    given = {key: value for key, value in arguments.items() if key not in (*Settings.__annotations__, "location")}
+    others = (*Settings.__annotations__, *CONTROLS, "location")
+    given = {key: value for key, value in arguments.items() if key not in others}
     schema = get("schema")
     if isinstance(schema, os.PathLike) or (schema and (_FILE_NAME.fullmatch(schema) or os.path.isfile(schema))):
         given["schema"] = read_text(stores, os.fspath(schema), "--schema")
@@ -215,7 +318,7 @@ def _run_in_context(
     with Engine(LaunchSettings(config.jars, bool(get("verbose"))), get("progress") or Silent()) as engine:
         if table:
             engine.cleanup.enter_context(closing(table))
-        work(Context(config, engine, stores, report), table, options)
+        work(Context(config, engine, stores, report, controls), table, options)
 
 
 def _reported(error: IceliftError, report: Report) -> IceliftError:

@@ -29,6 +29,16 @@ def only_compacted_since(metadata: TableMetadata, snapshot_id: int) -> bool:
     return False
 
 
+def written_since(metadata: TableMetadata, snapshot_id: int) -> bool:
+    """Whether main is known to have had rows added or removed. Expired snapshots can leave that open."""
+    for snapshot in ancestors_of(metadata.current_snapshot(), metadata):
+        if snapshot.snapshot_id == snapshot_id:
+            return False
+        if snapshot.summary is None or snapshot.summary.operation is not Operation.REPLACE:
+            return True
+    return False
+
+
 def rolled_back_past(metadata: TableMetadata, snapshot_id: int) -> bool:
     """Whether main is known not to descend from that snapshot."""
     ours = metadata.snapshot_by_id(snapshot_id)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from icelift import api
-from icelift.cli.flags import parameters
+from icelift.cli.flags import parameters, with_switch_values
 from icelift.core.errors import IceliftError, RetryableError, UsageError
 from icelift.core.locations import contains, resolve
 from icelift.core.redaction import redact
@@ -31,13 +31,20 @@ _SETTINGS = {*api.Settings.__annotations__, "report"}
 _PLAN = {*api.MigrationArguments.__annotations__}
 _IN_PLACE = _PLAN - {"z_order_by", "rename", "compute"}
 _COPY = _PLAN - {"partition_filter", "int96", "max_rewrite", "removed_files"}
+_SNAPSHOT = _IN_PLACE - {"partition_filter", "removed_files"}
+_CUTOVER = {*api.CutoverArguments.__annotations__}
 _BOTH = {"source", "target"}
 COMMANDS = {
     "demo": Command(api.demo, set(), set()),
-    "plan": Command(api.plan, {"source"}, _PLAN | {"target", "strategy"}),
-    "snapshot": Command(api.snapshot, _BOTH, _IN_PLACE - {"partition_filter", "removed_files"}),
+    "plan": Command(api.plan, set(), _PLAN | _BOTH | {"strategy"}),
+    "snapshot": Command(api.snapshot, _BOTH, _SNAPSHOT),
     "add-files": Command(api.add_files, _BOTH, _IN_PLACE),
     "ctas": Command(api.ctas, _BOTH, _COPY),
+    "sync": Command(api.sync, {"target"}, {*api.SyncArguments.__annotations__}),
+    "cutover": Command(api.cutover, {"target"}, _CUTOVER),
+    "migrate": Command(api.migrate, {"source"}, _SNAPSHOT - {"source_version"} | _CUTOVER | {"target"}),
+    "rollback": Command(api.rollback, {"target"}, {*api.RollbackArguments.__annotations__, "location"}),
+    "finalize": Command(api.finalize, {"target"}, {*api.FinalizeArguments.__annotations__}),
     "verify": Command(api.verify, {"target"}, {*api.VerifyArguments.__annotations__, "source"}),
     "status": Command(api.status, {"target"}, set()),
     "register": Command(api.register, _BOTH, set()),
@@ -49,7 +56,7 @@ Exit codes: 0 done, 1 data differs, 2 bad usage or config, 3 refused, 4 failed a
 
 
 def run(argv: Sequence[str] | None) -> int:
-    arguments = [str(argument) for argument in (sys.argv[1:] if argv is None else argv)]
+    arguments = with_switch_values([str(argument) for argument in (sys.argv[1:] if argv is None else argv)])
     try:
         return int(_application()(arguments or ["--help"], prog_name="icelift", standalone_mode=False) or 0)
     except typer.TyperException as error:

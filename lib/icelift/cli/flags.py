@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from inspect import Parameter
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from icelift.core.controls import SWITCHES
 from icelift.core.options import flag_of
 
 
@@ -18,6 +20,7 @@ class Flag(NamedTuple):
 
 
 _WHAT, _LAYOUT, _COLUMNS, _SAFETY, _SETUP = "Tables", "Layout", "Columns", "Safety", "Set-up"
+_LIVE, _SWITCH = "Cutover", "[true|false]"
 FLAGS = {
     "source": Flag(_WHAT, "PATH|TABLE", "A folder of Parquet files, a Delta table's folder, or catalog.db.table."),
     "source_version": Flag(_WHAT, "NUMBER", "The version of a Delta table. Default: the latest."),
@@ -47,7 +50,21 @@ FLAGS = {
     "nanoseconds": Flag(_SAFETY, "fail|truncate", "For digits below a microsecond. Default: fail."),
     "int96": Flag(_SAFETY, "rewrite|keep", "For files with INT96 timestamps. Default: rewrite."),
     "removed_files": Flag(_SAFETY, "fail|keep", "When new files stand where migrated ones were. Default: fail."),
-    "dry_run": Flag(_SAFETY, "true|false", "Only check the preconditions, and change nothing. Default: false."),
+    "empty_source": Flag(_SAFETY, "fail|follow", "When the source suddenly lists no files. Default: fail."),
+    "repair": Flag(_SAFETY, _SWITCH, "Compare every partition, rebuild those that differ, and write a new ledger."),
+    "switch": Flag(_LIVE, "METHOD", "update the source's entry, recreate it (Glue), or only mark the target."),
+    "pause_command": Flag(_LIVE, "COMMAND", "A shell command that pauses the source's writers."),
+    "resume_command": Flag(_LIVE, "COMMAND", "One that resumes them. It runs whatever happens."),
+    "max_pause": Flag(_LIVE, "DURATION", "Resume the writers and give up after this long. Default: 15m."),
+    "retention": Flag(_SAFETY, "DURATION", "How long after the cutover the way back is kept. Default: 7d."),
+    "discard_changes": Flag(_SAFETY, _SWITCH, "Give up what others have written to the Iceberg table."),
+    "delete_source": Flag(_SAFETY, _SWITCH, "Delete the migrated source files that no snapshot uses."),
+    "stray_writes": Flag(_SAFETY, "fail|accept", "When the source has changed since the cutover. Default: fail."),
+    "unreadable_tables": Flag(
+        _SAFETY, "fail|ignore", "For tables that cannot be checked for shared files. Default: fail."
+    ),
+    "dry_run": Flag(_SAFETY, _SWITCH, "Check and show what would be done, and change nothing."),
+    "yes": Flag(_SAFETY, _SWITCH, "Go ahead with a step that drops, replaces or deletes."),
     "max_rewrite": Flag(_SAFETY, "SIZE", "Stop if an in-place run would rewrite more. Default: 100GB."),
     "batch_size": Flag(_SAFETY, "SIZE", "Source bytes per resumable batch. Default: 1GB a core, at least 8GB."),
     "warehouse": Flag(_SETUP, "DIR", "The embedded catalog's folder. Default: ./icelift-warehouse."),
@@ -61,9 +78,29 @@ _MEANINGS_IN = {
         "source": Flag(_WHAT, "TABLE", "The Iceberg table as it is named now: catalog.db.table, or db.table."),
         "target": Flag(_WHAT, "TABLE", "Its new name, in another catalog."),
     },
+    "migrate": {
+        "target": Flag(
+            _WHAT,
+            "TABLE",
+            "The table's name until the cutover, or for good if the source is a path or in "
+            "another catalog. Default: the source's, with _icelift.",
+        ),
+    },
+    "rollback": {
+        "location": Flag(_WHAT, "DIR", "Where rows are written back. Default: beside the source's folder."),
+        "switch": Flag(_LIVE, "METHOD", "recreate, to drop and create a Glue entry that cannot be updated."),
+    },
     "uniform": {"source": Flag(_WHAT, "PATH|TABLE", "A Delta table's folder, or catalog.db.table.")},
 }
 _VERBOSE = Annotated[bool, typer.Option("--verbose", help="Show Spark's log and tracebacks.", rich_help_panel=_SETUP)]
+
+
+def with_switch_values(arguments: Sequence[str]) -> list[str]:
+    """People type --yes alone, and Glue can only pass --yes true."""
+    switches, completed = set(map(flag_of, SWITCHES)), []
+    for argument, following in zip(arguments, [*arguments[1:], "--"], strict=False):
+        completed += [argument, "true"] if argument in switches and following.startswith("--") else [argument]
+    return completed
 
 
 def parameters(command: str, names: set[str], required: set[str]) -> list[Parameter]:

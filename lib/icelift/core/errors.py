@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from icelift.core.findings import Finding
 from icelift.core.redaction import redact
@@ -22,6 +22,11 @@ class IceliftError(Exception):
         super().__init__(redact(message))
         self.findings = tuple(findings)
         self.report: Report | None = None
+
+    @classmethod
+    def because(cls, *findings: Finding) -> Self:
+        more = f" ({len(findings) - 1} more in the findings.)" if len(findings) > 1 else ""
+        return cls(findings[0].message + more, findings)
 
 
 class DataDiffersError(IceliftError):
@@ -43,11 +48,6 @@ class RefusedError(IceliftError):
 
     exit_code = 3
     status = "refused"
-
-    @classmethod
-    def because(cls, *findings: Finding) -> RefusedError:
-        more = f" ({len(findings) - 1} more in the findings.)" if len(findings) > 1 else ""
-        return cls(findings[0].message + more, findings)
 
 
 class RetryableError(IceliftError):

@@ -26,6 +26,21 @@ def excluding(files: pa.Table, paths: pa.ChunkedArray) -> pa.Table:
     return files.filter(pc.invert(pc.is_in(files["path"], value_set=paths.combine_chunks())))
 
 
+def no_paths() -> pa.ChunkedArray:
+    return pa.chunked_array([], pa.string())
+
+
+def paths_of(*parts: pa.Table | pa.ChunkedArray) -> pa.ChunkedArray:
+    columns = (part["path"] if isinstance(part, pa.Table) else part for part in parts)
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
+
+
+def with_value(files: pa.Table, column: str, value: object) -> pa.Table:
+    field = files.schema.field(column)
+    values = pa.repeat(pa.scalar(value, field.type), files.num_rows)
+    return files.set_column(files.schema.get_field_index(column), field, values)
+
+
 def lookup(files: pa.Table, other: pa.Table, column: str) -> pa.ChunkedArray:
     """`other`'s column for each of `files`, by path; null where `other` lacks the path."""
     return other[column].take(pc.index_in(files["path"], value_set=other["path"].combine_chunks()))

@@ -126,6 +126,11 @@ class Options:
         }
         return {key: value for key, value in allowed.items() if value}
 
+    def remembered(self) -> dict[str, Any]:
+        """What `sync` goes on allowing without being told again."""
+        kept = {"int96": self.keep_int96, "removed_files": self.keep_removed}
+        return self.leniency() | {key: "keep" for key, given in kept.items() if given}
+
 
 def flag_of(key: str) -> str:
     return "--property" if key == "properties" else "--" + key.replace("_", "-")

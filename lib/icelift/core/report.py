@@ -44,6 +44,9 @@ class PlanSummary:
     rewrite: Amount
     skip: Amount
     source_version: int | None = None
+    remove: Amount = Amount()  # the table's data files that leave it
+    reread: Amount = Amount()  # unchanged source files that are written again, among those above
+    rebuilt_partitions: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Lag:
     new_bytes: int = 0
     changed_files: int = 0
     removed_files: int = 0
+    changed_bytes: int = 0
+    removed_bytes: int = 0
 
     def __add__(self, other: Lag) -> Lag:
         return Lag(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
@@ -84,6 +89,27 @@ class Step:
     verification: str | None
     files: int
     rows: int
+    removed_files: int = 0
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A cutover."""
+
+    table: str  # the table of record from then on
+    method: str
+    at: str | None = None
+    pause_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class WayBack:
+    """What a rollback does."""
+
+    action: str  # drop, take-back, restore, write-back, discard, or none if it was done before
+    partitions: int = 0
+    rows: int = 0
+    location: str | None = None  # of the rows that were written back
 
 
 @dataclass(frozen=True)
@@ -97,6 +123,7 @@ class TableStatus:
     rewritten: Amount
     fully_verified: bool
     history: tuple[Step, ...]
+    last_verification: Step | None = None
 
 
 @dataclass
@@ -118,6 +145,10 @@ class Report:
     verification: Verification | None = None
     lag: Lag | None = None
     table: TableStatus | None = None
+    dry_run: bool = False
+    cutover: Switch | None = None
+    rollback: WayBack | None = None
+    deleted: Amount | None = None
     seconds: dict[str, float] = field(default_factory=dict)
 
     def add(self, *findings: Finding) -> None:

@@ -61,6 +61,14 @@ class _OnExecutors(Shards[T]):
         return self._shards.map(work).collect()
 
 
+def spread(engine: Engine, items: list[T], *, on_executors: bool) -> Shards[T]:
+    """One shard an item."""
+    if on_executors and len(items) > 1:
+        slices = min(len(items), 4 * engine.parallelism)
+        return _OnExecutors(engine, engine.spark.sparkContext.parallelize(items, slices))
+    return _OnDriver(items)
+
+
 def shard(engine: Engine, files: pa.Table, scanned_bytes: int = 0) -> Shards[pa.Table]:
     """`scanned_bytes` is the size of the files that the work reads whole, and not just at their ends."""
     count, scans = files.num_rows, math.ceil(scanned_bytes / _SCAN_BYTES)

@@ -33,19 +33,18 @@ def lifecycle_warnings(stores: Stores, borrowed: pa.Table) -> Iterator[Finding]:
 def broken_loans(stores: Stores, feed: Feed, ledger: pa.Table, changes: Changes) -> pa.Table:
     """The registered files that are gone or changed. A Hive or Delta table may drop a file and leave it intact."""
     is_delta = feed.version is not None  # its log does not show what has happened to the files themselves
-    suspects = (
-        where(ledger, "source", feed.source) if is_delta else pa.concat_tables([changes.changed, changes.removed])
-    )
+    suspects = where(ledger, "source", feed.source) if is_delta else changes.stale
     suspects = where(suspects, "action", Action.REGISTER.value)
-    return damaged(stores, suspects, is_delta=is_delta) if feed.declared else suspects
+    return damaged(stores, suspects, by_token=not is_delta) if feed.declared else suspects
 
 
-def damaged(stores: Stores, files: pa.Table, *, is_delta: bool) -> pa.Table:
+def damaged(stores: Stores, files: pa.Table, *, by_token: bool) -> pa.Table:
+    """Delta never changes a file, and its tokens come from the log, so its files go by size alone."""
+
     def is_damaged(file: tuple[str, int, str]) -> bool:
         path, size, token = file
         now = stores.at(path).stat(path)
-        # Delta never changes a file, and its tokens come from the log.
-        return now is None or now.size != size or (not is_delta and now.token != token)
+        return now is None or now.size != size or (by_token and now.token != token)
 
     with ThreadPoolExecutor(_THREADS) as pool:
         return files.filter(pa.array(pool.map(is_damaged, rows_of(files, "path", "size", "token")), pa.bool_()))

@@ -1,4 +1,4 @@
-"""The `verify` command: a published table against its ledger's files, or against any source."""
+"""A published table against its ledger's files, or against any source."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyiceberg.table import Table
 
-from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError, RefusedError, UsageError
 from icelift.core.file_tables import among, excluding, first_path, total, where
 from icelift.core.findings import Code, Finding, Severity, fault, note, warning
@@ -21,9 +20,8 @@ from icelift.lifecycle.borrowed import broken_loans, damaged
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.cross_check import cross_check
 from icelift.lifecycle.declared_changes import breaking_change
-from icelift.lifecycle.ledger import read_ledger
 from icelift.lifecycle.pending import changes_since
-from icelift.lifecycle.state import Feed, State, read_state
+from icelift.lifecycle.state import Feed, State
 from icelift.planning.arrangement import arrangement_of
 from icelift.planning.survey import survey
 from icelift.planning.table_shape import GivenSchema, shape_table
@@ -43,27 +41,6 @@ class Comparison(NamedTuple):
     notes: list[Finding]
 
 
-def verify(context: Context, target: Target, source: str | None, options: Options) -> None:
-    table, report = target.require(), context.report
-    report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
-    state = read_state(table.metadata.properties, str(target))
-    context.admit_table(target, table)
-    with context.step("verify", f"Verifying ({options.verify})"):
-        if source is not None:
-            comparison = compare_with_source(context, table, source, state.feed_of(source) if state else None, options)
-        elif state is None:
-            raise UsageError(f"icelift did not make {target}, so it knows no source for it. Give one with --source.")
-        elif options.shaping() or options.leniency() or options.source_version is not None:
-            raise UsageError("Without --source, verify uses the options of the migration. Leave the others out.")
-        else:
-            report.source = state.feeds[0].source
-            ledger = read_ledger(context.stores, state.ledger)
-            comparison = compare_with_ledger(context, table, state, ledger, options.verify, allow_own_rows=True)
-    report.lag = comparison.lag
-    report.add(*comparison.notes)
-    accept(context, comparison.verdict, "")
-
-
 def accept(context: Context, verdict: Verdict, consequence: str) -> None:
     context.report.verification = verdict.verification
     context.report.add(*verdict.notes)
@@ -80,15 +57,15 @@ def compare_with_ledger(
         inventory = listing_or_nothing(context, feed)
         lags.append(changes_since(ledger, inventory).lag)
         inventory = _as_migrated(context, feed, inventory)
-        if level != "metadata" and (change := breaking_change(feed, inventory, ledger)):
-            advice = "So its rows cannot be read as they were migrated. Pass --source, or --verify metadata."
+        if level != "metadata" and (change := breaking_change(feed, inventory, ledger, table.metadata)):
+            advice = "Until then its rows cannot be read as they were migrated: pass --source, or --verify metadata."
             raise RefusedError.because(replace(change, message=f"{change.message} {advice}"))
         changes = changes_since(ledger, inventory)
-        stale = pa.concat_tables([changes.changed, changes.removed])
+        stale = changes.stale
         intact = among(inventory.files, excluding(where(ledger, "source", feed.source), stale["path"])["path"])
         intact = excluding(intact, changes.new["path"])
         if intact.num_rows:
-            rows, _ = _as_rows(context, table, replace(inventory, files=intact), _recorded(feed), feed)
+            rows, _ = as_rows(context, table, replace(inventory, files=intact), feed.recorded, feed)
             whole_delta = inventory.delta_version is not None and intact.num_rows == inventory.files.num_rows
             sources.append(replace(rows, delta=cross_check(context, inventory)) if whole_delta else rows)
         broken_parts.append(broken_loans(context.stores, feed, ledger, changes))
@@ -104,7 +81,7 @@ def compare_with_ledger(
         notes.append(warning(Code.CONTAINMENT_ONLY, message))
     expected_rows = None if own_rows else total(ledger, "rows")
     verdict = verify_table(
-        _view(context, table), sources, level, expected_rows=expected_rows, exact=not (own_rows or stale.num_rows)
+        view_of(context, table), sources, level, expected_rows=expected_rows, exact=not (own_rows or stale.num_rows)
     )
     borrowed = pa.concat_tables(broken_parts)
     if borrowed.num_rows and not verdict.differences and table.metadata.current_snapshot_id == state.snapshot_id:
@@ -137,20 +114,20 @@ def _as_migrated(context: Context, feed: Feed, latest: Inventory) -> Inventory:
         then = context.list_source(feed.source, version=feed.version)
     except (UsageError, RefusedError):
         return latest
-    vacuumed = damaged(context.stores, excluding(then.files, latest.files["path"]), is_delta=True)
+    vacuumed = damaged(context.stores, excluding(then.files, latest.files["path"]), by_token=False)
     return latest if vacuumed.num_rows else then
 
 
 def compare_with_source(context: Context, table: Table, source: str, feed: Feed | None, given: Options) -> Comparison:
     options = (
-        parse_options({**_recorded(feed).shaping(), **feed.allowed, **given.shaping(), **given.leniency()})
+        parse_options({**feed.recorded.shaping(), **feed.allowed, **given.shaping(), **given.leniency()})
         if feed
         else given
     )
     inventory = context.list_source(source, version=given.source_version)
     if not (inventory.files.num_rows or inventory.declared):
         raise RefusedError.because(fault(Code.NO_DATA, f"{source} holds no data files. Check the path."))
-    rows, findings = _as_rows(context, table, inventory, options, feed)
+    rows, findings = as_rows(context, table, inventory, options, feed)
     if given.verify != "metadata" and not any(finding.severity is Severity.ERROR for finding in findings):
         losses = find_losses(rows)
         findings += describe_losses(losses, options, table_exists=False)
@@ -159,15 +136,11 @@ def compare_with_source(context: Context, table: Table, source: str, feed: Feed 
         differences = [replace(f, code=Code.SCHEMA_DIFFERS) if f.code in _SCHEMA_CODES else f for f in errors]
         return Comparison(Verdict(Verification(given.verify, passed=False), differences), None, notes)
     rows = replace(rows, delta=cross_check(context, inventory))
-    verdict = verify_table(_view(context, table), [rows], given.verify, expected_rows=total(rows.files, "rows"))
+    verdict = verify_table(view_of(context, table), [rows], given.verify, expected_rows=total(rows.files, "rows"))
     return Comparison(verdict, None, notes)
 
 
-def _recorded(feed: Feed) -> Options:
-    return parse_options(feed.options | feed.allowed)
-
-
-def _as_rows(
+def as_rows(
     context: Context, table: Table, inventory: Inventory, options: Options, feed: Feed | None
 ) -> tuple[SourceRows, list[Finding]]:
     """The inventory's files in the table's schema."""
@@ -180,7 +153,7 @@ def _as_rows(
     return SourceRows(context.engine, context.stores, shape, surveyed.layouts, surveyed.files), findings
 
 
-def _view(context: Context, table: Table) -> TableView:
+def view_of(context: Context, table: Table) -> TableView:
     columns = from_schema(table.metadata.schema())
     arrangement = arrangement_of(table.metadata, columns, Options(), with_order=False)
     return TableView(context.engine, context.stores, table.metadata_location, columns, arrangement)

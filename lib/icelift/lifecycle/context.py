@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from pyiceberg.table import Table
+from pyiceberg.catalog.noop import NoopCatalog
+from pyiceberg.serializers import FromInputFile
+from pyiceberg.table import StaticTable, Table
 
 from icelift.catalogs.config import Config
 from icelift.catalogs.target import Target
+from icelift.core.controls import Controls
 from icelift.core.errors import UsageError
 from icelift.core.inventory import Inventory
 from icelift.core.partition_filter import Condition
@@ -33,6 +36,8 @@ class Context:
     engine: Engine
     stores: Stores  # grows as the command learns where the source and the table are
     report: Report
+    controls: Controls = field(default_factory=Controls)
+    replaced: dict[str, Callable[[], Source]] = field(default_factory=dict)  # sources whose entries have been saved
     _on_s3: dict[str, bool] = field(default_factory=dict)  # by folder, whether its settings are for it alone
 
     @contextmanager
@@ -46,6 +51,8 @@ class Context:
             self.report.seconds[stage] = round(self.report.seconds.get(stage, 0) + time.monotonic() - started, 3)
 
     def find_source(self, name: str) -> Source | None:
+        if name in self.replaced:
+            return self.replaced[name]()
         return find_source(name, self.config, self.stores)
 
     def require_source(self, name: str) -> Source:
@@ -62,6 +69,12 @@ class Context:
         buckets = {f"s3://{S3Path.of(root).bucket}" for root in inventory.other_roots if is_s3(root)}
         self.admit((inventory.root, *sorted(buckets)), source.access)
         return inventory
+
+    def open_metadata(self, location: str) -> Table:
+        """A table that no catalog names."""
+        io = self.stores.file_io()
+        metadata = FromInputFile.table_metadata(io.new_input(location))
+        return StaticTable(("file", location), metadata, location, io, NoopCatalog("file"))
 
     def admit_table(self, target: Target, table: Table) -> None:
         folders = (table.metadata.location, data_folder(table.metadata), metadata_folder(table.metadata))

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from icelift.catalogs.target import Target
 from icelift.core.locations import join
 from icelift.core.options import Options
-from icelift.lifecycle.comparison import verify
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.migration import migrate
+from icelift.lifecycle.verification import verify
 
 DEMO_TABLE = "demo.orders"
 _ROWS_PER_FILE = 250

@@ -5,15 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from icelift.core.errors import RefusedError
-from icelift.core.file_tables import among, excluding, lookup, total, unlike, where
+from icelift.core.file_tables import among, excluding, lookup, total, unlike, where, with_value
 from icelift.core.findings import Code, fault
 from icelift.core.inventory import FILES
 from icelift.core.report import Lag
 from icelift.planning.decisions import PARTITIONS
+from icelift.planning.placement import Action
 from icelift.storage import Stores
 
+RETIRED = "retired"
 LEDGER = pa.schema(
     [
         *(FILES.field(name) for name in ("path", "size", "token", "format", "folder")),
@@ -38,18 +41,36 @@ class Changes:
 
     @property
     def lag(self) -> Lag:
-        return Lag(self.new.num_rows, total(self.new, "size"), self.changed.num_rows, self.removed.num_rows)
+        counts = self.new.num_rows, total(self.new, "size"), self.changed.num_rows, self.removed.num_rows
+        return Lag(*counts, total(self.changed, "size"), total(self.removed, "size"))
+
+    @property
+    def stale(self) -> pa.Table:
+        return pa.concat_tables([self.changed, self.removed])
 
 
 def read_ledger(stores: Stores, path: str) -> pa.Table:
+    return read_with_retired(stores, path)[0]
+
+
+def read_with_retired(stores: Stores, path: str) -> tuple[pa.Table, pa.Table]:
+    """The files that the table holds the rows of, and the borrowed files that it has let go."""
     try:
-        return stores.read_table(path).select(LEDGER.names).cast(LEDGER)
+        whole = stores.read_table(path).select(LEDGER.names).cast(LEDGER)
+    except ConnectionError:
+        raise
     except (OSError, KeyError, pa.ArrowException) as error:
         message = (
             f"The ledger {path} cannot be read ({getattr(error, 'strerror', None) or error}), so it is unknown which "
-            "files the table holds. Restore it, or migrate to a new target. verify --source needs no ledger."
+            "files the table holds. Restore it, or run sync --repair to rebuild it."
         )
         raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path)) from error
+    is_retired = pc.equal(whole["action"], RETIRED)
+    return whole.filter(pc.invert(is_retired)), whole.filter(is_retired)
+
+
+def retire(files: pa.Table) -> pa.Table:
+    return with_value(where(files, "action", Action.REGISTER.value), "action", RETIRED)
 
 
 def compare(listed: pa.Table, ledger: pa.Table, in_scope: pa.Table) -> Changes:

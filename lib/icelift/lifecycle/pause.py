@@ -21,6 +21,7 @@ from icelift.core.units import format_duration
 _OUTCOME = "ICELIFT_OUTCOME"
 _OUTPUT_KEPT = 64 * 1024
 _LINE_LENGTH = 300
+_POLL_SECONDS = 0.1  # a switch that is refused arms the watchdog again
 
 
 class Outcome(StrEnum):
@@ -91,6 +92,7 @@ class Pause:
         except IceliftError as error:
             if not isinstance(error, OutcomeUnknownError):
                 self.outcome = before  # a refusal says nothing about an earlier try
+                self._armed = before is Outcome.NOT_SWITCHED
             raise
         self.outcome = Outcome.SWITCHED
 
@@ -114,8 +116,8 @@ class Pause:
             self._ended = time.monotonic()
             self._resumed.set()
 
-    def _time_left(self) -> float | None:
-        return min(self._max_seconds - self.seconds, threading.TIMEOUT_MAX) if self._armed else None
+    def _time_left(self) -> float:
+        return min(self._max_seconds - self.seconds, threading.TIMEOUT_MAX) if self._armed else _POLL_SECONDS
 
     def _is_late(self) -> bool:
         return self._armed and self.seconds >= self._max_seconds

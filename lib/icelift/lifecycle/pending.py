@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,22 +12,29 @@ from pyiceberg.table.metadata import TableMetadata
 from icelift.catalogs.history import files_ever_held
 from icelift.core.columns import fold
 from icelift.core.errors import RefusedError
-from icelift.core.file_tables import among, excluding, first_path, unlike, where
+from icelift.core.file_tables import among, excluding, first_path, paths_of, unlike, where
 from icelift.core.findings import Code, Finding, fault, note
 from icelift.core.inventory import Inventory, decode_folder
-from icelift.core.options import Strategy
 from icelift.core.partition_filter import Condition, matches
 from icelift.core.units import counted
-from icelift.lifecycle.ledger import Changes, compare
+from icelift.lifecycle.ledger import LEDGER, Changes, compare
 from icelift.planning.placement import Action
+from icelift.planning.rebuild import Rebuild
 from icelift.storage import Stores
+
+SYNC_FOLLOWS = "sync follows that, unless the table also holds rows that its source does not."
 
 
 @dataclass(frozen=True)
 class Pending:
     files: pa.Table
-    used_before: pa.Array  # paths among them that the table once held, for another file
-    findings: tuple[Finding, ...]
+    barred: pa.ChunkedArray  # paths among them that must not be registered: the table once held them
+    findings: tuple[Finding, ...] = ()
+    stale: pa.Table = field(default_factory=LEDGER.empty_table)  # the part of the ledger whose rows leave the table
+    rebuild: Rebuild = field(default_factory=Rebuild)
+
+    def __bool__(self) -> bool:
+        return bool(self.files.num_rows or self.stale.num_rows or self.rebuild.removed.num_rows)
 
 
 def changes_since(ledger: pa.Table, inventory: Inventory, conditions: Sequence[Condition] = ()) -> Changes:
@@ -42,23 +49,22 @@ def changes_since(ledger: pa.Table, inventory: Inventory, conditions: Sequence[C
 
 def find_pending(
     stores: Stores,
-    strategy: Strategy,
     changes: Changes,
+    retired: pa.Table,
     table: TableMetadata | None,
     *,
     others_wrote: bool,
     is_delta: bool,
 ) -> Pending:
-    new, removed, used_before = changes.new, changes.removed, pa.array([], pa.string())
+    """For a run that only adds."""
+    new, used_before = changes.new, among(changes.new, retired["path"])["path"]
+    removed = where(changes.removed, "action", Action.REGISTER.value)  # a rewritten file's rows do not need it
     findings = []
-    if strategy == "add-files":
-        removed = where(removed, "action", Action.REGISTER.value)  # a rewritten file's rows do not need it
     if table and others_wrote and (new.num_rows or removed.num_rows):
         held = files_ever_held(table, stores.file_io())
-        if strategy == "add-files":
-            removed = among(removed, where(held, "live", True)["path"])
+        removed = among(removed, where(held, "live", True)["path"])
         # Compaction and deletes carry a file's rows on, so one that has left the table is still not new.
-        known = among(new, held["path"])
+        known = excluding(among(new, held["path"]), used_before)
         replaced = excluding(unlike(known, held, "size"), where(held, "live", True)["path"])
         _refuse_changes(unlike(excluding(known, replaced["path"]), held, "size"), "changed")
         if (added := excluding(known, replaced["path"])).num_rows:
@@ -66,7 +72,7 @@ def find_pending(
                 f"Skipped {counted(added.num_rows, 'file')} that another tool has added, such as {first_path(added)}."
             )
             findings.append(note(Code.ALREADY_ADDED, message, file=first_path(added), count=added.num_rows))
-        new, used_before = excluding(new, added["path"]), replaced["path"].combine_chunks()
+        new, used_before = excluding(new, added["path"]), paths_of(used_before, replaced)
     _refuse_changes(changes.changed, "changed", is_delta=is_delta)
     _refuse_changes(removed, "gone", is_delta=is_delta)
     if count := changes.removed.num_rows:
@@ -80,13 +86,8 @@ def find_pending(
 def _refuse_changes(files: pa.Table, how: str, *, is_delta: bool = False) -> None:
     if files.num_rows:
         more = f" (with {counted(files.num_rows - 1, 'other')})" if files.num_rows > 1 else ""
-        message = (
-            f"{first_path(files)} has {how} since it was migrated{more}, and a rerun only adds new files. "
-            "Restore it, or migrate to a new --target."
-        )
+        change = f"{first_path(files)} has {how} since it was migrated"
         if is_delta:
-            message = (
-                f"A later Delta version has removed {first_path(files)}, or rows of it{more}, and a rerun only adds "
-                "new files. Migrate to a new --target."
-            )
+            change = f"A later Delta version has removed {first_path(files)}, or rows of it"
+        message = f"{change}{more}, and this run only adds new files. {SYNC_FOLLOWS}"
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(files), count=files.num_rows))

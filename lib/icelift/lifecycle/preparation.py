@@ -6,33 +6,40 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
-import pyarrow as pa
+from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs.abilities import Abilities
-from icelift.catalogs.target import Target, is_placeholder
-from icelift.core.columns import Column, Kind, fold
-from icelift.core.errors import UsageError
-from icelift.core.file_tables import amount_of, where
-from icelift.core.findings import Code, warning
+from icelift.catalogs.target import Target
+from icelift.core.columns import Kind, walk
+from icelift.core.errors import LostRaceError, RefusedError
+from icelift.core.file_tables import no_paths, where
+from icelift.core.findings import Code
 from icelift.core.iceberg_types import from_schema
-from icelift.core.inventory import Inventory
+from icelift.core.inventory import Inventory, rows_of
 from icelift.core.options import Options, Strategy
-from icelift.core.report import Amount, ColumnSummary, PlanSummary, Report
+from icelift.core.report import Report
 from icelift.lifecycle import guards, replacements
 from icelift.lifecycle.borrowed import lifecycle_warnings
+from icelift.lifecycle.comparison import listing_or_nothing
 from icelift.lifecycle.context import Context
-from icelift.lifecycle.declared_changes import check_declared, record_of
+from icelift.lifecycle.declared_changes import record_of, redeclared
+from icelift.lifecycle.following import check_not_emptied, follow_changes
+from icelift.lifecycle.ledger import Changes
+from icelift.lifecycle.meeting import Meeting, meet_target
 from icelift.lifecycle.pending import Pending, changes_since, find_pending
-from icelift.lifecycle.rerun import options_for
-from icelift.lifecycle.standing import Standing, examine
-from icelift.lifecycle.state import Feed, read_state
-from icelift.planning.arrangement import Arrangement, arrangement_of
+from icelift.lifecycle.plan_summary import report_no_work, report_plan
+from icelift.lifecycle.repair import find_repairs
+from icelift.lifecycle.standing import Standing, proved
+from icelift.lifecycle.state import Feed
+from icelift.planning.feeding import with_rebuild
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
 from icelift.planning.planner import ExistingTable, Planner
 from icelift.planning.reasons import is_reason
-from icelift.planning.recommend import Choice, choose_by_catalog, choose_by_files, choose_by_options
-from icelift.planning.survey import survey
+from icelift.planning.recommend import Choice, choose_by_files
+from icelift.planning.survey import Survey, survey
+
+_MAY_BE_IN_FLIGHT = (Code.DAMAGED_FILE, Code.UNREADABLE_FILE, Code.NOT_DATA)
 
 
 @dataclass(frozen=True)
@@ -42,127 +49,154 @@ class Prepared:
     feed: Feed
     standing: Standing
     inventory: Inventory
+    pending: Pending
+    follows: bool
+    command: str  # for the history
 
 
 def prepare(
-    context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options
+    context: Context,
+    strategy: Strategy | None,
+    source: str,
+    target: Target | None,
+    options: Options,
+    *,
+    syncing: bool = False,
 ) -> Prepared | None:
-    """None when there is nothing new. With no strategy, the best one is picked."""
-    report = context.report
-    choice, options, standing = _meet_target(context, strategy, source, target, options)
-    metadata, feed = standing.metadata, standing.feed_of(source)
-    with context.step("list", "Listing the source"):
-        inventory = context.list_source(source, options.partition_filter, options.source_version)
-    report.add(*inventory.findings)
+    """None when there is nothing to do. With no strategy, the best one is picked."""
+    report, met = context.report, meet_target(context, strategy, source, target, options, syncing=syncing)
+    options, metadata, feed = met.options, met.standing.metadata, met.standing.feed_of(source)
+    inventory = _list(context, source, met)
     location = metadata.location if metadata else target.new_location if target else None
     if target:
         guards.check_locations(target, metadata, location, inventory, options)
-    guards.check_not_empty(inventory, options)
-    guards.check_one_name(inventory, standing.state)
+    guards.check_one_name(inventory, met.standing.state)
 
-    @cache
-    def unfiltered() -> Inventory:
-        return context.list_source(source, version=inventory.delta_version) if options.partition_filter else inventory
+    def planner_for(pending: Pending) -> Planner:
+        return _planner(context, inventory, pending, met, target.abilities if target else Abilities())
 
-    pending = _pending(context, choice.strategy if choice else "snapshot", inventory, unfiltered, options, standing)
-    report.add(*pending.findings)
-    skipped = inventory.skipped + amount_of(inventory.files) - amount_of(pending.files)
-    redeclared = bool(feed and check_declared(context, inventory, unfiltered, feed, standing.ledger))
-    if metadata and choice and not (pending.files.num_rows or redeclared):
-        columns = from_schema(metadata.schema())
-        _drop_outdated_advice(report, columns)
-        report.plan = _summary(
-            choice, columns, arrangement_of(metadata, columns, options), location, skipped, inventory
-        )
-        return None
+    if context.controls.repair and target and met.choice:
+        with context.step("plan", "Comparing every partition"):
+            whole = planner_for(Pending(inventory.files, no_paths())).plan(met.choice.strategy)
+            standing, pending = find_repairs(context, met.standing, inventory, whole, target.state_folder)
+    else:
+        standing, pending, has_work = _find_work(context, inventory, met)
+        if metadata and met.choice and not has_work:
+            report.add(*pending.findings)
+            report_no_work(report, met.choice, metadata, options, inventory)
+            return None
 
     with context.step("plan", "Reading footers"):
-        planner = _planner(context, inventory, pending, options, standing, _abilities(target))
-        choice, plan = _plan(report, planner, choice)
+        planner = planner_for(pending)
+        choice, plan = _plan(report, planner, met.choice)
+        if metadata and not context.controls.repair and (column := _widened_float(metadata, plan)):
+            why = f"{column!r} becomes a double, under which readers filter floats wrongly"
+            changes = changes_since(standing.ledger, inventory)
+            planner = planner_for(pending := follow_changes(context, standing, inventory, changes, no_paths(), why))
+            plan = planner.plan(choice.strategy)
+        plan = with_rebuild(plan, pending.rebuild)
     guards.check_whole_table(inventory, plan)
-    columns = plan.source.shape.columns
-    summary = _summary(choice, columns, plan.arrangement, location, skipped + plan.amount_to(Action.SKIP), inventory)
-    report.plan = replace(summary, register=plan.amount_to(Action.REGISTER), rewrite=plan.amount_to(Action.REWRITE))
-    _drop_outdated_advice(report, columns)
+    report.add(*pending.findings)
+    report_plan(report, choice, plan, location, inventory)
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
     report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
     infers_schema = feed.infers_schema if feed else not (metadata or options.schema)
-    allowed = (feed.allowed if feed else {}) | options.leniency()
+    allowed = (feed.allowed if feed else {}) | options.remembered()
     feed = Feed(source, choice.strategy, options.shaping(), allowed, infers_schema, plan.source_schema)
     feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
-    return Prepared(plan, options, feed, standing, inventory)
+    command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
+    return Prepared(plan, options, feed, standing, inventory, pending, met.follows, command)
 
 
-def _meet_target(
-    context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options
-) -> tuple[Choice | None, Options, Standing]:
-    """The strategy, unless only the files can decide it, and the options as an existing table settles them."""
-    if options.partition_filter and strategy not in (None, "add-files"):
-        raise UsageError(f"--partition-filter adds a part of a table, so it needs add-files and not {strategy}.")
-    asked = Choice(strategy, "it was asked for") if strategy else None
-    table, report = target.load() if target else None, context.report
-    if target:
-        context.admit([target.state_folder], {})
-    if target is None or table is None or is_placeholder(table):
-        forced = choose_by_options(options) or choose_by_catalog(_abilities(target), options)
-        return asked or forced, options, Standing()
-
-    context.admit_table(target, table)
-    report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
-    state = read_state(table.metadata.properties, str(target))
-    feed = state.feed_of(source) if state else None
-    same_again = Choice(feed.strategy, "the target was made that way, so this brings it up to date") if feed else None
-    choice = asked or same_again or Choice("add-files", "the target exists")
-    options = options_for(choice.strategy, source, options, str(target), table.metadata, state)
-    if state and not feed:
-        message = f"The table also holds {state.feeds[0].source}. A file copied from there would double its rows."
-        report.add(warning(Code.ANOTHER_SOURCE, message))
-    return choice, options, examine(context, choice.strategy, table, state)
+def _list(context: Context, source: str, met: Meeting) -> Inventory:
+    feed, options = met.standing.feed_of(source), met.options
+    with context.step("list", "Listing the source"):
+        if feed and feed.declared is None and met.follows:  # on S3 a folder goes with its last file
+            inventory = listing_or_nothing(context, feed)
+        else:
+            inventory = context.list_source(source, options.partition_filter, options.source_version)
+    context.report.add(*inventory.findings)
+    if met.follows:
+        check_not_emptied(context, met.standing, inventory)
+    elif not met.standing.is_record:
+        guards.check_not_empty(inventory, options)
+    return inventory
 
 
-def _pending(
+def _find_work(context: Context, inventory: Inventory, met: Meeting) -> tuple[Standing, Pending, bool]:
+    options = met.options
+
+    @cache
+    def unfiltered() -> Inventory:
+        if options.partition_filter:
+            return context.list_source(inventory.source, version=inventory.delta_version)
+        return inventory
+
+    changes = changes_since(met.standing.ledger, inventory, options.partition_filter)
+    declared = redeclared(context, inventory, unfiltered, met.standing, rebuilds=met.follows)
+    standing = proved(context, met.standing, source_is_whole=not (changes.stale.num_rows or declared))
+    if met.follows:
+        pending = follow_changes(context, standing, inventory, changes, declared.outdated if declared else no_paths())
+    else:
+        pending = _additions(context, inventory, unfiltered, changes, options, standing)
+    return standing, pending, bool(pending or declared)
+
+
+def _additions(
     context: Context,
-    strategy: Strategy,
     inventory: Inventory,
     unfiltered: Callable[[], Inventory],
+    changes: Changes,
     options: Options,
     standing: Standing,
 ) -> Pending:
-    changes, is_delta = (
-        changes_since(standing.ledger, inventory, options.partition_filter),
-        inventory.delta_version is not None,
-    )
+    is_delta = inventory.delta_version is not None
+    if standing.is_record:  # the rest is reported, and never followed
+        nothing = changes.stale.slice(0, 0)
+        changes = Changes(replacements.plain_appends(changes.new, changes.stale, is_delta=is_delta), nothing, nothing)
     pending = find_pending(
-        context.stores, strategy, changes, standing.metadata, others_wrote=standing.others_wrote, is_delta=is_delta
+        context.stores,
+        changes,
+        standing.retired,
+        standing.metadata,
+        others_wrote=standing.others_wrote,
+        is_delta=is_delta,
     )
-    if standing.ledger.num_rows and not options.keep_removed:
+    if standing.ledger.num_rows and not (options.keep_removed or standing.is_record):
         replacements.refuse_overwrites(pending.files, changes.removed)
         replacements.refuse_moves(context.stores, pending.files, where(standing.ledger, "source", inventory.source))
         if is_delta:
-            everywhere = changes_since(standing.ledger, unfiltered())
-            replacements.refuse_updates(pending.files, pa.concat_tables([everywhere.removed, everywhere.changed]))
+            replacements.refuse_updates(pending.files, changes_since(standing.ledger, unfiltered()).stale)
     return pending
 
 
-def _abilities(target: Target | None) -> Abilities:
-    return target.abilities if target else Abilities()
-
-
-def _planner(
-    context: Context, inventory: Inventory, pending: Pending, options: Options, standing: Standing, abilities: Abilities
-) -> Planner:
-    feed, metadata = standing.feed_of(inventory.source), standing.metadata
+def _planner(context: Context, inventory: Inventory, pending: Pending, met: Meeting, abilities: Abilities) -> Planner:
+    feed, metadata = met.standing.feed_of(inventory.source), met.standing.metadata
+    inferred = bool(feed and feed.infers_schema)
     return Planner(
         engine=context.engine,
         stores=context.stores,
-        survey=survey(context.engine, context.stores, replace(inventory, files=pending.files)),
+        survey=_survey(context, replace(inventory, files=pending.files), met.options),
         inventory=inventory,
-        options=options,
-        table=ExistingTable(metadata, bool(feed and feed.infers_schema), pending.used_before) if metadata else None,
+        options=met.options,
+        table=ExistingTable(metadata, inferred, pending.barred, met.follows) if metadata else None,
         earlier_schema=feed.source_schema if feed else None,
         abilities=abilities,
     )
+
+
+def _survey(context: Context, wanted: Inventory, options: Options) -> Survey:
+    """A file that a writer is at work on is not a damaged one."""
+    try:
+        return survey(context.engine, context.stores, wanted)
+    except RefusedError as error:
+        named = {finding.file for finding in error.findings if finding.code in _MAY_BE_IN_FLIGHT}
+        if listed := {file for file in rows_of(wanted.files, "path", "token") if file[0] in named}:
+            fresh = context.list_source(wanted.source, options.partition_filter, options.source_version)
+            if moved := listed - set(rows_of(fresh.files, "path", "token")):
+                raise LostRaceError(f"{min(moved)[0]} changed while it was being read. Run again.") from error
+        raise
 
 
 def _plan(report: Report, planner: Planner, choice: Choice | None) -> tuple[Choice, Plan]:
@@ -176,22 +210,7 @@ def _plan(report: Report, planner: Planner, choice: Choice | None) -> tuple[Choi
     return choice, planner.plan("ctas")
 
 
-def _summary(
-    choice: Choice,
-    columns: tuple[Column, ...],
-    arrangement: Arrangement,
-    location: str | None,
-    skip: Amount,
-    inventory: Inventory,
-) -> PlanSummary:
-    schema = tuple(ColumnSummary(column.name, column.type_name, column.required) for column in columns)
-    layout = arrangement.partition_text, arrangement.sort_text
-    return PlanSummary(*choice, schema, *layout, location, Amount(), Amount(), skip, inventory.delta_version)
-
-
-def _drop_outdated_advice(report: Report, columns: tuple[Column, ...]) -> None:
-    """Listing says that a key stays text before the files, the options or the table give it a type."""
-    texts = {column.key for column in columns if column.kind is Kind.STRING}
-    report.findings[:] = [
-        f for f in report.findings if f.code is not Code.PARTITION_AS_TEXT or fold(f.column or "") in texts
-    ]
+def _widened_float(table: TableMetadata, plan: Plan) -> str | None:
+    floats = {column.field_id for _, column in walk(from_schema(table.schema())) if column.kind is Kind.FLOAT}
+    planned = (column for _, column in walk(plan.source.shape.columns))
+    return next((c.name for c in planned if c.field_id in floats and c.kind is Kind.DOUBLE), None)

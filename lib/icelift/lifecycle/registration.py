@@ -23,6 +23,7 @@ from icelift.core.findings import Code, fault, warning
 from icelift.core.inventory import rows_of
 from icelift.core.locations import contains
 from icelift.lifecycle.context import Context
+from icelift.lifecycle.whereabouts import load_if_iceberg
 from icelift.storage import Stores
 
 
@@ -101,7 +102,9 @@ def _move(source: Target, target: Target, parking: Parking, pointer: str) -> Tab
         if (table := target.load()) is None:
             _register(target, pointer)
     except (UsageError, RefusedError):
-        if (table := _holder(target)) is None:  # only a catalog that answers can show that it has not taken over
+        if (
+            table := load_if_iceberg(target)
+        ) is None:  # only a catalog that answers can show that it has not taken over
             parking.restore()
             raise
     except (RetryableError, OSError) as error:
@@ -116,15 +119,6 @@ def _move(source: Target, target: Target, parking: Parking, pointer: str) -> Tab
         _refuse_taken(target)
     parking.drop()
     return table
-
-
-def _holder(target: Target) -> Table | None:
-    try:
-        return target.load()
-    except RefusedError as error:
-        if error.findings[0].code is not Code.TARGET_TAKEN:
-            raise
-        return None
 
 
 def _register(target: Target, pointer: str) -> None:

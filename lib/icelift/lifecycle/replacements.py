@@ -11,6 +11,7 @@ from icelift.core.errors import RefusedError
 from icelift.core.file_tables import first_path, where
 from icelift.core.findings import Code, fault
 from icelift.core.inventory import rows_of
+from icelift.lifecycle.pending import SYNC_FOLLOWS
 from icelift.storage import Stores
 
 
@@ -39,6 +40,15 @@ def refuse_moves(stores: Stores, new: pa.Table, ledger: pa.Table) -> None:
             _refuse(old, f"{twin} is new, with the same name and size")
 
 
+def plain_appends(new: pa.Table, stale: pa.Table, *, is_delta: bool) -> pa.Table:
+    """The new files that cannot be standing in for any of the stale ones."""
+    if is_delta and stale.num_rows:
+        return new.slice(0, 0)
+    beside = pc.is_in(new["folder"], value_set=stale["folder"].combine_chunks())
+    moved = pc.is_in(_name_and_size(new), value_set=_name_and_size(stale).combine_chunks())
+    return new.filter(pc.invert(pc.or_(beside, moved)))
+
+
 def _name_and_size(files: pa.Table) -> pa.ChunkedArray:
     names = pc.replace_substring_regex(files["path"], "^.*/", "")
     return pc.binary_join_element_wise(names, files["size"].cast(pa.string()), "/")
@@ -46,7 +56,7 @@ def _name_and_size(files: pa.Table) -> pa.ChunkedArray:
 
 def _refuse(gone: str, arrival: str) -> NoReturn:
     message = (
-        f"{gone} has left the source and {arrival}. If one replaced the other, adding it would double rows: migrate "
-        "to a new --target. If its rows are new, pass --removed-files keep."
+        f"{gone} has left the source and {arrival}. If one replaced the other, adding it would double rows. "
+        f"{SYNC_FOLLOWS} If its rows are new, pass add-files --removed-files keep."
     )
     raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=gone))

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+import getpass
 import json
+import socket
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any
 
+from icelift.core.controls import Method
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
-from icelift.core.options import Strategy
-from icelift.core.report import Step
+from icelift.core.options import Options, Strategy, parse_options
+from icelift.core.report import Step, Switch
 
 STATE_VERSION = 1
-SYNCED = "synced"
 _PREFIX = "icelift."
 _STEPS_KEPT = 20
+_MILESTONES = ("switch", "cutover", "write-back", "rollback", "finalize")
+
+
+class Phase(StrEnum):
+    SYNCED = "synced"
+    SWITCHING = "switching"
+    CUTOVER = "cutover"
+    ROLLING_BACK = "rolling-back"
+    ROLLED_BACK = "rolled-back"
+    DROPPING = "dropping"
+    FINALIZED = "finalized"
 
 
 @dataclass(frozen=True)
@@ -32,16 +47,57 @@ class Feed:
     version: int | None = None  # a Delta table's
     root: str | None = None  # its folder
 
+    @property
+    def recorded(self) -> Options:
+        return parse_options(self.options | self.allowed)
+
+
+@dataclass(frozen=True)
+class Cutover:
+    name: str  # the table of record
+    staged: str  # its name before
+    method: Method
+    at: str
+    snapshot_id: int  # holds exactly the rows of the last sync; 0 until it is committed
+    entry: str | None = None  # where the source's catalog entry is saved
+    unregistered: int = 0  # files that lay in the source's folder and in none of its partitions
+    pause_seconds: float | None = None
+    written_to: str | None = None  # by a rollback
+
+    @property
+    def summary(self) -> Switch:
+        return Switch(self.name, self.method, self.at, self.pause_seconds)
+
 
 @dataclass(frozen=True)
 class State:
-    phase: str
+    phase: Phase
     feeds: tuple[Feed, ...]
     snapshot_id: int
     ledger: str
     has_own_rows: bool  # the table also holds rows that no source gave it
     fully_verified: bool  # every publication was verified at the full level
     history: tuple[Step, ...]
+    created: bool = True  # by icelift
+    cutover: Cutover | None = None
+
+    def is_record(self, name: str) -> bool:
+        """Whether the table under this name has taken the source's place."""
+        if self.phase is Phase.SWITCHING and self.cutover:
+            return self.cutover.method == "mark" or name != self.cutover.staged
+        return self.phase in (Phase.CUTOVER, Phase.ROLLING_BACK, Phase.FINALIZED)
+
+    @property
+    def mirrors_sources(self) -> bool:
+        """Whether every row is one that a source has, as of the last sync."""
+        return not (self.has_own_rows or any("removed_files" in feed.allowed for feed in self.feeds))
+
+    def after(self, step: Step) -> State:
+        """The first step and the changes of phase stay in the history for good."""
+        steps = (*self.history, step)
+        recent = len(steps) - _STEPS_KEPT
+        kept = (s for index, s in enumerate(steps) if index == 0 or index >= recent or s.command in _MILESTONES)
+        return replace(self, snapshot_id=step.snapshot_id, history=tuple(kept))
 
     def feed_of(self, source: str) -> Feed | None:
         return next((feed for feed in self.feeds if feed.source == source), None)
@@ -49,14 +105,16 @@ class State:
     def properties(self) -> dict[str, str]:
         values = {
             "format-version": STATE_VERSION,
-            "phase": self.phase,
+            "phase": self.phase.value,
             "source": self.feeds[0].source,
             "feeds": [asdict(feed) for feed in self.feeds],
             "snapshot-id": self.snapshot_id,
             "ledger": self.ledger,
             "has-own-rows": self.has_own_rows,
             "fully-verified": self.fully_verified,
-            "history": [asdict(step) for step in self.history[-_STEPS_KEPT:]],
+            "history": [asdict(step) for step in self.history],
+            "created": self.created,
+            "cutover": self.cutover and asdict(self.cutover),
         }
         return {_PREFIX + key: value if isinstance(value, str) else json.dumps(value) for key, value in values.items()}
 
@@ -70,14 +128,27 @@ def read_state(properties: Mapping[str, str], table: str) -> State | None:
             message = f"{table} was migrated by a newer icelift (state format {version}). Upgrade icelift."
             raise RefusedError.because(fault(Code.STATE_UNREADABLE, message))
         return State(
-            phase=ours["phase"],
+            phase=Phase(ours["phase"]),
             feeds=tuple(Feed(**feed) for feed in json.loads(ours["feeds"])),
             snapshot_id=int(ours["snapshot-id"]),
             ledger=ours["ledger"],
             has_own_rows=json.loads(ours["has-own-rows"]),
             fully_verified=json.loads(ours["fully-verified"]),
             history=tuple(Step(**step) for step in json.loads(ours["history"])),
+            created=json.loads(ours["created"]),
+            cutover=Cutover(**cutover) if (cutover := json.loads(ours["cutover"])) else None,
         )
     except (KeyError, ValueError, TypeError) as error:
         message = f"The icelift.* properties of {table} are damaged ({error!r}). Restore them from earlier metadata."
         raise RefusedError.because(fault(Code.STATE_UNREADABLE, message)) from error
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def who() -> str:
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return socket.gethostname()

@@ -15,6 +15,7 @@ class Aligner:
     evolve: bool  # the schema was inferred, so new columns and safe promotions are welcome
     users_types: bool  # the user chose the types, so text may be parsed into them
     former: Mapping[int | None, Sequence[Path]]  # by field id, the folded paths in the table's earlier schemas
+    widens_floats: bool
     unmatched: list[Path] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
@@ -53,17 +54,19 @@ class Aligner:
         )
         if declared.nested and declared.kind is source.kind:
             return column.with_children(self.align(declared.children, source.children, path))
-        if self.evolve and (wider := promotion(declared, source)):
+        if self.evolve and (wider := promotion(declared, source, floats=self.widens_floats)):
             message = f"Column {dotted(path)!r} is widened from {declared.type_name} to {wider.type_name}."
             self.findings.append(note(Code.TYPE_WIDENED, message, column=dotted(path)))
             return column.with_type_of(wider)
         return column
 
 
-def promotion(declared: Column, source: Column) -> Column | None:
-    """Only promotions that leave every registered file readable. Float to double does not."""
+def promotion(declared: Column, source: Column, *, floats: bool) -> Column | None:
+    """Float to double is Iceberg's one promotion that leaves the files already in a table unsafe."""
     common = None if declared.nested or source.nested else common_type([declared, source])
     if common is None or common.same_type(declared):
         return None
     same_scale = declared.kind is common.kind is Kind.DECIMAL and declared.scale == common.scale
-    return common if same_scale or (declared.kind, common.kind) == (Kind.INT, Kind.LONG) else None
+    change = declared.kind, common.kind
+    allowed = same_scale or change == (Kind.INT, Kind.LONG) or (floats and change == (Kind.FLOAT, Kind.DOUBLE))
+    return common if allowed else None

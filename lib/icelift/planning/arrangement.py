@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, NullOrder, SortDirectio
 from pyiceberg.transforms import Transform, parse_transform
 
 from icelift.core.clauses import SortTerm, Term
-from icelift.core.columns import Column, Kind, Path, dotted, fold, scalars, walk, walk_keys
+from icelift.core.columns import FLOATS, Column, Kind, Path, dotted, fold, scalars, walk, walk_keys
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.iceberg_types import iceberg_type, id_of
@@ -21,6 +21,7 @@ from icelift.core.inventory import Declaration
 from icelift.core.options import Options
 from icelift.engine import sql
 from icelift.planning.names import find_column
+from icelift.rows.partitions import Key, PartitionSet
 
 _TIME_TRANSFORMS = ("year", "month", "day", "hour")
 _SUFFIXES = {"truncate": "trunc", "void": "null"}
@@ -72,6 +73,22 @@ class Arrangement:
         """SQL for a row's partition, as an array of encoded values."""
         values = ", ".join(sql.encoded(bound.sql, bound.result) for bound in self.partition)
         return f"cast(array({values}) as array<string>)"
+
+    @property
+    def partition_types(self) -> tuple[Column, ...]:
+        return tuple(bound.result for bound in self.partition)
+
+    @property
+    def partition_inputs(self) -> frozenset[str]:
+        return frozenset(bound.term.path[0] for bound in self.partition if bound.term.transform != "void")
+
+    def only(self, partitions: Iterable[Key]) -> PartitionSet:
+        # A condition cannot tell 0.0 from -0.0.
+        is_plain = all(b.term.transform == "identity" and b.column.kind not in FLOATS for b in self.partition)
+        plain = tuple(bound.sql for bound in self.partition) if is_plain else ()
+        return PartitionSet(
+            frozenset(partitions), self.partition_types, self.partition_values, self.partition_inputs, plain
+        )
 
 
 def arrange_new(

@@ -44,7 +44,7 @@ class Rules:
     stores: Stores
     placer: Placer
     fits: dict[Layout, Fit]
-    barred: Mapping[Code, pa.Array]  # paths that are never registered, by the reason
+    barred: Mapping[Code, pa.Array | pa.ChunkedArray]  # paths that are never registered, by the reason
 
     def decide(self, surveyed: SurveyedShard) -> list[Decided]:
         layouts, positions = by_layout(surveyed.footers)

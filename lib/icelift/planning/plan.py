@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 from pyiceberg.table.name_mapping import NameMapping
@@ -15,6 +15,7 @@ from icelift.engine.shards import Shards
 from icelift.planning.arrangement import Arrangement
 from icelift.planning.decisions import Decided
 from icelift.planning.placement import Action
+from icelift.planning.rebuild import Rebuild
 from icelift.rows.source_rows import SourceRows
 
 
@@ -29,6 +30,7 @@ class Plan:
     source_schema: str | None
     reserved_id: int  # the table must never give out this field id or a lower one again: borrowed files hold them
     findings: tuple[Finding, ...]
+    rebuild: Rebuild = field(default_factory=Rebuild)
 
     def files_to(self, action: Action) -> pa.Table:
         return where(self.source.files, "action", action.value)

@@ -12,7 +12,7 @@ from pyiceberg.table.metadata import TableMetadata
 from icelift.catalogs.abilities import Abilities
 from icelift.core.columns import INT96S, Column, leaves
 from icelift.core.errors import RefusedError, UsageError
-from icelift.core.file_tables import where
+from icelift.core.file_tables import no_paths, where
 from icelift.core.findings import Code, Finding, Severity, fault, note
 from icelift.core.iceberg_types import name_mapping
 from icelift.core.inventory import Inventory
@@ -28,9 +28,10 @@ from icelift.planning.plan import Plan
 from icelift.planning.reasons import explain
 from icelift.planning.safety import fit_layout
 from icelift.planning.survey import Survey
-from icelift.planning.table_shape import GivenSchema, shape_table
+from icelift.planning.table_shape import GivenSchema, Shaped, shape_table
 from icelift.rows.audit import describe_losses, find_losses
 from icelift.rows.expressions import expression_type
+from icelift.rows.shape import Shape
 from icelift.rows.source_rows import SourceRows
 from icelift.storage import Stores
 
@@ -39,7 +40,8 @@ from icelift.storage import Stores
 class ExistingTable:
     metadata: TableMetadata
     schema_inferred: bool  # from this source, by an earlier run
-    used_before: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+    used_before: pa.ChunkedArray = field(default_factory=no_paths)
+    rebuilds: bool = False  # so a promotion may be one that its present files are unsafe under
 
 
 @dataclass(frozen=True)
@@ -59,16 +61,7 @@ class Planner:
         in_place = strategy != "ctas" and self.abilities.outside_files
         if strategy != "ctas" and options.ctas_only:
             raise UsageError(f"{options.ctas_only[0]} changes every file, so it needs ctas and not {strategy}.")
-        type_of = partial(expression_type, self.engine)
-        shape, findings, source_schema = shape_table(
-            self.survey,
-            self.inventory,
-            options,
-            self._given_schema(),
-            type_of,
-            self.earlier_schema,
-            lower_case=not (self.abilities.upper_case_names or self._has_foreign_schema),
-        )
+        shape, findings, source_schema = self._shape()
         refuse_on_errors(findings)
         if strategy != "ctas" and not in_place:
             findings.append(note(Code.NO_OUTSIDE_FILES, f"Rewriting every file: {self.abilities.reason}."))
@@ -119,6 +112,20 @@ class Planner:
         refuse_on_errors(findings)
         return replace(plan, findings=findings)
 
+    def _shape(self) -> Shaped:
+        given = self._given_schema()
+        if self.table and given and not (self.survey.uses or self.inventory.declared):  # files only leave
+            return Shaped(Shape(given.columns), [], self.earlier_schema)
+        return shape_table(
+            self.survey,
+            self.inventory,
+            self.options,
+            given,
+            partial(expression_type, self.engine),
+            self.earlier_schema,
+            lower_case=not (self.abilities.upper_case_names or self._has_foreign_schema),
+        )
+
     @property
     def _has_foreign_schema(self) -> bool:
         return self.table is not None and not self.table.schema_inferred
@@ -126,7 +133,8 @@ class Planner:
     def _given_schema(self) -> GivenSchema | None:
         if self.table:
             inferred = self.table.schema_inferred
-            return GivenSchema.of_table(self.table.metadata, inferred=inferred, users_types=not inferred)
+            given = GivenSchema.of_table(self.table.metadata, inferred=inferred, users_types=not inferred)
+            return replace(given, widens_floats=self.table.rebuilds)
         return GivenSchema(self.options.schema) if self.options.schema else None
 
     def _arrange(self, columns: Sequence[Column]) -> Arrangement:

@@ -38,6 +38,7 @@ class GivenSchema:
     inferred: bool = False  # by an earlier run, so it may grow
     users_types: bool = True
     former: dict[int | None, list[Path]] = field(default_factory=dict)
+    widens_floats: bool = False
 
     @classmethod
     def of_table(cls, table: TableMetadata, *, inferred: bool, users_types: bool) -> GivenSchema:
@@ -79,7 +80,7 @@ def shape_table(
         source = with_partition_columns(merged.columns, keys, _folder_texts(survey))
     columns, computed, inputs = reshape(source, keys, options, type_of)
     if given:
-        aligner = Aligner(given.inferred, given.users_types, given.former)
+        aligner = Aligner(given.inferred, given.users_types, given.former, given.widens_floats)
         columns = aligner.align(given.columns, columns)
         findings += [*(_unmatched(path, options) for path in aligner.unmatched), *aligner.findings]
     if lower_case:

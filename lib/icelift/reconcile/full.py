@@ -48,14 +48,14 @@ def source_checksums(view: TableView, sources: Sequence[SourceRows]) -> SourceSc
         scan.readers.update(source.readers if found is None else ["delta"])
         if found is None:
             with source.explaining_failures():
-                found = _checksums(view, source.frame())
+                found = checksums(view, source.frame())
         for partition, sums in found.items():
             before = scan.checksums.get(partition, (0,) * len(sums))
             scan.checksums[partition] = tuple(map(sum, zip(before, sums, strict=True)))
     return scan
 
 
-def _checksums(view: TableView, rows: DataFrame) -> Checksums:
+def checksums(view: TableView, rows: DataFrame) -> Checksums:
     hashed = rows.selectExpr(f"{view.arrangement.partition_values} as partition", row_hash(view.columns))
     totals = _aggregate(hashed, ["partition"], list(SUMS.values())).collect()
     return {tuple(partition): tuple(sums) for partition, *sums in totals}
@@ -67,7 +67,7 @@ def _through_delta(view: TableView, source: SourceRows, notes: list[Finding]) ->
         return None
     try:
         with view.engine.on_delta():
-            return _checksums(view, source.delta_frame())
+            return checksums(view, source.delta_frame())
     except Exception as error:
         if not failures.is_spark_failure(error):
             raise

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from icelift.core.findings import Code, Severity
-from icelift.core.report import Amount, PlanSummary, Report, TableStatus, Verification
+from icelift.core.report import Amount, PlanSummary, Report, Step, TableStatus, Verification, WayBack
 from icelift.core.units import counted, format_size
 
 _STYLES = {Severity.INFO: "cyan", Severity.WARNING: "yellow", Severity.ERROR: "red"}
@@ -31,8 +31,8 @@ def print_summary(report: Report) -> None:
         for column in report.plan.schema:
             console.print(_text(f"  {column.name:{width}}  {column.type}{' not null' if column.required else ''}"))
     _print_findings(console, report)
-    if report.plan or report.verification or report.table or report.committed:
-        _heading(console, "Plan" if report.command == "plan" else "Result")
+    if report.plan or report.verification or report.table or report.committed or report.cutover or report.rollback:
+        _heading(console, "Plan" if report.command == "plan" or report.dry_run else "Result")
         for label, value in _rows(report):
             console.print(_text(f"  {label:{_LABEL_WIDTH}}", "dim") + _text(value))
     if report.error:
@@ -86,6 +86,13 @@ def _rows(report: Report) -> Iterator[Row]:
         yield from _plan_rows(report.plan, explain=report.command == "plan")
     if report.table:
         yield from _status_rows(report.table)
+    if switch := report.cutover:
+        paused = "" if switch.pause_seconds is None else f"; writers paused for {switch.pause_seconds:.1f} s"
+        yield "Cutover", f"to {switch.table}, by {switch.method}{f', at {switch.at}' if switch.at else ''}{paused}"
+    if back := report.rollback:
+        yield "Rollback", _way_back(back)
+    if report.deleted:
+        yield "Delete", f"{counted(report.deleted.files, 'file')}, {format_size(report.deleted.bytes)}"
     if report.verification:
         yield "Verification", _verification(report.verification)
     if lag := report.lag:
@@ -104,17 +111,42 @@ def _plan_rows(plan: PlanSummary, *, explain: bool) -> Iterator[Row]:
         yield "Order", ", ".join(plan.sort_by)
     yield "Register", _amount(plan.register)
     yield "Rewrite", _amount(plan.rewrite)
+    if plan.remove.files:
+        yield "Remove", _amount(plan.remove)
+    if plan.rebuilt_partitions:
+        again = f"{counted(plan.reread.files, 'unchanged file')} ({format_size(plan.reread.bytes)})"
+        yield "Rebuild", f"{counted(plan.rebuilt_partitions, 'partition')}, which reads {again} again"
     yield "Skip", counted(plan.skip.files, "file")
 
 
 def _status_rows(table: TableStatus) -> Iterator[Row]:
     yield "Phase", f"{table.phase}, by {table.strategy}"
-    yield "Registered", _amount(table.registered)
-    yield "Rewritten", _amount(table.rewritten)
-    yield "Verified", "in full" if table.fully_verified else "in part: some runs used a level below full"
+    if table.phase != "finalized":
+        yield "Registered", _amount(table.registered)
+        yield "Rewritten", _amount(table.rewritten)
+    cover = "in full" if table.fully_verified else "in part: some runs used a level below full"
+    last = table.last_verification
+    yield "Verified", cover + (f"; last at {last.at} ({last.verification})" if last else "")
     for index, step in enumerate(table.history):
-        added = f"{counted(step.files, 'file')}, {counted(step.rows, 'row')}, verified ({step.verification})"
-        yield "" if index else "History", f"{step.at}  {step.command} by {step.by}: {added}"
+        yield "" if index else "History", f"{step.at}  {step.command} by {step.by}{_step_work(step)}"
+
+
+def _step_work(step: Step) -> str:
+    if step.verification is None:
+        return ""
+    removed = f", {step.removed_files:,} removed" if step.removed_files else ""
+    return f": {counted(step.files, 'file')}, {counted(step.rows, 'row')}{removed}, verified ({step.verification})"
+
+
+def _way_back(back: WayBack) -> str:
+    rows = counted(back.rows, "row")
+    return {
+        "drop": "drop the table",
+        "take-back": f"take out the {rows} that icelift added",
+        "restore": "no changes to write back",
+        "discard": "discard the changes since the cutover",
+        "write-back": f"write {rows} in {counted(back.partitions, 'partition')} back to {back.location}",
+    }.get(back.action, "done before" + (f", to {back.location}" if back.location else ""))
 
 
 def _amount(amount: Amount) -> str:
@@ -141,6 +173,14 @@ def _outcome(report: Report) -> str | None:
             if report.verification
             else "Nothing was changed."
         )
+    if report.dry_run:
+        return "This was a dry run. Nothing was changed."
+    if report.command in ("cutover", "migrate"):
+        return f"{report.target} is the Iceberg table of record. rollback goes back, and finalize ends that."
+    if report.command == "rollback":
+        return "Rolled back."
+    if report.command == "finalize":
+        return f"{report.target} is final, and owns its files."
     if report.committed:
         return f"Published {report.target} in {sum(report.seconds.values()):.1f} s."
     if report.command == "plan":

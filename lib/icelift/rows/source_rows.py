@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from icelift.core.columns import Column, Kind, by_key
-from icelift.core.file_tables import total
+from icelift.core.file_tables import among, excluding, total
 from icelift.core.inventory import decode_folder, rows_of
 from icelift.core.values import encode_value
 from icelift.engine import failures, frames, sql
@@ -22,6 +22,7 @@ from icelift.formats.footer import Layout
 from icelift.rows.conversion import Check, Converted, Converter, Flaw
 from icelift.rows.delta_rows import DeltaVersion
 from icelift.rows.families import families
+from icelift.rows.partitions import PartitionSet
 from icelift.rows.read_failures import explain
 from icelift.rows.readers import FILE, Opened, open_files, reader_name
 from icelift.rows.shape import Shape
@@ -39,6 +40,13 @@ class Group(NamedTuple):
     files: pa.Table
 
 
+class Cut(NamedTuple):
+    """Files of which only the rows in some partitions count."""
+
+    paths: pa.ChunkedArray
+    partitions: PartitionSet
+
+
 @dataclass(frozen=True)
 class SourceRows:
     engine: Engine
@@ -47,6 +55,7 @@ class SourceRows:
     layouts: tuple[Layout, ...]
     files: pa.Table  # the inventory's columns, with `rows` and `layout`, an index into `layouts`
     delta: DeltaVersion | None = None  # set where the files hold all of its rows
+    cut: Cut | None = None
 
     def only(self, files: pa.Table) -> SourceRows:
         whole = total(files, "rows") == total(self.files, "rows")
@@ -72,6 +81,11 @@ class SourceRows:
         if not self.files.num_rows:
             nulls = [f"{sql.null(c)} as {sql.name(c.name)}" for c in (*columns, Column(FILE, Kind.STRING))]
             return self.engine.spark.range(0).selectExpr(*nulls)
+        if self.cut and (in_part := among(self.files, self.cut.paths)).num_rows:
+            wanted, partitions = [column.name for column in columns], self.cut.partitions
+            rows = partitions.select(replace(self, files=in_part, cut=None).frame({*wanted, *partitions.inputs}))
+            whole = replace(self, files=excluding(self.files, self.cut.paths), cut=None)
+            return whole.frame(names).union(rows.selectExpr(*map(sql.name, (*wanted, FILE))))
         return frames.union([self._project(group, columns, checks=False) for group in self.groups()])
 
     def delta_frame(self) -> DataFrame:

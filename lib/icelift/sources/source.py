@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from icelift.catalogs.config import Config
@@ -33,6 +33,7 @@ class Source:
     spec: CatalogSpec | None = None
     entry: hive.HiveTable | None = None
     access: dict[str, str] = field(default_factory=dict, repr=False)  # its catalog's own storage settings
+    partitions: Callable[[], Sequence[hive.Partition]] | None = None  # in place of the catalog's
 
     @property
     def identifier(self) -> tuple[str, ...]:
@@ -47,7 +48,9 @@ class Source:
             return delta.list_delta(stores, self.delta_root, self.name, version, conditions, progress)
         if version is not None:
             raise UsageError(f"--source-version is for Delta tables, and {self.name} is none. Leave it out.")
-        if self.spec and self.entry:
+        if self.entry and self.partitions:
+            inventory = hive.list_table(self.entry, self.partitions, stores, self.name, conditions, progress)
+        elif self.spec and self.entry:
             inventory = hive.list_hive(self.spec, self.entry, stores, self.name, conditions, progress)
         else:
             inventory = list_parquet(stores.at(self.name), self.name, conditions, progress)
@@ -107,8 +110,10 @@ def find_source(name: str, config: Config, stores: Stores) -> Source | None:
             "To move one to another catalog, use icelift register."
         )
     entry = hive.find_table(spec, database, table)
-    if entry is None:
-        return None
+    return source_of_entry(name, spec, entry, config) if entry else None
+
+
+def source_of_entry(name: str, spec: CatalogSpec, entry: hive.HiveTable, config: Config) -> Source:
     root = hive.delta_location(entry)
     return Source(name, root and resolve(root), spec, entry, source_access(name, config))
 

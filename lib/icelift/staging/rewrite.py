@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyiceberg.manifest import DataFile, ManifestFile
 from pyiceberg.serializers import FromInputFile
 from pyiceberg.table.metadata import TableMetadata
@@ -20,12 +19,12 @@ from icelift.core.file_tables import amount_of, excluding
 from icelift.core.iceberg_types import id_of
 from icelift.core.locations import canonical, join
 from icelift.core.units import GB
-from icelift.engine import frames, sql
+from icelift.engine import sql
 from icelift.engine.session import add_path_catalog
-from icelift.planning.decisions import PARTITIONS
+from icelift.planning.feeding import fed_partitions
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
-from icelift.rows.readers import FILE, path_of
+from icelift.rows.readers import FILE
 from icelift.rows.source_rows import SourceRows
 from icelift.staging import batches
 from icelift.staging.batches import Batch
@@ -90,7 +89,9 @@ class Rewriter:
         writing = sorted(item for item in self.metadata.properties.items() if item[0].startswith("write."))
         layout = (self.plan.arrangement.partition_text, self.plan.arrangement.sort_text)
         parts = (columns, replace(shape, columns=(), inputs=()), layout, writing, self.metadata.location, self.epoch)
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        cut = self.plan.source.cut
+        within = cut and (sorted(cut.paths.to_pylist()), sorted(cut.partitions.keys, key=repr))
+        return hashlib.sha256(repr((parts, within)).encode()).hexdigest()
 
     @cached_property
     def _nested_floats(self) -> set[int]:
@@ -115,7 +116,7 @@ class Rewriter:
         try:
             self._create_scratch_table(folder)
             with source.explaining_failures():
-                inputs = _fed_partitions(source, self.plan)
+                inputs = fed_partitions(source, self.plan.arrangement)
                 rows = arranged(
                     source.frame().drop(FILE), self.plan.arrangement, self.metadata.properties, amount_of(source.files)
                 )
@@ -169,20 +170,3 @@ def _drop_nested_null_counts(file: DataFile, field_ids: set[int]) -> None:
     """Iceberg's writer does not count a float as null when its struct is, so IS NULL would skip the file."""
     for position in (_VALUE_COUNTS, _NULL_COUNTS) if field_ids else ():
         file[position] = {key: count for key, count in (file[position] or {}).items() if key not in field_ids}
-
-
-def _fed_partitions(source: SourceRows, plan: Plan) -> pa.Table:
-    """Each file's target partitions. Only those that footers did not show are found by reading."""
-    from pyspark.sql.functions import expr
-
-    files = source.files.select(["path", "token", "partitions"])
-    unknown = source.files.filter(pc.is_null(files["partitions"]))
-    if not unknown.num_rows:
-        return files
-    names = {bound.term.path[0] for bound in plan.arrangement.partition}
-    fed = expr(f"collect_set({plan.arrangement.partition_values}) as partitions")
-    found = frames.to_arrow(source.only(unknown).frame(names).groupBy(FILE).agg(fed))
-    paths = pa.array(map(path_of, found[FILE].to_pylist()), pa.string())
-    partitions = found["partitions"].cast(PARTITIONS).take(pc.index_in(unknown["path"], value_set=paths))
-    read = unknown.select(["path", "token"]).append_column("partitions", partitions)
-    return pa.concat_tables([excluding(files, unknown["path"]), read])

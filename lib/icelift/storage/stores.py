@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from icelift.core.errors import UsageError
-from icelift.core.locations import canonical, contains, join, scheme_of
+from icelift.core.locations import canonical, contains, join, parent, scheme_of
 from icelift.core.redaction import redact, remember_secrets
 from icelift.storage.base import Storage
 from icelift.storage.keys import CREDENTIAL_KEYS, storage_part
@@ -67,6 +68,11 @@ class Stores:
         raise UsageError(
             f"{redact(location)}: icelift cannot reach {scheme}:// locations. Use a local path, s3:// or hdfs://."
         )
+
+    def delete(self, paths: Iterable[str]) -> None:
+        """In their order, a folder at a time, as settings may differ from one to the next."""
+        for folder, alike in groupby(paths, parent):
+            self.at(folder).delete(list(alike))
 
     def file_io(self) -> FileIO:
         from icelift.storage.file_io import StoresFileIO

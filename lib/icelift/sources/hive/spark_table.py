@@ -47,9 +47,12 @@ def numbered(table: HiveTable, name: str) -> tuple[str, ...]:
     return tuple(items)
 
 
+def schema_text(table: HiveTable) -> str:
+    return table.parameter(_SCHEMA) or "".join(numbered(table, "part"))
+
+
 def spark_schema(table: HiveTable, source: str) -> SparkSchema | None:
-    text = table.parameter(_SCHEMA) or "".join(numbered(table, "part"))
-    if not text:
+    if not (text := schema_text(table)):
         return None
     findings: list[Finding] = []
 

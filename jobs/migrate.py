@@ -1,0 +1,8 @@
+"""`icelift migrate` as a script for spark-submit."""
+
+import sys
+
+import icelift
+
+if __name__ == "__main__" and (code := icelift.main(["migrate", *sys.argv[1:]])):
+    sys.exit(code)

@@ -1,0 +1,238 @@
+"""`cutover` and `migrate`: making the Iceberg table the table of record.
+
+The phase `switching` is committed first, so the metadata that the source's name gets says how to finish and to undo.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from pyiceberg.exceptions import NoSuchTableError
+
+from icelift.catalogs.target import Target
+from icelift.core.controls import Method
+from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError, UsageError
+from icelift.core.findings import Code, Finding, Severity, fault, warning
+from icelift.core.options import Options
+from icelift.core.units import counted
+from icelift.lifecycle import migration
+from icelift.lifecycle.comparison import accept, compare_with_ledger
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.cutover_plan import choose_method, look_ahead
+from icelift.lifecycle.ledger import read_ledger
+from icelift.lifecycle.migration import retrying
+from icelift.lifecycle.pause import Pause, resume_only
+from icelift.lifecycle.phases import commit_state, require_phase
+from icelift.lifecycle.preparation import prepare
+from icelift.lifecycle.standing import is_untouched
+from icelift.lifecycle.state import Cutover, Phase, now, read_state
+from icelift.lifecycle.strays import unregistered
+from icelift.lifecycle.syncing import catch_up, report_strays
+from icelift.lifecycle.whereabouts import (
+    Found,
+    Note,
+    board_of,
+    find_table,
+    leave_note,
+    load_if_iceberg,
+    named,
+    read_entry,
+    require_table,
+    staged_name,
+    write_entry,
+)
+from icelift.sources.source import is_location
+
+_NO_GARBAGE_COLLECTION = {"gc.enabled": "false"}
+
+
+def migrate(context: Context, source: str, target: Target | None, options: Options, location: str | None) -> None:
+    if target is None and is_location(source):
+        raise UsageError(f"{source} is a path, so it has no name for the table to take. Give one with --target.")
+    target = target or named(context, staged_name(source), location)
+    found = find_table(context, target) or (
+        None if is_location(source) else find_table(context, named(context, source))
+    )
+    if found and found.state.feed_of(source) and found.state.phase is not Phase.SYNCED:
+        cutover(context, found.target, options)
+        return
+    context.report.source, context.report.target = source, str(target)
+    method = choose_method(context, source, target, None)
+    _confirm(context, source, method)
+    if context.controls.dry_run:
+        prepare(context, "snapshot", source, target, options)
+        look_ahead(context, source, target, method, options)
+        return
+    migration.migrate(context, "snapshot", source, target, options)
+    plan, verification = context.report.plan, context.report.verification
+    try:
+        cutover(context, target, options)
+    finally:
+        context.report.plan, context.report.verification = plan, verification or context.report.verification
+
+
+def cutover(context: Context, target: Target, options: Options) -> None:
+    found, controls, options = require_table(context, target), context.controls, replace(options, verify="full")
+    require_phase(str(found.target), found.state, Phase.SYNCED, Phase.SWITCHING, Phase.CUTOVER)
+    source, earlier = found.state.feeds[0].source, found.state.cutover
+    environment = {"ICELIFT_SOURCE": source, "ICELIFT_TARGET": str(found.target)}
+    if earlier and (found.is_record or _is_in_gap(context, found)):
+        context.report.cutover = earlier.summary
+        if found.state.phase is Phase.SWITCHING and not controls.dry_run:
+            if not found.is_record:
+                _take_name(context, found)
+            _settle(context, found.target, options)
+            resume_only(controls.resume_command, environment)
+            _conclude(context, found.target, None)
+        if not controls.dry_run:
+            report_strays(context, found.target)
+        return
+
+    method = choose_method(context, source, found.target, found.state)
+    look_ahead(context, source, found.target, method, found.state.feeds[0].recorded)
+    _confirm(context, source, method)
+    catch_up(context, found.target, options)
+    if controls.dry_run:
+        return
+    retrying(context, lambda: _cover(context, found.target, options))
+    with Pause(controls.pause_command, controls.resume_command, controls.max_pause, environment) as pause:
+        retrying(context, lambda: _switch(context, found.target, options, method, pause))
+        _settle(context, found.target, options)
+    _conclude(context, found.target, round(pause.seconds, 3))
+    report_strays(context, found.target)
+
+
+def _confirm(context: Context, source: str, method: Method) -> None:
+    if method == "recreate":
+        context.controls.confirm(
+            f"--switch recreate drops {source} for a moment, and its Lake Formation grants for good."
+        )
+
+
+def _is_in_gap(context: Context, found: Found) -> bool:
+    cutover = found.state.cutover
+    return bool(cutover and cutover.method == "recreate" and not board_of(context, cutover.name).holder().exists)
+
+
+def _is_covered(found: Found) -> bool:
+    state = found.state
+    return found.is_record or (
+        state.fully_verified and (state.has_own_rows or is_untouched(found.table.metadata, state))
+    )
+
+
+def _cover(context: Context, target: Target, options: Options) -> None:
+    """Verifies the whole table, unless an unbroken chain of full verifications has."""
+    if _is_covered(require_table(context, target)):
+        return
+    catch_up(context, target, options)
+    target, table, state = require_table(context, target)
+    own_rows = state.has_own_rows or (
+        state.feeds[0].strategy == "add-files" and not is_untouched(table.metadata, state)
+    )
+    state, ledger = replace(state, has_own_rows=own_rows), read_ledger(context.stores, state.ledger)
+    with context.step("verify", "Verifying the whole table (full)"):
+        comparison = compare_with_ledger(context, table, state, ledger, "full", allow_own_rows=True)
+    if comparison.lag and (comparison.lag.changed_files or comparison.lag.removed_files) and state.mirrors_sources:
+        raise LostRaceError("The source was overwritten during verification. Stop the jobs that do so, and run again.")
+    accept(context, comparison.verdict, " Nothing was switched. sync --repair mends the table.")
+    commit_state(context, target, table, replace(state, fully_verified=True), "verify", verification="full")
+
+
+def _switch(context: Context, target: Target, options: Options, method: Method, pause: Pause) -> None:
+    pause.check()
+    earlier, context.report.findings = context.report.findings, []
+    try:
+        catch_up(context, target, options)
+        strangers = unregistered(context.report.findings)
+    finally:
+        latest, context.report.findings = context.report.findings, earlier
+        context.report.add(*latest)
+    _cover(context, target, options)
+    found = require_table(context, target)
+    if found.is_record:  # another run has done it
+        return
+    state, source = found.state, found.state.feeds[0].source
+    require_phase(str(found.target), state, Phase.SYNCED, Phase.SWITCHING)
+    if not _is_covered(found):
+        raise LostRaceError(f"Another writer changed {found.target} just now. Run the command again.")
+    choose_method(context, source, found.target, state)
+
+    with context.step("switch", "Switching"):
+        entry = None
+        if not is_location(source):
+            before = read_entry(context, state.cutover.entry) if state.cutover and state.cutover.entry else None
+            entry = write_entry(context, found.target, board_of(context, source).save(before))
+        name = str(found.target) if method == "mark" else source
+        record = Cutover(name, str(found.target), method, now(), 0, entry, strangers)
+        if method != "mark":
+            leave_note(context, Note("switching", str(found.table.metadata.table_uuid), [name, record.staged]))
+        with pause.switching():
+            state = replace(state, phase=Phase.SWITCHING, cutover=record)
+            state = commit_state(context, found.target, found.table, state, "switch", properties=_NO_GARBAGE_COLLECTION)
+            context.report.cutover = record.summary
+            if method != "mark":
+                assert context.report.metadata_location
+                _take_name(context, Found(found.target, context.open_metadata(context.report.metadata_location), state))
+
+
+def _take_name(context: Context, staged: Found) -> None:
+    cutover, table = staged.state.cutover, staged.table
+    assert cutover
+    assert cutover.entry
+    board, saved = board_of(context, cutover.name), read_entry(context, cutover.entry)
+    board.switch(saved, table.metadata, table.metadata_location, recreate=cutover.method == "recreate")
+    context.report.committed = True
+
+
+def _settle(context: Context, target: Target, options: Options) -> None:
+    """The name has switched, so what cannot be appended is reported afterwards, and holds no writer up."""
+    found = require_table(context, target)
+    late = drop_staged_entry(context, found)
+    context.report.add(*late)
+    try:
+        if slipped := catch_up(context, found.target, options):
+            message = f"Appended {counted(slipped, 'file')} that reached the old path during the switch."
+            context.report.add(warning(Code.SLIPPED_IN, message, count=slipped))
+    except (RefusedError, DataDiffersError) as error:
+        context.report.add(
+            warning(Code.SLIPPED_IN, f"What reached the old path during the switch stays there: {error}")
+        )
+
+
+def drop_staged_entry(context: Context, found: Found) -> list[Finding]:
+    """Two entries for one table diverge, and a clean-up of one destroys the other."""
+    cutover = found.state.cutover
+    if cutover is None or cutover.method == "mark":
+        return []
+    staged = named(context, cutover.staged)
+    table = load_if_iceberg(staged)
+    if table is None or table.metadata.table_uuid != found.table.metadata.table_uuid:
+        return []
+    state = read_state(table.metadata.properties, str(staged))
+    with staged.explaining(), suppress(NoSuchTableError):
+        staged.catalog.drop_table(staged.identifier)
+    if state and is_untouched(table.metadata, state):
+        return []
+    message = (
+        f"Someone wrote to {staged} after the switch, and {found.target} lacks those changes. "
+        f"They can be read from {table.metadata_location}."
+    )
+    return [fault(Code.STRAY_WRITE, message, file=table.metadata_location)]
+
+
+def _conclude(context: Context, target: Target, pause_seconds: float | None) -> None:
+    def attempt() -> None:
+        current, table, state = require_table(context, target)
+        assert state.cutover
+        if state.phase is Phase.SWITCHING:
+            record = replace(state.cutover, pause_seconds=pause_seconds)
+            state = commit_state(
+                context, current, table, replace(state, phase=Phase.CUTOVER, cutover=record), "cutover"
+            )
+        context.report.cutover = state.cutover.summary if state.cutover else None
+
+    retrying(context, attempt)
+    if errors := [finding for finding in context.report.findings if finding.severity is Severity.ERROR]:
+        raise DataDiffersError.because(*errors)

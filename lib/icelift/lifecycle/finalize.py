@@ -1,0 +1,157 @@
+"""`finalize`: ending the way back, and handing the borrowed files to the Iceberg table."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import pyarrow as pa
+
+from icelift.catalogs.history import files_ever_held
+from icelift.catalogs.holdings import held_files
+from icelift.catalogs.target import Target
+from icelift.core.errors import RefusedError
+from icelift.core.file_tables import amount_of, excluding, first_path, paths_of, where
+from icelift.core.findings import Code, Finding, Severity, fault, warning
+from icelift.core.inventory import rows_of
+from icelift.core.locations import contains, parent
+from icelift.core.units import counted, format_duration
+from icelift.engine.shards import shard
+from icelift.lifecycle.borrowed import damaged
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.ledger import LEDGER, read_with_retired
+from icelift.lifecycle.migration import retrying
+from icelift.lifecycle.phases import commit_state, require_phase
+from icelift.lifecycle.state import Phase
+from icelift.lifecycle.strays import list_drift, lost_loans, stray_writes
+from icelift.lifecycle.whereabouts import Found, require_table
+from icelift.sources.source import is_location, source_access
+from icelift.switching.neighbours import find_neighbours
+
+_DELETED_AT_ONCE = 1000
+
+
+def finalize(context: Context, target: Target) -> None:
+    retrying(context, partial(_finalize, context, target))
+
+
+def _finalize(context: Context, target: Target) -> None:
+    found, controls = require_table(context, target), context.controls
+    target, table, state = found
+    require_phase(str(target), state, Phase.CUTOVER, Phase.ROLLING_BACK, Phase.FINALIZED)
+    assert state.cutover
+    context.report.cutover, is_done = state.cutover.summary, state.phase is Phase.FINALIZED
+    if is_done and not controls.delete_source:
+        return
+    if not is_done:
+        _check_retention(context, state.cutover.at)
+    ledger, retired = _ledger(context, found)
+    for feed in state.feeds:
+        context.admit([feed.root or feed.source], source_access(feed.source, context.config))
+    if not is_done:
+        _check_source(context, found, ledger)
+    ever = files_ever_held(table.metadata, context.stores.file_io())
+    _check_neighbours(context, found, pa.concat_tables([part.select(["path"]) for part in (ledger, retired, ever)]))
+    unused = _unused(context, found, pa.concat_tables([ledger, retired]), ever) if controls.delete_source else None
+    context.report.deleted = None if unused is None else replace(amount_of(unused), rows=0)
+
+    deleting = f", and deletes {counted(unused.num_rows, 'source file')}" if unused is not None else ""
+    controls.confirm(f"This ends the way back for {target}, lets its clean-ups delete the source's files{deleting}.")
+    if controls.dry_run:
+        return
+    if not is_done:
+        with context.step("publish", "Finalizing"):
+            handed = replace(state, phase=Phase.FINALIZED)
+            commit_state(context, target, table, handed, "finalize", properties={"gc.enabled": "true"})
+    if unused is not None:
+        with context.step("delete", "Deleting unused source files"):
+            for batch in unused.to_batches(_DELETED_AT_ONCE):
+                context.stores.delete(batch["path"].to_pylist())
+    if state.cutover.method == "mark":
+        message = (
+            f"{state.feeds[0].source} is no longer whole or safe to use. Remove its catalog entry, if it has one, "
+            "without deleting data, and never delete its folder while the table has files there."
+        )
+        context.report.add(warning(Code.REPOINT, message))
+
+
+def _check_retention(context: Context, cutover_at: str) -> None:
+    retention = context.controls.retention
+    if datetime.now(UTC) < (end := datetime.fromisoformat(cutover_at) + timedelta(seconds=retention)):
+        message = (
+            f"The way back is kept for {format_duration(retention)} after the cutover, until "
+            f"{end.isoformat(timespec='seconds')}. Wait, or give a shorter --retention."
+        )
+        raise RefusedError.because(fault(Code.RETENTION, message))
+
+
+def _ledger(context: Context, found: Found) -> tuple[pa.Table, pa.Table]:
+    try:
+        return read_with_retired(context.stores, found.state.ledger)
+    except RefusedError:
+        if context.controls.accept_stray and not context.controls.delete_source:
+            return LEDGER.empty_table(), LEDGER.empty_table()
+        raise
+
+
+def _check_source(context: Context, found: Found, ledger: pa.Table) -> None:
+    if not context.controls.accept_stray:
+        drift = list_drift(context, found, ledger)
+        if lost := list(lost_loans(context, found, ledger, drift)):
+            raise RefusedError.because(*lost)
+        if strays := list(stray_writes(found, drift)):
+            advice = f"{strays[0].message} To go on regardless, pass --stray-writes accept."
+            raise RefusedError.because(replace(strays[0], message=advice), *strays[1:])
+        return
+    held = held_files(context.engine, context.stores, found.table.metadata.current_snapshot())
+    held = held.append_column("token", pa.repeat("", held.num_rows))
+    gone = pa.concat_tables(shard(context.engine, held).collect(partial(damaged, context.stores, by_token=False)))
+    if gone.num_rows:
+        message = f"The table needs {first_path(gone)}, which has changed or gone. Restore it first."
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(gone), count=gone.num_rows))
+
+
+def _check_neighbours(context: Context, found: Found, files: pa.Table) -> None:
+    metadata, feeds = found.table.metadata, found.state.feeds
+    roots = [metadata.location, *(feed.root or feed.source for feed in feeds)]
+    folders = {parent(path) for (path,) in rows_of(files, "path")}
+    outside = sorted(folder for folder in folders if not any(contains(root, folder) for root in roots))
+    if outside and any(feed.version is not None for feed in feeds):
+        message = (
+            f"The source is a shallow clone, and its files in {outside[0]} belong to another Delta table. "
+            "Migrate a deep clone."
+        )
+        raise RefusedError.because(fault(Code.SHARED_LOCATION, message, file=outside[0]))
+    names = [str(found.target), *(feed.source for feed in feeds if not is_location(feed.source))]
+    with context.step("plan", "Looking for other tables that use these files"):
+        findings = find_neighbours(
+            context.config,
+            context.stores,
+            [*roots, *outside],
+            own_uuid=metadata.table_uuid,
+            own_names=names,
+            progress=context.engine.progress,
+        )
+    findings = [_judged(finding, context.controls.ignore_unreadable) for finding in findings]
+    context.report.add(*findings)
+    if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
+        raise RefusedError.because(*errors)
+
+
+def _judged(finding: Finding, ignore_unreadable: bool) -> Finding:
+    if finding.code is not Code.DEPENDENTS_UNKNOWN:
+        return finding
+    if ignore_unreadable:
+        return replace(finding, severity=Severity.WARNING)
+    return replace(finding, message=f"{finding.message} To go on regardless, pass --unreadable-tables ignore.")
+
+
+def _unused(context: Context, found: Found, listed: pa.Table, ever: pa.Table) -> pa.Table:
+    """Those that no snapshot names, and that are still the very files that were migrated."""
+    parts = []
+    for feed in found.state.feeds:
+        files = where(excluding(listed, ever["path"]), "source", feed.source)
+        others = shard(context.engine, files).collect(partial(damaged, context.stores, by_token=feed.version is None))
+        parts.append(excluding(files, paths_of(*others)))
+    return pa.concat_tables(parts)

@@ -1,0 +1,88 @@
+"""Commits that carry our state, and which command may run in which phase."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from pyiceberg.table import Table, update
+
+from icelift.catalogs.history import only_compacted_since
+from icelift.catalogs.holdings import live_count
+from icelift.catalogs.target import Target
+from icelift.core.errors import IceliftError, LostRaceError, OutcomeUnknownError, RefusedError, UsageError
+from icelift.core.findings import Code, fault
+from icelift.core.options import Level
+from icelift.core.report import Amount, Step
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.state import Phase, State, now, who
+from icelift.staging.definition import Definition
+from icelift.staging.snapshots import SnapshotWriter, with_snapshot
+
+_WAY_ON = {
+    Phase.SYNCED: "has not been cut over. Run cutover first",
+    Phase.SWITCHING: "is part of the way through a cutover. Run cutover again, or rollback",
+    Phase.CUTOVER: "has taken its source's place. Write to it directly, or run rollback",
+    Phase.ROLLING_BACK: "is part of the way through a rollback. Run rollback again, or finalize to stay with Iceberg",
+    Phase.ROLLED_BACK: "has been rolled back. Run sync --repair to start over, or migrate to a new --target",
+    Phase.DROPPING: "is being dropped. Run rollback again",
+    Phase.FINALIZED: "has been finalized, so it has no source and no way back. Write to it directly",
+}
+
+
+def require_phase(name: str, state: State, *allowed: Phase) -> None:
+    if state.phase not in allowed:
+        raise RefusedError.because(fault(Code.WRONG_PHASE, describe_phase(name, state)))
+
+
+def describe_phase(name: str, state: State) -> str:
+    return f"{name} {_WAY_ON[state.phase]}."
+
+
+def commit_state(
+    context: Context,
+    target: Target,
+    table: Table,
+    state: State,
+    command: str,
+    *,
+    verification: Level | None = None,
+    properties: Mapping[str, str] | None = None,
+) -> State:
+    """With an empty snapshot, since a commit can assert main and no property. `state` is the new one but for that."""
+    metadata, parent = table.metadata, table.metadata.current_snapshot()
+    writer = SnapshotWriter(context.stores, metadata, metadata.new_snapshot_id())
+    written_to = verification is None and not only_compacted_since(metadata, state.snapshot_id)
+    state = replace(state, has_own_rows=state.has_own_rows or written_to)
+    state = state.after(Step(command, now(), who(), writer.snapshot_id, verification, 0, 0))
+    if state.cutover and not state.cutover.snapshot_id:
+        state = replace(state, cutover=replace(state.cutover, snapshot_id=writer.snapshot_id))
+    manifests = list(filter(live_count, parent.manifests(context.stores.file_io()))) if parent else []
+    definition = with_snapshot(Definition(metadata, ()), writer.on_main(manifests, Amount(), Amount()))
+    setting = update.SetPropertiesUpdate(updates={**(properties or {}), **state.properties()})
+    try:
+        commit(context, target, definition.then(setting), writer.snapshot_id)
+    except (LostRaceError, UsageError):
+        with suppress(OSError):
+            context.stores.at(writer.manifest_list).delete([writer.manifest_list])
+        raise
+    return state
+
+
+def commit(context: Context, target: Target, definition: Definition, snapshot_id: int) -> None:
+    """Only a LostRaceError or a UsageError is a certain "no", after which the caller may clean up."""
+    try:
+        location = target.commit(definition.metadata(), definition.requirements, definition.updates)
+    except (LostRaceError, OutcomeUnknownError, UsageError) as error:
+        try:
+            table = target.load()  # a client's own retry can report a conflict with the very commit that it made
+        except (IceliftError, OSError):
+            raise OutcomeUnknownError(f"{error} {target} could not be read to see whether it happened.") from error
+        if table is None and definition.base:  # a cutover may have taken our commit to another name
+            raise OutcomeUnknownError(f"{target} was dropped or cut over during the commit. Run again.") from error
+        if table is None or table.metadata.snapshot_by_id(snapshot_id) is None:
+            raise
+        location = table.metadata_location
+    context.report.metadata_location, context.report.snapshot_id = location, snapshot_id
+    context.report.committed = True

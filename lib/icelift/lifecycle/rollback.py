@@ -1,0 +1,143 @@
+"""`rollback` after a cutover: write back what Iceberg has gained, verify it, and only then restore the old entry."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from icelift.catalogs.target import Target
+from icelift.core.errors import LostRaceError
+from icelift.core.findings import Code, Severity, note, warning
+from icelift.core.report import WayBack
+from icelift.core.units import counted
+from icelift.lifecycle import undo
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.cutover import drop_staged_entry
+from icelift.lifecycle.migration import retrying
+from icelift.lifecycle.phases import commit_state, require_phase
+from icelift.lifecycle.standing import is_untouched
+from icelift.lifecycle.state import Phase
+from icelift.lifecycle.whereabouts import (
+    Found,
+    Note,
+    board_of,
+    find_table,
+    leave_note,
+    load_if_iceberg,
+    read_entry,
+    read_note,
+    require_table,
+    write_entry,
+)
+from icelift.lifecycle.write_back import is_written_back, plan_write_back, read_baseline
+from icelift.sources.source import is_location
+from icelift.switching.saved import SavedEntry
+
+
+def rollback(context: Context, target: Target, location: str | None) -> None:
+    def attempt() -> None:
+        found = find_table(context, target)
+        if found is None and (note := read_note(context, target)) and note.step != "switching":
+            _finish_earlier(context, note)
+            return
+        found = found or require_table(context, target)
+        if found.state.phase is Phase.ROLLED_BACK and found.state.cutover:
+            context.report.rollback = WayBack("none", location=found.state.cutover.written_to)
+        elif found.is_record:
+            _go_back(context, found, location)
+        else:
+            undo.undo(context, found)
+
+    retrying(context, attempt)
+
+
+def _finish_earlier(context: Context, note: Note) -> None:
+    """The Iceberg table has no name any more, so only the tidying can be left."""
+    context.report.rollback = WayBack("none")
+    if note.step == "undone" or note.file is None or context.controls.dry_run:
+        return
+    if note.step == "dropping":
+        undo.delete_listed(context, note)
+        return
+    board, wanted = board_of(context, note.names[0]), read_entry(context, note.file)
+    if note.step == "recreating":
+        board.restore(wanted, None, is_written_back)
+    board.restore_indexes(wanted)
+    leave_note(context, replace(note, step="undone"))
+
+
+def _go_back(context: Context, found: Found, location: str | None) -> None:
+    controls, (target, table, state), report = context.controls, found, context.report
+    require_phase(str(target), state, Phase.SWITCHING, Phase.CUTOVER, Phase.ROLLING_BACK)
+    assert state.cutover
+    source, is_written = state.feeds[0].source, not is_untouched(table.metadata, state)
+    saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
+    if saved and state.phase is not Phase.ROLLING_BACK:
+        saved = board_of(context, source).refresh(saved)
+    baseline = None if controls.discard_changes else read_baseline(context, found)
+    work = plan_write_back(context, found, baseline, saved, location) if baseline and is_written else None
+
+    if work:
+        report.rollback = work.summary
+        harm = f"This writes {counted(work.summary.rows, 'row')} back to {work.summary.location}, and makes {source}"
+    elif is_written and controls.discard_changes:
+        report.rollback, harm = (
+            WayBack("discard"),
+            f"This discards all that was written to {target}, and makes {source}",
+        )
+        message = f"The source lacks what was written to the table since the cutover. {table.metadata_location} has it."
+        report.add(warning(Code.CHANGES_DISCARDED, message, file=table.metadata_location))
+    else:
+        report.rollback, harm = WayBack("restore"), f"This makes {source}"
+    controls.confirm(f"{harm} the table of record again.")
+    if controls.dry_run:
+        return
+
+    if state.phase is not Phase.ROLLING_BACK:  # from here on, what changes in the source may be our doing
+        report.add(*(replace(late, severity=Severity.WARNING) for late in drop_staged_entry(context, found)))
+        record = replace(state.cutover, entry=write_entry(context, target, saved) if saved else None)
+        state = replace(state, phase=Phase.ROLLING_BACK, cutover=record)
+        state = commit_state(context, target, table, state, "write-back")
+        found = require_table(context, target)
+        if found.table.metadata.current_snapshot_id != state.snapshot_id:
+            raise _moved(target)
+    relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
+    _hand_back(context, found, relocated or saved)
+
+
+def _hand_back(context: Context, found: Found, wanted: SavedEntry | None) -> None:
+    (target, table, state), report = found, context.report
+    assert state.cutover
+    assert report.rollback
+    source, recreate = state.feeds[0].source, context.controls.method == "recreate"
+    with context.step("switch", "Restoring the old entry"):
+        if state.cutover.method == "mark":
+            _check_unmoved(found)
+            if wanted:
+                board_of(context, source).restore(wanted, None, is_written_back)
+            record = replace(state.cutover, written_to=report.rollback.location)
+            commit_state(context, target, table, replace(state, phase=Phase.ROLLED_BACK, cutover=record), "rollback")
+            place = report.rollback.location if is_location(source) and report.rollback.location else source
+            report.add(warning(Code.REPOINT, f"Point every reader and writer of {target} at {place}."))
+            return
+        assert wanted
+        names, entry = [source, state.cutover.staged], write_entry(context, target, wanted)
+        marker = Note("recreating" if recreate else "restoring", str(table.metadata.table_uuid), names, entry)
+        leave_note(context, marker)
+        board_of(context, source).restore(wanted, table.metadata_location, is_written_back, recreate=recreate)
+        report.committed = True
+        leave_note(context, replace(marker, step="undone"))
+    message = (
+        f"The Iceberg table has no name now, and its own files stay under {table.metadata.location}. Delete that "
+        "folder when you no longer need them. Never purge the table, as it may name the source's files."
+    )
+    report.add(note(Code.FILES_LEFT, message, file=table.metadata.location))
+
+
+def _check_unmoved(found: Found) -> None:
+    current = load_if_iceberg(found.target)
+    if current is None or current.metadata_location != found.table.metadata_location:
+        raise _moved(found.target)
+
+
+def _moved(target: Target) -> LostRaceError:
+    return LostRaceError(f"{target} was written to during the rollback. Stop its writers, and run the command again.")

@@ -1,0 +1,85 @@
+"""Writing changed partitions to new locations, and making the entry that names them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from icelift.core.columns import Column, fold
+from icelift.core.findings import Code, warning
+from icelift.core.inventory import Inventory, decode_folder, rows_of
+from icelift.core.locations import parent
+from icelift.core.progress import Silent
+from icelift.engine import sql
+from icelift.lifecycle.whereabouts import source_of
+from icelift.lifecycle.write_back.changes import Comparer, Scope
+from icelift.lifecycle.write_back.obstacles import WRITTEN_FORMATS
+from icelift.lifecycle.write_back.source_form import in_source_form, write_files
+from icelift.lifecycle.write_back.to_folder import filling
+from icelift.reconcile.full import Checksums
+from icelift.sources.folder_values import NULL_FOLDER
+from icelift.sources.hive.layout import null_or
+from icelift.sources.hive.readings import format_of
+from icelift.sources.hive.spark_table import provider_of, schema_text, tracks_partitions
+from icelift.sources.hive.table import HiveTable
+from icelift.sources.parquet_folder import list_parquet
+from icelift.switching.saved import SavedEntry
+
+if TYPE_CHECKING:
+    from pyspark.sql.types import DataType
+
+
+def moves_whole(saved: SavedEntry, inventory: Inventory) -> bool:
+    """Whether engines find the files from the table's location, and not from its partitions'."""
+    table = saved.hive_table()
+    is_stream_sink = inventory.files.num_rows and not inventory.locations
+    return bool(not table.keys or table.flag("projection.enabled") or not tracks_partitions(table) or is_stream_sink)
+
+
+def write(
+    comparer: Comparer,
+    inventory: Inventory,
+    values: Mapping[str, str],
+    scope: Scope,
+    expected: Checksums,
+    saved: SavedEntry,
+    folder: str,
+) -> SavedEntry:
+    context, table, keys = comparer.context, saved.hive_table(), inventory.partition_columns
+    assert inventory.declared
+    stored = format_of(table, table.descriptor, inventory.source)
+    with filling(context, inventory.source, folder):
+        with context.step("stage", "Writing the rows back"):
+            rows = in_source_form(comparer.table_rows(scope), values, _types(table, inventory.declared.columns))
+            written_as = stored if stored in WRITTEN_FORMATS else "parquet"
+            write_files(rows, folder, written_as, [key.name for key in keys], for_hive=not provider_of(table))
+        replaced = [
+            partition.values
+            for partition in saved.hive_partitions()
+            if scope is None
+            or comparer.key_of({key.key: null_or(text) for key, text in zip(keys, partition.values, strict=True)})
+            in scope
+        ]
+        files = list_parquet(context.stores.at(folder), folder, (), Silent()).files if keys else inventory.files[:0]
+        written = {
+            tuple(decode_folder(encoded)[fold(key.name)] or NULL_FOLDER for key in keys): parent(path)
+            for path, encoded in rows_of(files, "path", "folder")
+            if tracks_partitions(table)
+        }
+        wanted = saved.relocated(None if scope else folder, replaced, written, as_parquet=written_as != stored)
+        if table.buckets and not wanted.hive_table().buckets:
+            message = f"{inventory.source} is no longer declared as bucketed, since the rows written back are not."
+            context.report.add(warning(Code.NOT_CARRIED_OVER, message))
+        comparer.prove(context.list_source(source_of(context, inventory.source, wanted)), scope, expected)
+    return wanted
+
+
+def _types(table: HiveTable, declared: tuple[Column, ...]) -> dict[str, DataType | str]:
+    """The catalog's own, which are finer than ours: a tinyint is no int."""
+    from pyspark.sql.types import StructType
+
+    known: dict[str, DataType | str] = {fold(f.name): f.type for f in (*table.descriptor.columns, *table.keys)}
+    for field in StructType.fromJson(json.loads(text)).fields if (text := schema_text(table)) else ():
+        known[fold(field.name)] = field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", field.dataType)
+    return {column.name: known.get(fold(column.name)) or sql.type_of(column) for column in declared}

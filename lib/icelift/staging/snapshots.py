@@ -1,0 +1,99 @@
+"""Writing a snapshot from manifests, and a private metadata file through which Spark can read it."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, field
+from importlib.metadata import version
+
+from pyiceberg.manifest import ManifestContent, ManifestFile, write_manifest_list
+from pyiceberg.table import update
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.refs import SnapshotRefType
+from pyiceberg.table.snapshots import Operation, Snapshot, Summary
+
+from icelift.core.locations import join
+from icelift.core.report import Amount
+from icelift.staging.definition import Definition, metadata_folder
+from icelift.storage import Stores
+
+_ADDED = ("added-data-files", "added-files-size", "added-records")
+_REMOVED = ("deleted-data-files", "removed-files-size", "deleted-records")
+_TOTALS = ("total-data-files", "total-files-size", "total-records")
+_DELETE_TOTALS = ("total-delete-files", "total-position-deletes", "total-equality-deletes")
+
+
+@dataclass(frozen=True)
+class SnapshotWriter:
+    stores: Stores
+    metadata: TableMetadata  # the table's, as it will be but for this snapshot
+    snapshot_id: int
+    name: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+    @property
+    def manifest_list(self) -> str:
+        return join(metadata_folder(self.metadata), f"snap-{self.snapshot_id}-0-{self.name}.avro")
+
+    def on_main(self, manifests: Sequence[ManifestFile], added: Amount, removed: Amount) -> Snapshot:
+        parent = self.metadata.current_snapshot()
+        figures = _figures(added, removed, parent)
+        if all(manifest.content is ManifestContent.DATA for manifest in manifests):
+            figures |= dict.fromkeys(_DELETE_TOTALS, "0")
+        operation = Operation.OVERWRITE if added.files else Operation.DELETE
+        summary = Summary(operation if removed.files else Operation.APPEND, **figures)
+        return self._write(self.manifest_list, manifests, parent.snapshot_id if parent else None, summary)
+
+    def view(self, definition: Definition, folder: str, name: str, manifests: Sequence[ManifestFile]) -> str:
+        """The metadata file of a table that holds just these manifests."""
+        snapshot = self._write(join(folder, f"{name}.avro"), manifests, None, Summary(Operation.APPEND))
+        return write_metadata(self.stores, with_snapshot(definition, snapshot), folder, name)
+
+    def _write(self, path: str, manifests: Sequence[ManifestFile], parent_id: int | None, summary: Summary) -> Snapshot:
+        sequence_number, output = self.metadata.next_sequence_number(), self.stores.file_io().new_output(path)
+        with write_manifest_list(
+            self.metadata.format_version, output, self.snapshot_id, parent_id, sequence_number, "deflate"
+        ) as writer:
+            if manifests:
+                writer.add_manifests(list(manifests))
+        return Snapshot(
+            snapshot_id=self.snapshot_id,
+            parent_snapshot_id=parent_id,
+            sequence_number=sequence_number,
+            timestamp_ms=now_ms(),
+            manifest_list=path,
+            summary=summary,
+            schema_id=self.metadata.current_schema_id,
+        )
+
+
+def write_metadata(stores: Stores, definition: Definition, folder: str, name: str) -> str:
+    path = join(folder, f"{name}.metadata.json")
+    stores.at(path).write(path, definition.metadata().model_dump_json().encode())
+    return path
+
+
+def with_snapshot(definition: Definition, snapshot: Snapshot) -> Definition:
+    main = definition.base.refs.get("main") if definition.base else None
+    retention = main.model_dump(by_alias=False, exclude={"snapshot_id", "snapshot_ref_type"}) if main else {}
+    move = update.SetSnapshotRefUpdate(
+        ref_name="main", type=SnapshotRefType.BRANCH, snapshot_id=snapshot.snapshot_id, **retention
+    )
+    return definition.then(update.AddSnapshotUpdate(snapshot=snapshot), move)
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _figures(added: Amount, removed: Amount, parent: Snapshot | None) -> dict[str, str]:
+    figures = dict(zip(_ADDED, astuple(added), strict=True))
+    if removed.files:
+        figures |= zip(_REMOVED, astuple(removed), strict=True)
+    for key, more in zip((*_TOTALS, *_DELETE_TOTALS), (*astuple(added - removed), 0, 0, 0), strict=True):
+        before = parent.summary and parent.summary[key] if parent else "0"
+        if isinstance(before, str):  # a total that the parent lacks is unknown, and not zero
+            figures[key] = int(before) + more
+    engine = {"engine-name": "icelift", "engine-version": version("icelift")}
+    return {key: str(value) for key, value in figures.items()} | engine
