@@ -14,6 +14,7 @@ import icelift
 from icelift.lifecycle import migration
 from icelift.staging.rewrite import Rewriter
 from support.lake import TARGET
+from support.patching import once_before
 
 KILLED_BEFORE_COMMIT = """
 import os, signal, sys, icelift
@@ -26,17 +27,6 @@ icelift.main(sys.argv[1:])
 def fill(lake, files=3):
     for number in range(files):
         lake.write(f"p={number}/a", {"id": [number]})
-
-
-def once_before(monkeypatch, owner, name, action):
-    original = getattr(owner, name)
-
-    def intercept(*arguments, **keywords):
-        monkeypatch.setattr(owner, name, original)
-        action()
-        return original(*arguments, **keywords)
-
-    monkeypatch.setattr(owner, name, intercept)
 
 
 def test_a_real_kill_publishes_nothing_and_the_rerun_adopts_its_batches(lake):
@@ -58,7 +48,7 @@ def test_a_real_kill_publishes_nothing_and_the_rerun_adopts_its_batches(lake):
 
 def test_batches_of_another_plan_are_not_adopted(lake, monkeypatch):
     fill(lake, 2)
-    once_before(monkeypatch, migration, "_verify", lambda: 1 / 0)
+    once_before(monkeypatch, migration, "verify_candidate", lambda: 1 / 0)
     assert "ZeroDivisionError" in lake.run("ctas", "--batch-size", "1", "--compute", "id = id + 1", expect=4)["error"]
     result = lake.run("ctas", "--batch-size", "1", "--compute", "id = id + 2", "--verify", "metadata")
     assert "batches-adopted" not in result.codes
@@ -115,7 +105,7 @@ def test_a_commit_without_an_answer_is_checked_and_nothing_is_cleaned_up(lake, m
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(Rewriter, "run"), (migration, "_verify"), (migration, "_check_source_unchanged")]
+    ("owner", "step"), [(Rewriter, "run"), (migration, "verify_candidate"), (migration, "_check_source_unchanged")]
 )
 def test_a_source_that_moves_during_the_run_is_listed_again(lake, monkeypatch, owner, step):
     fill(lake, 2)
