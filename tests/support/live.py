@@ -38,6 +38,7 @@ class Live:
         return self.lake.write(f"p={p}/{name}", {"id": pa.array(ids, pa.int64())}, **options)
 
     def drop(self, p):
+        """Deletes the files. A catalog's partition stays registered."""
         shutil.rmtree(self.lake.source / f"p={p}")
 
     def start(self, command="snapshot", *flags, **options):
@@ -70,13 +71,13 @@ class Live:
         table = self.table(name)
         table.append(pa.Table.from_pydict(columns, table.schema().as_arrow()))
 
-    def sql(self, name, statement):
+    def sql(self, name, statement, **settings):
         """Runs Iceberg's own Spark code on the table, as {t} in the catalog {c}, and moves the catalog's pointer."""
         spark, table = self.lake.spark, self.table(name)
         catalog, folder = f"c{abs(hash((self.lake.folder, next(self._numbers))))}", self.lake.folder / "by-path"
         metadata = folder / catalog / "db" / "t" / "metadata"
         metadata.mkdir(parents=True)
-        properties = table.properties | {"write.data.path": f"{table.location()}/data"}
+        properties = table.properties | settings | {"write.data.path": f"{table.location()}/data"}
         location = {"location": str(metadata.parent), "properties": properties}
         (metadata / "v1.metadata.json").write_text(table.metadata.model_copy(update=location).model_dump_json())
         (metadata / "version-hint.text").write_text("1")
@@ -97,6 +98,7 @@ class LiveHive(Live):
         self.tables, self.database, spec = tables, database, tables.spec
         self.source = f"{spec.name}.{database}.t"
         self.target = f"{self.source}_icelift"
+        self._registered = set()
         self.board = switchboard(spec, (database, "t"))
         properties = {"type": spec.kind, **spec.properties, "warehouse": str(lake.warehouse)}
         lake.configure({"catalog": {spec.name: properties}})
@@ -110,7 +112,8 @@ class LiveHive(Live):
         return super().start(command, *flags, "--location", self.lake.warehouse / "table", **options)
 
     def put(self, p, ids, name=None, **options):
-        if not (self.lake.source / f"p={p}").exists():
+        if p not in self._registered:
+            self._registered.add(p)
             self.tables.add_partitions(self.database, "t", [p])
         return super().put(p, ids, name, **options)
 

@@ -1,0 +1,163 @@
+"""Every command of a live migration, stopped at each of its writes and run again."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.faults import stop_at_every_write
+from support.hive_tables import GlueTables
+from support.lake import contents
+from support.live import QUICK, Live, LiveHive, live_in
+from support.spark_sessions import with_delta
+
+pytestmark = pytest.mark.extra
+ROWS = [(1, 1), (2, 2)]
+
+
+@pytest.fixture(params=["chained", pytest.param("afresh", marks=pytest.mark.long)])
+def stopping(request):
+    def stop(live, arguments, midway, end, *, source_stays=True):
+        before = contents(live.lake.source)
+
+        def checked(check):
+            def run():
+                assert not source_stays or contents(live.lake.source).items() >= before.items()
+                assert check()
+
+            return run
+
+        afresh = request.param == "afresh"
+        return stop_at_every_write(live, lambda: live.main(*arguments), checked(midway), checked(end), afresh=afresh)
+
+    return stop
+
+
+def filled(live, *flags):
+    for p in (1, 2):
+        live.put(p, [p])
+    live.start(*flags)
+    return live
+
+
+def test_sync(lake, stopping):
+    live = Live(lake)
+    gone = live.put(1, [3], compression="brotli")
+    live.put(1, [4], compression="brotli")
+    old = filled(live, "snapshot", *QUICK).rows()
+    gone.unlink()
+    live.put(3, [5])
+    new = live.source_rows()
+    writes = stopping(live, ["sync", *QUICK], lambda: live.rows() in (old, new), lambda: live.rows() == new)
+    assert {"spark append", "commit", "write ledgers/#.parquet"} < set(writes)
+    assert len(live.table().snapshots()) == 2
+
+
+@pytest.mark.parametrize(("kind", "switch"), [("metastore", "update"), ("glue", "update"), ("glue", "recreate")])
+def test_cutover(request, lake, stopping, kind, switch):
+    live = filled(live_in(kind, request, lake))
+    if kind == "glue":
+        index = {"IndexName": "by_p", "Keys": ["p"]}
+        live.tables.glue.create_partition_index(DatabaseName=live.database, TableName="t", PartitionIndex=index)
+
+    def whole():
+        return (switch == "recreate" and "t" not in live.names()) or live.visible()[1] == ROWS
+
+    def done():
+        phase = live.table(live.name).properties["icelift.phase"]
+        return (live.visible(), live.names(), phase) == (("iceberg", ROWS), ["t"], "cutover")
+
+    writes = stopping(live, ["cutover", "--switch", switch, "--yes"], whole, done)
+    assert (
+        "drop_table" if kind == "metastore" else "DeletePartitionIndex" if switch == "update" else "CreateTable"
+    ) in writes
+
+    arguments = ["rollback", "--switch", switch, "--yes"]
+    stopping(live, arguments, lambda: switch == "recreate" or whole(), lambda: live.visible() == ("hive", ROWS))
+    assert len(live.board.save().indexes) == (kind == "glue")
+
+
+def test_migrate(request, lake, stopping):
+    live = live_in("glue", request, lake)
+    for p in (1, 2):
+        live.put(p, [p])
+    arguments = ["migrate", *QUICK, "--location", lake.warehouse / "table"]
+    stopping(live, arguments, lambda: live.visible()[1] == ROWS, lambda: live.visible() == ("iceberg", ROWS))
+    assert live.names() == ["t"]
+
+
+@pytest.mark.parametrize("kind", [pytest.param("metastore", marks=pytest.mark.long), "glue"])
+def test_rollback_with_a_write_back(request, lake, stopping, kind):
+    live = filled(live_in(kind, request, lake))
+    live.run("cutover")
+    live.table(live.name).delete("p = 2")
+    live.append(live.name, id=[10, 30], p=[1, 3])
+    rows = live.rows(live.name)
+    writes = stopping(
+        live, ["rollback", "--yes"], lambda: live.visible()[1] == rows, lambda: live.visible() == ("hive", rows)
+    )
+    assert "spark save" in writes
+
+
+@pytest.mark.long
+def test_rollback_to_delta(lake, stopping, moto, fresh_name):
+    delta, path = with_delta(lake.spark), f"delta.`{lake.source}`"
+    delta.sql(f"create table {path} using delta partitioned by (p) as select id, int(id) p from range(1, 3)")
+    live = LiveHive(lake, GlueTables(moto), fresh_name, parameters={"spark.sql.sources.provider": "delta"})
+    live.start()
+    live.run("cutover")
+    live.append(live.name, id=[10, 30], p=[1, 3])
+    rows = live.rows(live.name)
+
+    def whole():
+        seen = live.rows(live.name) if live.table(live.name) else sorted(map(tuple, delta.table(path).collect()))
+        delta._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()  # a reset takes commits away
+        return seen == rows
+
+    stopping(live, ["rollback", "--yes"], whole, lambda: whole() and not live.table(live.name), source_stays=False)
+    assert len(list(lake.source.glob("_delta_log/*.json"))) == 2
+
+
+def test_rollback_before_a_cutover(lake, stopping):
+    live = Live(lake)
+    live.put(1, [3], compression="brotli")
+    rows = filled(live, "snapshot", *QUICK).rows()
+
+    def gone():
+        return not live.table() and not list(lake.warehouse.glob("db/t/data/**/*.parquet"))
+
+    assert "delete" in stopping(live, ["rollback", "--yes"], lambda: not live.table() or live.rows() == rows, gone)
+
+
+def test_finalize(lake, stopping):
+    live = Live(lake)
+    unused = live.put(1, [3], compression="brotli")
+    rows = filled(live).rows()
+    live.run("cutover")
+
+    def safe():
+        return live.rows() == rows and (unused.exists() or live.table().properties["icelift.phase"] == "finalized")
+
+    arguments = ["finalize", "--retention", "0", "--delete-source", "--yes"]
+    stopping(live, arguments, safe, lambda: safe() and not unused.exists(), source_stays=False)
+
+
+def test_real_kills(request, lake):
+    live = filled(live_in("glue", request, lake))
+    before = contents(lake.source)
+
+    def killed_at(write, *arguments):
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        command = [sys.executable, "-m", "support.faults", write, *arguments, "--target", live.target, *lake.flags]
+        assert subprocess.run(command, env=environment, capture_output=True).returncode == -9
+        return live.visible()
+
+    assert killed_at("UpdateTable 2", "cutover") == ("hive", ROWS)
+    assert killed_at("DeleteTable 1", "cutover") == ("iceberg", ROWS)
+    live.run("cutover")
+    assert live.names() == ["t"]
+    assert killed_at("UpdateTable 2", "rollback", "--yes") == ("iceberg", ROWS)
+    live.run("rollback", "--yes")
+    assert (live.visible(), contents(lake.source)) == (("hive", ROWS), before)

@@ -1,0 +1,106 @@
+"""State as format version 1 stores it, spelled out here so that no change of the code can change it too."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from icelift.core.report import Step
+from icelift.lifecycle.state import read_state
+
+LEDGER = pa.schema(
+    {
+        "path": pa.string(),
+        "size": pa.int64(),
+        "token": pa.string(),
+        "format": pa.string(),
+        "folder": pa.string(),
+        "rows": pa.int64(),
+        "action": pa.string(),
+        "reason": pa.string(),
+        "partitions": pa.list_(pa.list_(pa.string())),
+        "spec_id": pa.int32(),
+        "snapshot_id": pa.int64(),
+        "source": pa.string(),
+    }
+)
+STEP = {"at": "2026-01-02T03:04:05+00:00", "by": "etl@host", "files": 1, "rows": 1, "removed_files": 0}
+
+
+def stored(lake, version="1"):
+    """A table that has been cut over, with one borrowed file and one that it has let go."""
+    path, source = lake.write("a", {"id": [1]}), str(lake.source)
+    lake.catalog().create_namespace("db")
+    table = lake.catalog().create_table("db.t", pa.schema({"id": pa.int64()}))
+    table.add_files([str(path)])
+    snapshot, size, ledger = table.current_snapshot().snapshot_id, path.stat().st_size, lake.folder / "ledger.parquet"
+    row = {"path": str(path), "size": size, "token": f"{size}:{path.stat().st_mtime_ns}", "format": "parquet"}
+    row |= {"folder": "{}", "rows": 1, "action": "register", "partitions": [[]], "spec_id": 0}
+    row |= {"snapshot_id": snapshot, "source": source}
+    pq.write_table(pa.Table.from_pylist([row, row | {"path": f"{source}/b", "action": "retired"}], LEDGER), ledger)
+    feed = {"source": source, "strategy": "snapshot", "options": {}, "allowed": {"int96": "keep"}}
+    feed |= {"infers_schema": True, "source_schema": None, "declared": None, "version": None, "root": source}
+    cutover = {"name": "db.t", "staged": "db.t", "method": "mark", "at": STEP["at"], "snapshot_id": snapshot}
+    cutover |= {"entry": None, "unregistered": 0, "pause_seconds": 1.5, "written_to": None}
+    history = [STEP | {"command": "snapshot", "snapshot_id": snapshot, "verification": "full"}]
+    properties = {
+        "icelift.format-version": version,
+        "icelift.phase": "cutover",
+        "icelift.source": source,
+        "icelift.feeds": json.dumps([feed]),
+        "icelift.snapshot-id": str(snapshot),
+        "icelift.ledger": str(ledger),
+        "icelift.has-own-rows": "false",
+        "icelift.fully-verified": "true",
+        "icelift.history": json.dumps(history),
+        "icelift.created": "true",
+        "icelift.cutover": json.dumps(cutover),
+    }
+    table.transaction().set_properties(properties).commit_transaction()
+    return properties
+
+
+def test_version_1_opens_whole_and_can_be_carried_on(dry_lake):
+    properties = stored(dry_lake)
+    assert read_state(properties, "db.t").properties() == properties
+
+    status = dry_lake.run("status", source=False)
+    assert (status["table"]["phase"], status["table"]["registered"]["files"]) == ("cutover", 1)
+    assert (status["cutover"]["pause_seconds"], set(status["lag"].values())) == (1.5, {0})
+    dry_lake.run("finalize", "--yes", source=False)
+    assert dry_lake.table().properties["icelift.phase"] == "finalized"
+
+
+def test_a_later_version_is_refused(dry_lake):
+    stored(dry_lake, "2")
+    assert "Upgrade icelift" in dry_lake.refused("status", source=False)["error"]
+
+
+def test_the_history_keeps_its_first_step_and_the_changes_of_phase(dry_lake):
+    state = read_state(stored(dry_lake), "db.t")
+    for number, command in enumerate(["cutover", *["sync"] * 30]):
+        state = state.after(Step(command, "", "", number, None, 0, 0))
+    assert [step.command for step in state.history] == ["snapshot", "cutover", *["sync"] * 20]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["cutover", "--pause-command", "true"], "--resume-command"),
+        (["cutover", "--pause-command", " ", "--resume-command", "true"], "is empty"),
+        (["cutover", "--max-pause", "15"], "--max-pause"),
+        (["cutover", "--switch", "swap"], "update, recreate, mark"),
+        (["rollback", "--yes", "please"], "false, true"),
+        (["finalize", "--retention", "a week"], "--retention"),
+    ],
+)
+def test_bad_controls_change_nothing(dry_lake, arguments, complaint):
+    stored(dry_lake)
+    assert complaint in dry_lake.refused(*arguments, source=False, expect=2)["error"]
+
+
+@pytest.mark.parametrize(("flags", "code"), [(["--yes"], 0), (["--yes", "TRUE"], 0), (["--yes=false"], 3), ([], 3)])
+def test_a_switch_is_given_bare_or_with_a_value(dry_lake, flags, code):
+    stored(dry_lake)
+    dry_lake.run("finalize", *flags, "--retention", "1d", source=False, expect=code)
