@@ -10,16 +10,19 @@ CONSTRAINTS_35 := .venv-3.5/constraints.txt
 ON_SPARK_35 := VENV=.venv-3.5 CONSTRAINTS=$(CONSTRAINTS_35)
 WEED := .servers/bin/weed
 
-.PHONY: demo test test-all test-spark35 lint bench install install-spark35 constraints
+.PHONY: demo test test-all test-long test-spark35 lint bench install install-spark35 constraints
 
 demo: install
 	@$(BIN)/icelift demo
 
 test: install
-	$(PYTEST) -m "not extra" $(PYTEST_ARGS)
+	$(PYTEST) -m "not extra and not long" $(PYTEST_ARGS)
 
 test-all: install $(if $(ICELIFT_WEED),,$(WEED))
-	ICELIFT_WEED=$(or $(ICELIFT_WEED),$(abspath $(WEED))) $(PYTEST) $(PYTEST_ARGS)
+	ICELIFT_WEED=$(or $(ICELIFT_WEED),$(abspath $(WEED))) $(PYTEST) -m "not long" $(PYTEST_ARGS)
+
+test-long: install
+	$(PYTEST) --dist load -m long $(PYTEST_ARGS)
 
 test-spark35: $(CONSTRAINTS_35)
 	$(MAKE) test $(ON_SPARK_35) PYTEST_ARGS='-m core $(PYTEST_ARGS)'
@@ -45,6 +48,7 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/many_files.py
 	$(BIN)/python benchmarks/tpch.py
+	$(BIN)/python benchmarks/live.py
 
 install: $(INSTALLED)
 

@@ -162,8 +162,8 @@ def migrate(source: Location, target: str | None = None, **arguments: Unpack[Mig
     """Snapshot, verify and cut over in one command, so that the source's own name is the Iceberg table."""
     from icelift.lifecycle import cutover
 
-    def work(context: Context, table: Target | None, options: Options) -> None:
-        cutover.migrate(context, _source(context), table, options, _location(arguments))
+    def work(context: Context, table: Target, options: Options) -> None:
+        cutover.migrate(context, _source(context), table, options)
 
     return _run("migrate", source, target, arguments, work, MigrateArguments)
 
@@ -295,6 +295,7 @@ def _run_in_context(
     from icelift.engine.launch import LaunchSettings
     from icelift.engine.session import Engine
     from icelift.lifecycle.context import Context
+    from icelift.lifecycle.whereabouts import staged_name
     from icelift.sources.source import source_name
     from icelift.storage import Stores
     from icelift.storage.text import read_text
@@ -305,7 +306,9 @@ def _run_in_context(
         report.source = source_name(source, config)
     location, controls = _location(arguments), parse_controls(arguments)
     report.dry_run = controls.dry_run
-    if location is not None and report.target is None and report.command != "migrate":
+    if report.command == "migrate" and report.source and report.target is None:
+        report.target = staged_name(report.source)
+    if location is not None and report.target is None:
         raise UsageError("--location is the folder of a new table, so it needs --target.")
     table = None if report.target is None else parse_target(report.target, config, location)
     stores = table.stores if table else Stores.of(config.storage)

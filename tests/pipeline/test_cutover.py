@@ -7,8 +7,9 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
 
 from icelift.lifecycle import cutover
+from support.hive_tables import GlueTables
 from support.lake import contents
-from support.live import QUICK, Live, live_in
+from support.live import QUICK, Live, LiveHive, live_in
 from support.patching import once_before
 from support.spark_sessions import with_hive
 
@@ -184,8 +185,9 @@ def test_files_outside_the_old_partitions_are_stray_too(glue):
     assert glue.run("status", expect=1).finding("stray-write")["count"] == 1
 
 
-def test_finalize_hands_over_only_what_is_safe(glue):
-    live, now = glue, ["--retention", "0"]
+def test_finalize_hands_over_only_what_is_safe(lake, moto, fresh_name):
+    tables = GlueTables(moto, region="eu-north-1")  # finalize reads every table, so no other test's may be there
+    live, now = filled(LiveHive(lake, tables, fresh_name)), ["--retention", "0"]
     rewritten = live.put(1, [3], compression="brotli")
     live.start()
     assert "wrong-phase" in live.run("finalize", *now, "--yes", expect=3).codes

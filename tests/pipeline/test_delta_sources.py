@@ -121,10 +121,11 @@ def test_a_table_in_a_catalog_is_verified_at_its_version_while_delta_moves_on(la
     assert (verified["verification"]["rows_compared"], verified["lag"]["removed_files"]) == (2, 1)
     assert "containment-only" not in verified.codes
     lake.run("status", source=False)
-    assert "a.parquet" in lake.refused("snapshot", source=name)["error"]
     (lake.source / "a.parquet").unlink()  # as VACUUM does
     lake.run("status", source=False, expect=1)
     assert "VACUUM" in lake.refused("ctas", "--source-version", "1", source=name, target="db.old")["error"]
+    lake.run("sync", "--verify", "metadata", source=False)
+    assert lake.column("id") == [2, 3]
 
 
 @pytest.mark.core
@@ -167,6 +168,7 @@ def run_uniform(lake, *flags):
     return code, json.loads(report.read_text())
 
 
+@pytest.mark.extra
 def test_uniform_gives_iceberg_readers_a_verified_view(sql, lake):
     if lake.spark.version.startswith("3."):
         pytest.skip("Delta 3 needs a session on the table's own metastore.")

@@ -203,8 +203,8 @@ def test_safe_orc_stays_in_place(glue, lake):
     lake.run("verify", source=False)
 
     glue.redeclare(columns | {"userid": "bigint"}, keys={"p": "int"}, partitions=["1"], stored="orc")
-    assert "8 or 16 bits" in glue.run(expect=3)["error"]
-    assert glue.run(target="db.again").split == (0, 1)
+    assert lake.run("sync", source=False).split == (0, 1)  # Iceberg cannot read ORC's tinyint as a long
+    assert_rows(lake.spark, lake.table().metadata_location, expected)
 
 
 @pytest.mark.core
@@ -280,12 +280,16 @@ def test_a_rerun_follows_added_columns_and_refuses_the_rest(glue, lake):
     assert str(lake.table().schema().find_type("id")) == "long"
 
     for columns, complaint in [
-        ({"id": "bigint", "added": "string", "hidden": "string"}, "now declares 'hidden'"),
         ({"id": "string", "added": "string"}, "from long to string"),
         ({"id": "bigint"}, "dropped or renamed the column 'added'"),
     ]:
         glue.redeclare(columns)
         assert complaint in lake.refused("snapshot", source=glue.name)["error"]
+
+    lake.table().update_schema().delete_column("added").commit()  # the way on that the refusal names
+    glue.redeclare({"id": "bigint", "hidden": "string"})
+    lake.run("sync", source=False)
+    lake.assert_rows({"id": [1], "hidden": ["x"]})
 
 
 def test_a_filter_hides_no_migrated_partition_from_the_schema_checks(glue, lake):

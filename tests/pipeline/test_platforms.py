@@ -8,6 +8,7 @@ import pytest
 from pyiceberg.table import StaticTable
 
 import icelift
+from icelift.catalogs.target import parse_target
 from icelift.storage import Stores
 from support import catalogs, delta_logs
 from support.hive_tables import GlueTables
@@ -226,3 +227,42 @@ def test_a_target_that_cannot_be_written_stops_the_run_before_it_starts(lake, se
     arguments = ["--source", f"s3://{fresh_name}/raw", "--target", "db.t", "--warehouse", lake.warehouse, *place]
     assert icelift.main(["ctas", *arguments, *lake.flags, "--report", report]) == 0
     assert json.load(seaweed.s3.get_object(Bucket=fresh_name, Key="report.json")["Body"])["committed"]
+
+
+@pytest.mark.extra
+def test_migrate_and_roll_back_on_glue_and_s3(lake, moto, fresh_name):
+    """The storage settings stand on the catalog alone, as in a .pyiceberg.yaml."""
+    for p in (1, 2):
+        lake.write(f"p={p}/a", {"id": [p]})
+    config = catalogs.glue_config(moto, fresh_name)
+    storage = config.pop("storage")
+    config["catalog"]["lake"] |= storage
+    lake.configure(config)
+    upload(moto.s3, lake.source, fresh_name, "raw/t")
+    before, name, tables = keys_in(moto.s3, fresh_name, "raw/t/"), f"lake.{fresh_name}.t", GlueTables(moto)
+    tables.create(fresh_name, "t", f"s3://{fresh_name}/raw/t", {"id": "bigint"}, keys={"p": "int"}, partitions=[1, 2])
+
+    lake.run("migrate", source=name, target=None)
+    table = parse_target(name, catalogs.loaded(config, lake.folder)).load()
+    table.append(pa.Table.from_pydict({"id": [3], "p": [2]}, table.schema().as_arrow()))
+    folder = lake.run("rollback", "--yes", source=False, target=name)["rollback"]["location"]
+
+    partition = tables.glue.get_partition(DatabaseName=fresh_name, TableName="t", PartitionValues=["2"])["Partition"]
+    assert partition["StorageDescriptor"]["Location"] == f"{folder}/p=2"
+    assert keys_in(moto.s3, fresh_name, "raw/t/") == before
+    again = lake.run("migrate", "--verify", "metadata", source=name, target=None)
+    assert column(again, {"storage": storage}, "id") == [1, 2, 3]
+
+
+@pytest.mark.extra
+def test_a_whole_life_in_a_rest_catalog(lake, tmp_path):
+    gone, _ = lake.write("p=1/a", {"id": [1]}), lake.write("p=1/b", {"id": [2]})
+    with catalogs.rest_config(tmp_path) as (config, _):
+        lake.configure(config)
+        place = {"source": False, "target": "lake.db.t"}
+        lake.run("snapshot", "--verify", "metadata", target="lake.db.t")
+        assert "drop-keeps-files" in lake.run("rollback", "--yes", expect=3, **place)["error"]
+        gone.unlink()
+        lake.run("cutover", **place)
+        result = lake.run("finalize", "--retention", "0", "--yes", **place)
+    assert (column(result, config, "id"), opened(result, config).properties["gc.enabled"]) == ([2], "true")

@@ -6,7 +6,8 @@ import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 
 from icelift.lifecycle import cutover, rollback
-from support.live import QUICK, Live, live_in
+from support.hive_tables import GlueTables
+from support.live import QUICK, Live, LiveHive, live_in
 from support.patching import once_before
 
 pytestmark = pytest.mark.extra
@@ -60,12 +61,12 @@ def test_a_sync_that_commits_during_the_switch_loses_nothing(request, lake, monk
 def test_a_rollback_during_the_switch_deletes_no_file(request, lake, monkeypatch):
     live = started(live_in("glue", request, lake), "ctas")
     once_before(monkeypatch, cutover, "_take_name", lambda: live.main("rollback", "--yes"))
-    live.main("cutover")
-    assert live.visible()[1] == ROWS
+    assert live.main("cutover") == 0
+    assert live.visible() == ("iceberg", ROWS)
 
 
-def test_a_finalize_during_a_rollback_wins(request, lake, monkeypatch):
-    live = started(live_in("glue", request, lake))
+def test_a_finalize_during_a_rollback_wins(lake, moto, fresh_name, monkeypatch):
+    live = started(LiveHive(lake, GlueTables(moto, region="eu-west-3"), fresh_name))  # finalize reads every table
     live.run("cutover")
     once_before(monkeypatch, rollback, "_hand_back", lambda: live.main("finalize", "--retention", "0", "--yes"))
     assert live.main("rollback", "--yes") == 3

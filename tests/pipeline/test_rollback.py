@@ -62,8 +62,10 @@ def test_a_table_that_was_there_before_loses_only_what_was_added(lake):
     for _ in range(2):
         live.run("rollback", "--yes")
     assert live.rows() == [(8, 1), (9, 1)]
-    assert [key for key in live.table().properties if key.startswith("icelift")] == []
+    assert [key for key in live.table().properties if key.startswith("icelift.")] == []
     assert live.table().properties["gc.enabled"] == "false"  # its history names borrowed files
+    assert live.start("add-files", *QUICK).split == (0, 1)
+    assert live.rows() == [(1, 1), (8, 1), (9, 1)]
 
 
 def test_only_changed_partitions_move_and_a_late_write_starts_it_over(glue, monkeypatch):
@@ -83,19 +85,29 @@ def test_only_changed_partitions_move_and_a_late_write_starts_it_over(glue, monk
 
 def test_changes_are_discarded_only_on_request(glue):
     live = cut_over(glue)
-    live.table(live.name).update_schema().add_column("note", StringType()).commit()
-    live.append(live.name, id=[10], p=[1], note=["new"])
-    assert "'note'" in live.run("rollback", "--yes", expect=3).finding("no-write-back")["message"]
+    live.table(live.name).update_schema().add_column("note", StringType()).delete_column("id").commit()
+    live.append(live.name, p=[1], note=["new"])
+    assert "'id'" in live.run("rollback", "--yes", expect=3).finding("no-write-back")["message"]
     assert live.run("status")["table"]["phase"] == "cutover"
     assert "changes-discarded" in live.run("rollback", "--yes", "--discard-changes").codes
     assert live.visible() == ("hive", ROWS)
 
 
 def test_a_stray_file_is_not_lost_to_a_write_back(glue):
+    glue.put(4, [4]).unlink()
     live = cut_over(glue)
     live.append(live.name, id=[10], p=[1])
     live.put(1, [11])
+    live.put(4, [4])
     assert "sync --yes" in live.run("rollback", "--yes", expect=3)["error"]
+    live.run("sync", "--yes", *QUICK)
+    live.table(live.name).delete("p = 4")  # so that no snapshot but the sync's has this partition
+
+    aside = (live.lake.source / "p=3").rename(live.lake.folder / "aside")
+    assert "stray-write" in live.run("rollback", "--yes", "--discard-changes", expect=3).codes
+    aside.rename(live.lake.source / "p=3")
+    assert "MSCK" in live.run("rollback", "--yes").finding("files-left")["message"]
+    assert live.visible() == ("hive", [*ROWS, (10, 1), (11, 1)])
 
 
 def test_raw_parquet_goes_to_a_new_folder(lake):
@@ -107,10 +119,13 @@ def test_raw_parquet_goes_to_a_new_folder(lake):
     assert result["rollback"]["location"] in result.finding("repoint")["message"]
     assert live.run("rollback", "--yes")["rollback"]["location"] == result["rollback"]["location"]
     assert "wrong-phase" in live.run("sync", expect=3).codes
+    live.run("sync", "--repair", "--yes", *QUICK)
+    assert (live.rows(), live.run("status")["table"]["phase"]) == (ROWS, "synced")
 
 
 @pytest.mark.core
-def test_delta_is_synced_and_gets_its_changes_back_in_one_commit(lake, moto, fresh_name):
+@pytest.mark.extra
+def test_delta_is_synced_and_gets_its_changes_back_in_one_commit(lake, moto, fresh_name, monkeypatch):
     delta, path = with_delta(lake.spark), f"delta.`{lake.source}`"
     delta.sql(
         f"create table {path} (id bigint, n tinyint, p int) using delta partitioned by (p) "
@@ -123,13 +138,18 @@ def test_delta_is_synced_and_gets_its_changes_back_in_one_commit(lake, moto, fre
     live.run("cutover")
     assert live.rows(live.name) == [(1, 1), (2, 2), (3, 2), (4, 3)]
     live.table(live.name).delete("id = 1")
-    live.append(live.name, id=[5], n=[7], p=[2])
+    live.table(live.name).update_schema().add_column("note", StringType()).commit()
+    live.append(live.name, id=[5], n=[7], p=[2], note=["new"])
     commits = len(list(lake.source.glob("_delta_log/*.json")))
 
-    assert live.main("rollback", "--yes") == 0
+    once_before(monkeypatch, rollback, "_hand_back", lambda: 1 / 0)
+    assert live.main("rollback", "--yes") == 4
+    assert "RESTORE TABLE" in live.run("rollback", "--yes", "--discard-changes", expect=3)["error"]
+    live.run("rollback", "--yes")
 
     assert len(list(lake.source.glob("_delta_log/*.json"))) == commits + 1
-    assert sorted(map(tuple, delta.table(path).collect())) == [(2, 0, 2), (3, 0, 2), (4, 0, 3), (5, 7, 2)]
+    rows = sorted(map(tuple, delta.table(path).collect()))
+    assert rows == [(2, 0, 2, None), (3, 0, 2, None), (4, 0, 3, None), (5, 7, 2, "new")]
     assert live.board.save().hive_table().parameter("spark.sql.sources.provider") == "delta"
 
 
@@ -137,6 +157,7 @@ def live_in_delta(lake, moto, database):
     return LiveHive(lake, GlueTables(moto), database, parameters={"spark.sql.sources.provider": "delta"})
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("stored", ["stored as textfile", "using orc"])
 def test_rows_go_back_in_the_sources_own_names_and_types(lake, metastore, fresh_name, stored):
     hive, name = with_hive(lake.spark, metastore), f"{fresh_name}.t"
@@ -156,9 +177,11 @@ def test_rows_go_back_in_the_sources_own_names_and_types(lake, metastore, fresh_
 
     assert "no-write-back" in live.run("rollback", "--yes", expect=3).codes
     assert not list(metastore.warehouse.glob(f"{fresh_name}.db/*rollback*"))
+    live.table(live.source).update_schema().add_column("Note", StringType()).commit()
     live.sql(live.source, "delete from {t} where key > 2")
+    live.sql(live.source, "update {t} set Note = 'new' where key = 2")
     live.run("rollback", "--yes")
 
     rows = sorted(rows_in(with_hive(lake.spark, metastore).table(name)), key=lambda row: row["id"])
     assert [row["s"] for row in rows] == [{"a": 1, "b": ["x"]}, None]
-    assert rows[1] == {"id": 2, "price": Decimal("2.25"), "at": moment, "s": None}
+    assert rows[1] == {"id": 2, "price": Decimal("2.25"), "at": moment, "s": None, "Note": "new"}

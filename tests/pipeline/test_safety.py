@@ -29,6 +29,7 @@ def fill(lake, files=3):
         lake.write(f"p={number}/a", {"id": [number]})
 
 
+@pytest.mark.extra
 def test_a_real_kill_publishes_nothing_and_the_rerun_adopts_its_batches(lake):
     fill(lake)
     flags = ["--source", lake.source, "--target", TARGET, "--warehouse", lake.warehouse, "--batch-size", "1"]

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pytest
 
+from icelift.catalogs import holdings
 from icelift.lifecycle import migration, preparation
 from support.hive_tables import Partition
 from support.lake import contents
@@ -59,6 +60,18 @@ def test_appends_overwrites_and_drops_are_one_commit(live):
     table = live.run("status")["table"]
     assert [step["command"] for step in table["history"]] == ["snapshot", "sync"]
     assert table["last_verification"]["verification"] == "full"
+
+
+def test_manifests_are_read_and_rewritten_on_executors(live, monkeypatch):
+    monkeypatch.setattr(holdings, "_DRIVER_ENTRIES", 0)
+    for p in (1, 2):
+        live.put(p, [p], "old")
+        live.put(p, [10 * p])
+        live.start("snapshot", *QUICK)
+    for p in (1, 2):
+        (live.source / f"p={p}" / "old").unlink()
+    live.run("sync", *QUICK)
+    assert live.rows() == [(10, 1), (20, 2)]
 
 
 def test_a_path_that_left_is_never_borrowed_again(live):

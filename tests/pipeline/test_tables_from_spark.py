@@ -40,6 +40,7 @@ def sql(hive_session, lake, metastore, fresh_name):
     return hive_session.sql
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize(
     "storage",
     [
@@ -72,6 +73,7 @@ def test_an_array_that_hive_wrote(sql, lake, fresh_name):
     lake.assert_rows({"id": [1], "tags": [["a", None, "b"]], "nested": [[[1, 2], [3]]]})
 
 
+@pytest.mark.extra
 def test_a_bucketed_table_moves_within_its_metastore(sql, lake, metastore, fresh_name):
     sql(
         "create table t (userId bigint comment 'who', name string) using parquet comment 'People' "

@@ -42,7 +42,7 @@ def stored(lake, version="1"):
     feed = {"source": source, "strategy": "snapshot", "options": {}, "allowed": {"int96": "keep"}}
     feed |= {"infers_schema": True, "source_schema": None, "declared": None, "version": None, "root": source}
     cutover = {"name": "db.t", "staged": "db.t", "method": "mark", "at": STEP["at"], "snapshot_id": snapshot}
-    cutover |= {"entry": None, "unregistered": 0, "pause_seconds": 1.5, "written_to": None}
+    cutover |= {"entry": None, "unregistered": 0, "mirrored": True, "pause_seconds": 1.5, "written_to": None}
     history = [STEP | {"command": "snapshot", "snapshot_id": snapshot, "verification": "full"}]
     properties = {
         "icelift.format-version": version,
@@ -63,7 +63,9 @@ def stored(lake, version="1"):
 
 def test_version_1_opens_whole_and_can_be_carried_on(dry_lake):
     properties = stored(dry_lake)
-    assert read_state(properties, "db.t").properties() == properties
+    again = read_state(properties, "db.t").properties()
+    assert json.loads(again.pop("icelift.history")) == json.loads(properties.pop("icelift.history"))
+    assert again == properties
 
     status = dry_lake.run("status", source=False)
     assert (status["table"]["phase"], status["table"]["registered"]["files"]) == ("cutover", 1)

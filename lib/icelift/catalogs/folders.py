@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
-from itertools import chain, count
+from collections.abc import Callable, Mapping
+from itertools import chain, count, filterfalse
 
 from icelift.catalogs.abilities import delegates_access
 from icelift.catalogs.spec import CatalogSpec
@@ -41,11 +41,13 @@ def in_table_bucket(location: str, properties: Mapping[str, str]) -> bool:
     return bool(bucket and (bucket[1].endswith("--table-s3") or bucket[1] == properties.get("prefix")))
 
 
-def occupant(storage: Storage, folder: str, *, strict: bool) -> str | None:
+def occupant(
+    storage: Storage, folder: str, *, strict: bool, unborn: Callable[[str], bool] = lambda _: False
+) -> str | None:
     """A file that shows the folder to be another's. What an unfinished run of ours leaves does not count."""
     data, metadata = join(folder, "data"), join(folder, "metadata")
     used = (entry.path for entry in storage.walk(metadata) if entry.path.endswith(".metadata.json"))
-    if (found := next(used, None)) or not strict:
+    if (found := next(filterfalse(unborn, used), None)) or not strict:
         return found
     if storage.stat(folder):
         return folder

@@ -14,7 +14,8 @@ from pyiceberg.table.snapshots import Operation, ancestors_of
 from icelift.core.inventory import table_of
 from icelift.core.locations import canonical
 
-_HELD = pa.schema([("path", pa.string()), ("size", pa.int64()), ("live", pa.bool_())])
+_HELD = pa.schema([("path", pa.string()), ("size", pa.int64()), ("live", pa.bool_()), ("taken_back", pa.bool_())])
+TAKEN_BACK = "icelift-taken-back"  # the snapshots in which a rollback took out files that icelift had added
 
 
 def only_compacted_since(metadata: TableMetadata, snapshot_id: int) -> bool:
@@ -57,11 +58,14 @@ def files_ever_held(metadata: TableMetadata, io: FileIO) -> pa.Table:
     on_main = {manifest.manifest_path for manifest in current.manifests(io)} if current else set()
     manifests = {m.manifest_path: m for snapshot in metadata.snapshots for m in snapshot.manifests(io)}
 
+    rollbacks = metadata.properties.get(TAKEN_BACK, "").split()
+
     def rows() -> Iterator[tuple[Any, ...]]:
         for path, manifest in manifests.items():
             if manifest.content is ManifestContent.DATA:
                 for entry in manifest.fetch_manifest_entry(io, discard_deleted=False):
-                    live = path in on_main and entry.status is not ManifestEntryStatus.DELETED
-                    yield canonical(entry.data_file.file_path), entry.data_file.file_size_in_bytes, live
+                    file, removed = entry.data_file, entry.status is ManifestEntryStatus.DELETED
+                    by_us = removed and str(entry.snapshot_id) in rollbacks
+                    yield canonical(file.file_path), file.file_size_in_bytes, path in on_main and not removed, by_us
 
     return table_of(rows(), _HELD).sort_by([("live", "descending")])

@@ -154,6 +154,10 @@ class Target:
         check_properties(self.spec, metadata.properties)
         if creates := AssertCreate() in requirements:
             self.ensure_namespace()
+        # A catalog writes the metadata file first, and a rerun after a kill must not take it for another table's.
+        marks = [self._creation_mark(metadata)] if creates and self.location else []
+        for mark in marks:
+            self.stores.at(mark).write(mark, b"")
         table = StagedTable(self.identifier, metadata, "", self.stores.file_io(), self.catalog)
         try:
             reply = self.catalog.commit_table(table, tuple(requirements), tuple(updates))
@@ -163,6 +167,8 @@ class Target:
                 with suppress(IceliftError, OSError):
                     self.forget_metadata(metadata)
             raise failure from error
+        with suppress(OSError):
+            self.stores.delete(marks)
         if self.abilities.chooses_location:  # the others apply the updates in this process
             check_kept(str(self), metadata, reply.metadata)
         return reply.metadata_location
@@ -215,10 +221,21 @@ class Target:
             return canonical(self.catalog.load_namespace_properties(namespace).get("location") or "").rstrip("/")
         return None
 
+    def _creation_mark(self, metadata: TableMetadata) -> str:
+        return join(self.state_folder, "attempts", f"creating-{metadata.table_uuid}")
+
+    def _is_unborn(self, metadata_file: str) -> bool:
+        try:
+            metadata = FromInputFile.table_metadata(Stores.of(self.storage).file_io().new_input(metadata_file))
+            mark = self._creation_mark(metadata)
+        except (ValueError, exceptions.ValidationError, UsageError):
+            return False
+        return self.stores.at(mark).stat(mark) is not None
+
     def _check_free(self, folder: str) -> None:
         if self.abilities.chooses_location and not self.abilities.outside_files:
             return  # only the catalog can look there
-        if path := folders.occupant(Stores.of(self.storage).at(folder), folder, strict=True):
+        if path := folders.occupant(Stores.of(self.storage).at(folder), folder, strict=True, unborn=self._is_unborn):
             message = (
                 f"--location {folder} is in use: it holds {path}, which a clean-up of the new table would delete. "
                 "Choose an empty folder."

@@ -54,7 +54,7 @@ FLAGS = {
     "repair": Flag(_SAFETY, _SWITCH, "Compare every partition, rebuild those that differ, and write a new ledger."),
     "switch": Flag(_LIVE, "METHOD", "update the source's entry, recreate it (Glue), or only mark the target."),
     "pause_command": Flag(_LIVE, "COMMAND", "A shell command that pauses the source's writers."),
-    "resume_command": Flag(_LIVE, "COMMAND", "One that resumes them. It runs whatever happens."),
+    "resume_command": Flag(_LIVE, "COMMAND", "One that resumes them, after a failure too."),
     "max_pause": Flag(_LIVE, "DURATION", "Resume the writers and give up after this long. Default: 15m."),
     "retention": Flag(_SAFETY, "DURATION", "How long after the cutover the way back is kept. Default: 7d."),
     "discard_changes": Flag(_SAFETY, _SWITCH, "Give up what others have written to the Iceberg table."),

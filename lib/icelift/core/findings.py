@@ -92,6 +92,8 @@ class Code(StrEnum):
     DEPENDENT_CRAWLER = "dependent-crawler"
     DEPENDENT_GRANT = "dependent-grant"
     DEPENDENTS_UNKNOWN = "dependents-unknown"
+    WRITERS_RUNNING = "writers-running"
+    LOSSY_WRITE_BACK = "lossy-write-back"
     NAME_GAP = "name-gap"
     REPOINT = "repoint"
     SLIPPED_IN = "slipped-in"

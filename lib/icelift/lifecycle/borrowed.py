@@ -43,8 +43,9 @@ def damaged(stores: Stores, files: pa.Table, *, by_token: bool) -> pa.Table:
 
     def is_damaged(file: tuple[str, int, str]) -> bool:
         path, size, token = file
+        # A text file's token ends in its SerDe's settings.
         now = stores.at(path).stat(path)
-        return now is None or now.size != size or (by_token and now.token != token)
+        return now is None or now.size != size or (by_token and not f"{token}:".startswith(f"{now.token}:"))
 
     with ThreadPoolExecutor(_THREADS) as pool:
         return files.filter(pa.array(pool.map(is_damaged, rows_of(files, "path", "size", "token")), pa.bool_()))

@@ -12,7 +12,7 @@ from pyiceberg.exceptions import NoSuchTableError
 
 from icelift.catalogs.target import Target
 from icelift.core.controls import Method
-from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError, UsageError
+from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError
 from icelift.core.findings import Code, Finding, Severity, fault, warning
 from icelift.core.options import Options
 from icelift.core.units import counted
@@ -39,7 +39,6 @@ from icelift.lifecycle.whereabouts import (
     named,
     read_entry,
     require_table,
-    staged_name,
     write_entry,
 )
 from icelift.sources.source import is_location
@@ -47,10 +46,7 @@ from icelift.sources.source import is_location
 _NO_GARBAGE_COLLECTION = {"gc.enabled": "false"}
 
 
-def migrate(context: Context, source: str, target: Target | None, options: Options, location: str | None) -> None:
-    if target is None and is_location(source):
-        raise UsageError(f"{source} is a path, so it has no name for the table to take. Give one with --target.")
-    target = target or named(context, staged_name(source), location)
+def migrate(context: Context, source: str, target: Target, options: Options) -> None:
     found = find_table(context, target) or (
         None if is_location(source) else find_table(context, named(context, source))
     )
@@ -62,7 +58,7 @@ def migrate(context: Context, source: str, target: Target | None, options: Optio
     _confirm(context, source, method)
     if context.controls.dry_run:
         prepare(context, "snapshot", source, target, options)
-        look_ahead(context, source, target, method, options)
+        look_ahead(context, source, target, method, options, mirrored=True)
         return
     migration.migrate(context, "snapshot", source, target, options)
     plan, verification = context.report.plan, context.report.verification
@@ -90,7 +86,9 @@ def cutover(context: Context, target: Target, options: Options) -> None:
         return
 
     method = choose_method(context, source, found.target, found.state)
-    look_ahead(context, source, found.target, method, found.state.feeds[0].recorded)
+    look_ahead(
+        context, source, found.target, method, found.state.feeds[0].recorded, mirrored=found.state.mirrors_one_source
+    )
     _confirm(context, source, method)
     catch_up(context, found.target, options)
     if controls.dry_run:
@@ -152,7 +150,8 @@ def _switch(context: Context, target: Target, options: Options, method: Method, 
     _cover(context, target, options)
     found = require_table(context, target)
     if found.is_record:  # another run has done it
-        return
+        with pause.switching():
+            return
     state, source = found.state, found.state.feeds[0].source
     require_phase(str(found.target), state, Phase.SYNCED, Phase.SWITCHING)
     if not _is_covered(found):
@@ -165,7 +164,7 @@ def _switch(context: Context, target: Target, options: Options, method: Method, 
             before = read_entry(context, state.cutover.entry) if state.cutover and state.cutover.entry else None
             entry = write_entry(context, found.target, board_of(context, source).save(before))
         name = str(found.target) if method == "mark" else source
-        record = Cutover(name, str(found.target), method, now(), 0, entry, strangers)
+        record = Cutover(name, str(found.target), method, now(), 0, entry, strangers, state.mirrors_one_source)
         if method != "mark":
             leave_note(context, Note("switching", str(found.table.metadata.table_uuid), [name, record.staged]))
         with pause.switching():

@@ -5,13 +5,13 @@ from __future__ import annotations
 from icelift.catalogs.target import Target
 from icelift.core.controls import Method
 from icelift.core.errors import RefusedError, UsageError
-from icelift.core.findings import Code, fault, warning
+from icelift.core.findings import Code, fault, note, warning
 from icelift.core.options import Options
 from icelift.core.report import Switch
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.state import State
 from icelift.lifecycle.whereabouts import named
-from icelift.lifecycle.write_back.obstacles import obstacle_to_write_back
+from icelift.lifecycle.write_back.obstacles import OTHER_ROWS, losses_in_write_back, obstacle_to_write_back
 from icelift.sources.hive.places import stated_location
 from icelift.sources.source import is_location
 from icelift.switching.dependents import find_dependents
@@ -25,7 +25,7 @@ def choose_method(context: Context, source: str, target: Target, state: State | 
         return "mark"
     if asked == "recreate" and spec.kind != "glue":
         raise UsageError("--switch recreate is for Glue. A metastore switches an entry in one step, so leave it out.")
-    if asked != "mark" and state and (len(state.feeds) > 1 or not state.mirrors_sources):
+    if asked != "mark" and state and not state.mirrors_one_source:
         message = (
             f"{target} also holds rows that {source} does not, so under that name it would show readers other rows. "
             "Pass --switch mark, and repoint them yourself."
@@ -34,7 +34,9 @@ def choose_method(context: Context, source: str, target: Target, state: State | 
     return asked or "update"
 
 
-def look_ahead(context: Context, name: str, target: Target, method: Method, options: Options) -> None:
+def look_ahead(
+    context: Context, name: str, target: Target, method: Method, options: Options, *, mirrored: bool
+) -> None:
     report, source = context.report, context.require_source(name)
     report.cutover = Switch(str(target) if method == "mark" else name, method)
     if source.spec and source.entry:
@@ -57,6 +59,12 @@ def look_ahead(context: Context, name: str, target: Target, method: Method, opti
             "its versions and its Lake Formation grants, which a rollback does not bring back. Note the grants first."
         )
         report.add(warning(Code.NAME_GAP, message))
-    if obstacle := obstacle_to_write_back(source, options):
+    if not context.controls.pause_command:
+        message = (
+            "No --pause-command was given. Appends may go on, but stop every job that overwrites or deletes first."
+        )
+        report.add(note(Code.WRITERS_RUNNING, message))
+    report.add(*losses_in_write_back(options) if source.entry or source.delta_root else ())
+    if obstacle := obstacle_to_write_back(source, options) if mirrored else OTHER_ROWS:
         message = f"A rollback could not write changes back, and only discard them, because {obstacle}."
         report.add(warning(Code.NO_WRITE_BACK, message))

@@ -136,7 +136,7 @@ def _name_now(name: str, table: TableMetadata) -> str | None:
         {c.field_id: fold(dotted(path)) for path, c in walk(from_schema(s))} for s in (*table.schemas, table.schema())
     ]
     ids = [field_id for schema in names for field_id, known in schema.items() if known == fold(name)]
-    return names[-1].get(ids[0]) if ids else fold(name)
+    return names[-1].get(ids[-1]) if ids else fold(name)
 
 
 def _too_narrow(context: Context, borrowed: Inventory, now: Record) -> Iterator[tuple[pa.ChunkedArray, Finding]]:

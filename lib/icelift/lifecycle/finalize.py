@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from icelift.catalogs.history import files_ever_held
 from icelift.catalogs.holdings import held_files
@@ -14,8 +15,7 @@ from icelift.catalogs.target import Target
 from icelift.core.errors import RefusedError
 from icelift.core.file_tables import amount_of, excluding, first_path, paths_of, where
 from icelift.core.findings import Code, Finding, Severity, fault, warning
-from icelift.core.inventory import rows_of
-from icelift.core.locations import contains, parent
+from icelift.core.locations import contains
 from icelift.core.units import counted, format_duration
 from icelift.engine.shards import shard
 from icelift.lifecycle.borrowed import damaged
@@ -27,6 +27,7 @@ from icelift.lifecycle.state import Phase
 from icelift.lifecycle.strays import list_drift, lost_loans, stray_writes
 from icelift.lifecycle.whereabouts import Found, require_table
 from icelift.sources.source import is_location, source_access
+from icelift.staging.definition import data_folder
 from icelift.switching.neighbours import find_neighbours
 
 _DELETED_AT_ONCE = 1000
@@ -52,8 +53,9 @@ def _finalize(context: Context, target: Target) -> None:
     if not is_done:
         _check_source(context, found, ledger)
     ever = files_ever_held(table.metadata, context.stores.file_io())
-    _check_neighbours(context, found, pa.concat_tables([part.select(["path"]) for part in (ledger, retired, ever)]))
-    unused = _unused(context, found, pa.concat_tables([ledger, retired]), ever) if controls.delete_source else None
+    listed = pa.concat_tables([ledger, excluding(retired, ledger["path"])])
+    unused = _unused(context, found, listed, ever) if controls.delete_source else None
+    _check_neighbours(context, found, paths_of(ever, *([] if unused is None else [unused])))
     context.report.deleted = None if unused is None else replace(amount_of(unused), rows=0)
 
     deleting = f", and deletes {counted(unused.num_rows, 'source file')}" if unused is not None else ""
@@ -112,15 +114,16 @@ def _check_source(context: Context, found: Found, ledger: pa.Table) -> None:
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(gone), count=gone.num_rows))
 
 
-def _check_neighbours(context: Context, found: Found, files: pa.Table) -> None:
+def _check_neighbours(context: Context, found: Found, paths: pa.ChunkedArray) -> None:
+    """`paths` are the files that the table will own, or that are to be deleted."""
     metadata, feeds = found.table.metadata, found.state.feeds
-    roots = [metadata.location, *(feed.root or feed.source for feed in feeds)]
-    folders = {parent(path) for (path,) in rows_of(files, "path")}
+    roots = [metadata.location, data_folder(metadata), *(feed.root or feed.source for feed in feeds)]
+    folders = pc.replace_substring_regex(paths, "/[^/]*$", "").unique().to_pylist()
     outside = sorted(folder for folder in folders if not any(contains(root, folder) for root in roots))
     if outside and any(feed.version is not None for feed in feeds):
         message = (
             f"The source is a shallow clone, and its files in {outside[0]} belong to another Delta table. "
-            "Migrate a deep clone."
+            "Roll back, and use ctas or a deep clone."
         )
         raise RefusedError.because(fault(Code.SHARED_LOCATION, message, file=outside[0]))
     names = [str(found.target), *(feed.source for feed in feeds if not is_location(feed.source))]

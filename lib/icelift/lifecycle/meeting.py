@@ -51,6 +51,7 @@ def meet_target(
             Phase.SYNCED: True,
             Phase.SWITCHING: syncing or not state.is_record(name),
             Phase.CUTOVER: syncing,
+            Phase.ROLLING_BACK: syncing and state.takes_appends,
             Phase.ROLLED_BACK: context.controls.repair,
         }
         require_phase(name, state, *filter(allowed.get, allowed))

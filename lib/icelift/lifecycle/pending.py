@@ -63,6 +63,8 @@ def find_pending(
     if table and others_wrote and (new.num_rows or removed.num_rows):
         held = files_ever_held(table, stores.file_io())
         removed = among(removed, where(held, "live", True)["path"])
+        taken_back = excluding(where(held, "taken_back", True), where(held, "live", True)["path"])
+        used_before = paths_of(used_before, among(new, taken_back["path"]))
         # Compaction and deletes carry a file's rows on, so one that has left the table is still not new.
         known = excluding(among(new, held["path"]), used_before)
         replaced = excluding(unlike(known, held, "size"), where(held, "live", True)["path"])

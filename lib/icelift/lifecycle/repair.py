@@ -43,7 +43,7 @@ def find_repairs(
     metadata, state = standing.metadata, standing.state
     assert metadata
     assert state
-    if len(state.feeds) > 1 or not (state.mirrors_sources or standing.is_record):
+    if not (state.cutover.mirrored if state.cutover and standing.is_record else state.mirrors_one_source):
         message = (
             f"{context.report.target} also holds rows that {inventory.source} does not, so no comparison can show "
             "which files it has. Restore its ledger, or migrate to a new --target."

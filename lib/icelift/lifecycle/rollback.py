@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from icelift.catalogs.target import Target
-from icelift.core.errors import LostRaceError
+from icelift.core.errors import LostRaceError, UsageError
 from icelift.core.findings import Code, Severity, note, warning
 from icelift.core.report import WayBack
 from icelift.core.units import counted
@@ -26,6 +26,7 @@ from icelift.lifecycle.whereabouts import (
     read_entry,
     read_note,
     require_table,
+    unless_renamed,
     write_entry,
 )
 from icelift.lifecycle.write_back import is_written_back, plan_write_back, read_baseline
@@ -42,10 +43,12 @@ def rollback(context: Context, target: Target, location: str | None) -> None:
         found = found or require_table(context, target)
         if found.state.phase is Phase.ROLLED_BACK and found.state.cutover:
             context.report.rollback = WayBack("none", location=found.state.cutover.written_to)
-        elif found.is_record:
-            _go_back(context, found, location)
-        else:
-            undo.undo(context, found)
+            return
+        with unless_renamed(context, found):
+            if found.is_record:
+                _go_back(context, found, location)
+            else:
+                undo.undo(context, found)
 
     retrying(context, attempt)
 
@@ -73,8 +76,16 @@ def _go_back(context: Context, found: Found, location: str | None) -> None:
     saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
     if saved and state.phase is not Phase.ROLLING_BACK:
         saved = board_of(context, source).refresh(saved)
-    baseline = None if controls.discard_changes else read_baseline(context, found)
-    work = plan_write_back(context, found, baseline, saved, location) if baseline and is_written else None
+    if controls.method and (
+        controls.method != "recreate" or not saved or saved.kind != "glue" or state.cutover.method == "mark"
+    ):
+        raise UsageError("rollback takes --switch only as recreate, for a Glue entry that was switched. Leave it out.")
+    baseline = read_baseline(context, found)
+    work = (
+        plan_write_back(context, found, baseline, saved, location)
+        if is_written and not controls.discard_changes
+        else None
+    )
 
     if work:
         report.rollback = work.summary
@@ -88,7 +99,8 @@ def _go_back(context: Context, found: Found, location: str | None) -> None:
         report.add(warning(Code.CHANGES_DISCARDED, message, file=table.metadata_location))
     else:
         report.rollback, harm = WayBack("restore"), f"This makes {source}"
-    controls.confirm(f"{harm} the table of record again.")
+    gap = " Its name will be missing for a moment, and its Lake Formation grants are lost." if controls.method else ""
+    controls.confirm(f"{harm} the table of record again.{gap}")
     if controls.dry_run:
         return
 
@@ -96,7 +108,7 @@ def _go_back(context: Context, found: Found, location: str | None) -> None:
         report.add(*(replace(late, severity=Severity.WARNING) for late in drop_staged_entry(context, found)))
         record = replace(state.cutover, entry=write_entry(context, target, saved) if saved else None)
         state = replace(state, phase=Phase.ROLLING_BACK, cutover=record)
-        state = commit_state(context, target, table, state, "write-back")
+        state = commit_state(context, target, table, state, "begin-rollback")
         found = require_table(context, target)
         if found.table.metadata.current_snapshot_id != state.snapshot_id:
             raise _moved(target)
@@ -115,7 +127,9 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None) -> Non
             if wanted:
                 board_of(context, source).restore(wanted, None, is_written_back)
             record = replace(state.cutover, written_to=report.rollback.location)
-            commit_state(context, target, table, replace(state, phase=Phase.ROLLED_BACK, cutover=record), "rollback")
+            # From now on the source is right, and a repair may replace whatever differs from it.
+            ended = replace(state, phase=Phase.ROLLED_BACK, cutover=record, has_own_rows=not record.mirrored)
+            commit_state(context, target, table, ended, "rollback")
             place = report.rollback.location if is_location(source) and report.rollback.location else source
             report.add(warning(Code.REPOINT, f"Point every reader and writer of {target} at {place}."))
             return

@@ -20,7 +20,7 @@ from icelift.core.report import Step, Switch
 STATE_VERSION = 1
 _PREFIX = "icelift."
 _STEPS_KEPT = 20
-_MILESTONES = ("switch", "cutover", "write-back", "rollback", "finalize")
+_MILESTONES = ("switch", "cutover", "begin-rollback", "rollback", "finalize")
 
 
 class Phase(StrEnum):
@@ -61,6 +61,7 @@ class Cutover:
     snapshot_id: int  # holds exactly the rows of the last sync; 0 until it is committed
     entry: str | None = None  # where the source's catalog entry is saved
     unregistered: int = 0  # files that lay in the source's folder and in none of its partitions
+    mirrored: bool = True  # the table held its one source's rows and no others
     pause_seconds: float | None = None
     written_to: str | None = None  # by a rollback
 
@@ -91,6 +92,15 @@ class State:
     def mirrors_sources(self) -> bool:
         """Whether every row is one that a source has, as of the last sync."""
         return not (self.has_own_rows or any("removed_files" in feed.allowed for feed in self.feeds))
+
+    @property
+    def mirrors_one_source(self) -> bool:
+        return len(self.feeds) == 1 and self.mirrors_sources
+
+    @property
+    def takes_appends(self) -> bool:
+        """After a cutover. During a rollback, a Delta table's new files may be our own."""
+        return self.phase is Phase.CUTOVER or (self.phase is Phase.ROLLING_BACK and self.feeds[0].version is None)
 
     def after(self, step: Step) -> State:
         """The first step and the changes of phase stay in the history for good."""
@@ -135,8 +145,8 @@ def read_state(properties: Mapping[str, str], table: str) -> State | None:
             has_own_rows=json.loads(ours["has-own-rows"]),
             fully_verified=json.loads(ours["fully-verified"]),
             history=tuple(Step(**step) for step in json.loads(ours["history"])),
-            created=json.loads(ours["created"]),
-            cutover=Cutover(**cutover) if (cutover := json.loads(ours["cutover"])) else None,
+            created=json.loads(ours.get("created", "false")),
+            cutover=Cutover(**cutover) if (cutover := json.loads(ours.get("cutover", "null"))) else None,
         )
     except (KeyError, ValueError, TypeError) as error:
         message = f"The icelift.* properties of {table} are damaged ({error!r}). Restore them from earlier metadata."

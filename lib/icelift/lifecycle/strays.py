@@ -52,7 +52,7 @@ def stray_writes(found: Found, drift: Drift) -> Iterator[Finding]:
             message = (
                 f"The old path has changed or lost {counted(stale.num_rows, 'file')} since the last sync, such as "
                 f"{first_path(stale)}, and the table has not followed. Stop that job. Then restore the files, or run "
-                "rollback --stray-writes accept and cut over again."
+                "rollback --stray-writes accept --yes and migrate again."
             )
             yield fault(Code.STRAY_WRITE, message, file=first_path(stale), count=stale.num_rows)
         if (new := changes.new).num_rows:

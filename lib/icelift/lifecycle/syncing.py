@@ -16,7 +16,7 @@ from icelift.lifecycle.ledger import read_ledger
 from icelift.lifecycle.migration import carry_out, retrying
 from icelift.lifecycle.preparation import Prepared, prepare
 from icelift.lifecycle.strays import list_drift, stray_writes
-from icelift.lifecycle.whereabouts import require_table
+from icelift.lifecycle.whereabouts import require_table, unless_renamed
 
 
 def sync(context: Context, target: Target, options: Options) -> None:
@@ -36,12 +36,13 @@ def catch_up(
     """One commit for each source that has changed. Gives the number of source files that it read."""
 
     def attempt(source: str) -> int:
-        current = require_table(context, target).target
-        if (prepared := prepare(context, None, source, current, options, syncing=True)) is None:
-            return 0
-        approve(prepared)
-        if not context.controls.dry_run:
-            carry_out(context, current, prepared)
+        found = require_table(context, target)
+        with unless_renamed(context, found):
+            if (prepared := prepare(context, None, source, found.target, options, syncing=True)) is None:
+                return 0
+            approve(prepared)
+            if not context.controls.dry_run:
+                carry_out(context, found.target, prepared)
         return int(prepared.plan.source.files.num_rows)
 
     return sum(retrying(context, partial(attempt, feed.source)) for feed in require_table(context, target).state.feeds)

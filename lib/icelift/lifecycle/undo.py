@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.table import update
 
-from icelift.catalogs.history import files_ever_held
+from icelift.catalogs.history import TAKEN_BACK, files_ever_held
 from icelift.catalogs.holdings import has_deletes, held_files
 from icelift.core.errors import LostRaceError, RefusedError
 from icelift.core.file_tables import amount_of, total
@@ -77,7 +77,8 @@ def _drop(context: Context, found: Found) -> None:
         if found.state.phase is not Phase.DROPPING:
             raise LostRaceError(f"{target} was cut over meanwhile. Run the command again.")
         own, _ = _own_files(context, found)
-    marker = Note("undone", str(table.metadata.table_uuid), [str(target)])
+    names = [str(target), *([state.cutover.name] if state.cutover else [])]
+    marker = Note("undone", str(table.metadata.table_uuid), names)
     is_managed = target.spec is not None and target.spec.kind == "s3tables"
     if keeps_files:
         message = (
@@ -94,6 +95,8 @@ def _drop(context: Context, found: Found) -> None:
         else:
             target.catalog.drop_table(target.identifier)
     context.report.committed, context.report.metadata_location, context.report.snapshot_id = True, None, None
+    if state.cutover and board_of(context, state.cutover.name).holder().pointer:
+        raise LostRaceError(f"{target} was cut over meanwhile. Run the command again.")
     delete_listed(context, marker)
 
 
@@ -150,4 +153,6 @@ def _take_back(context: Context, found: Found) -> None:
         definition = with_snapshot(Definition(metadata, ()), writer.on_main(rest.manifests, Amount(), amount_of(ours)))
         leave_note(context, Note("undone", str(metadata.table_uuid), [str(target)]))
         forgetting = update.RemovePropertiesUpdate(removals=list(state.properties()))
-        commit(context, target, definition.then(forgetting), writer.snapshot_id)
+        rollbacks = f"{metadata.properties.get(TAKEN_BACK, '')} {writer.snapshot_id}".strip()
+        noting = update.SetPropertiesUpdate(updates={TAKEN_BACK: rollbacks})
+        commit(context, target, definition.then(forgetting, noting), writer.snapshot_id)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import uuid
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Literal, NamedTuple
@@ -12,13 +13,13 @@ from typing import Literal, NamedTuple
 from pyiceberg.table import Table
 
 from icelift.catalogs.target import Target, is_placeholder, parse_target
-from icelift.core.errors import RefusedError, UsageError
+from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import join
 from icelift.core.syntax import Scanner, show_path
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.state import Phase, State, read_state
-from icelift.sources.source import Source, source_of_entry
+from icelift.sources.source import Source, is_location, source_of_entry
 from icelift.switching.board import Switchboard, switchboard
 from icelift.switching.saved import SavedEntry
 
@@ -80,6 +81,18 @@ def find_table(context: Context, target: Target) -> Found | None:
     return found
 
 
+@contextmanager
+def unless_renamed(context: Context, found: Found) -> Iterator[None]:
+    """While another run switches or restores the entry, this one meets what looks like a wrong table or none."""
+    try:
+        yield
+    except (RefusedError, UsageError) as error:
+        latest = find_table(context, found.target)
+        if latest is None or (str(latest.target), latest.is_record) != (str(found.target), found.is_record):
+            raise LostRaceError(f"{found.target} was cut over or rolled back meanwhile. Run again.") from error
+        raise
+
+
 def _elsewhere(context: Context, target: Target) -> Found | None:
     note = read_note(context, target)
     for name in note.names if note else ():
@@ -107,12 +120,14 @@ def load_if_iceberg(target: Target) -> Table | None:
         return None
 
 
-def named(context: Context, name: str, location: str | None = None) -> Target:
-    return context.engine.cleanup.enter_context(closing(parse_target(name, context.config, location)))
+def named(context: Context, name: str) -> Target:
+    return context.engine.cleanup.enter_context(closing(parse_target(name, context.config)))
 
 
 def staged_name(source: str) -> str:
     """Where `migrate` keeps the table until the cutover."""
+    if is_location(source):
+        raise UsageError(f"{source} is a path, so it has no name for the table to take. Give one with --target.")
     *above, table = Scanner(source, "--source").path()
     return show_path((*above, table + _STAGED_SUFFIX))
 

@@ -29,7 +29,7 @@ from icelift.switching.shapes import Raw
 _UNFINISHED = "icelift.unfinished"  # marks an entry that is still being given its partitions
 _CONFLICTS = ("ConcurrentModificationException", "AlreadyExistsException", "EntityNotFoundException")
 _TRY_RECREATE = (
-    "Run the command again with --switch recreate, which deletes the entry and creates it anew: "
+    "Run the command again with --switch recreate --yes, which deletes the entry and creates it anew: "
     "the name is missing for a moment, and Lake Formation grants on the table are lost."
 )
 
@@ -180,7 +180,7 @@ class GlueBoard(Board):
         arguments = {"TableInput": as_input(self._client, "TableInput", entry)}
         if indexes:
             arguments["PartitionIndexes"] = [index_input(index) for index in indexes]
-        self._call("create", arguments, landed, "Mend that, then run the command again with --switch recreate.")
+        self._call("create", arguments, landed, "Mend that, then run the command again with --switch recreate --yes.")
 
     def _delete(self) -> None:
         self._call("delete", {"Name": self._name}, lambda entry: entry is None, "Try without --switch recreate.")

@@ -18,6 +18,7 @@ class Shape:
     storage: str
     location: str
     columns: str
+    column: tuple[str, str]  # its name and its type
     input_format: str
     output_format: str
     serde: str
@@ -69,6 +70,7 @@ SHAPES = {
         storage="sd",
         location="location",
         columns="cols",
+        column=("name", "type"),
         input_format="inputFormat",
         output_format="outputFormat",
         serde="serdeInfo",
@@ -83,6 +85,7 @@ SHAPES = {
         storage="StorageDescriptor",
         location="Location",
         columns="Columns",
+        column=("Name", "Type"),
         input_format="InputFormat",
         output_format="OutputFormat",
         serde="SerdeInfo",

@@ -7,11 +7,11 @@ KEY = "testing"
 REGION = "us-east-1"
 
 
-def client(service, endpoint, key=KEY):
+def client(service, endpoint, key=KEY, region=REGION):
     return boto3.client(
         service,
         endpoint_url=endpoint,
-        region_name=REGION,
+        region_name=region,
         aws_access_key_id=key,
         aws_secret_access_key=key,
         config=Config(retries={"total_max_attempts": 1}, s3={"addressing_style": "path"}),

@@ -13,8 +13,8 @@ class Moto:
         self.endpoint = f"http://{HOST}:{port}"
         self.s3 = self.client("s3")
 
-    def client(self, service):
-        return client(service, self.endpoint)
+    def client(self, service, **options):
+        return client(service, self.endpoint, **options)
 
 
 @contextmanager

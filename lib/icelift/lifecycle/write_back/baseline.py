@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, excluding, first_path, paths_of
@@ -14,7 +18,7 @@ from icelift.core.locations import join
 from icelift.core.units import counted
 from icelift.lifecycle.comparison import listing_or_nothing
 from icelift.lifecycle.context import Context
-from icelift.lifecycle.ledger import read_ledger
+from icelift.lifecycle.ledger import Changes, read_ledger
 from icelift.lifecycle.pending import changes_since
 from icelift.lifecycle.state import Phase
 from icelift.lifecycle.whereabouts import Found
@@ -38,56 +42,61 @@ def delta_mark(found: Found) -> str:
 
 
 def read_baseline(context: Context, found: Found) -> Baseline:
+    feed = found.state.feeds[0]
     with context.step("list", "Listing the source"):
-        inventory = listing_or_nothing(context, found.state.feeds[0])
-    untracked = Baseline(inventory, inventory.files.slice(0, 0), is_as_cut_over=False)
-    if _only_we_wrote(context, found, inventory):
-        return untracked
+        inventory = listing_or_nothing(context, feed)
     try:
         changes = changes_since(read_ledger(context.stores, found.state.ledger), inventory)
     except RefusedError:
         if context.controls.accept_stray:
-            return untracked
+            return Baseline(inventory, inventory.files.slice(0, 0), is_as_cut_over=False)
         raise
-    context.report.lag = changes.lag
-    if (stale := changes.stale).num_rows and found.state.mirrors_sources:
-        file = first_path(stale)
-        found_out = (
-            f"The source has changed or lost {counted(stale.num_rows, 'file')} since the cutover, such as {file}"
+    context.report.lag, ours = changes.lag, _written_by_us(context, found, inventory)
+    new, changed, removed = (_others(files, ours) for files in (changes.new, changes.changed, changes.removed))
+    has_ours = Changes(new, changed, removed).lag != changes.lag
+    if has_ours and context.controls.discard_changes:
+        message = (
+            f"An earlier rollback has written the changes to {feed.source} already. To discard them, first run "
+            f"RESTORE TABLE delta.`{inventory.root}` TO VERSION AS OF {feed.version}."
         )
-        if not context.controls.accept_stray:
-            message = f"{found_out}, so it may lack rows. Restore them, or pass --stray-writes accept to go back to it."
-            raise RefusedError.because(fault(Code.STRAY_WRITE, message, file=file, count=stale.num_rows))
-        context.report.add(warning(Code.STRAY_WRITE, f"{found_out}.", file=file, count=stale.num_rows))
-    strays = among(inventory.files, paths_of(changes.new, changes.changed))
-    return Baseline(inventory, strays)
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message))
+    if (stale := changed if "removed_files" in feed.allowed else pa.concat_tables([changed, removed])).num_rows:
+        what = f"The source has changed or lost {counted(stale.num_rows, 'file')} since the cutover"
+        _judge(context, stale, what, "It may lack rows, so restore them")
+    return Baseline(inventory, among(inventory.files, paths_of(new, changed)), is_as_cut_over=not has_ours)
 
 
-def check_strays_survive(context: Context, overwritten: pa.Table) -> None:
+def check_strays_survive(context: Context, found: Found, overwritten: pa.Table) -> None:
     """`overwritten` are the stray files in what is about to be replaced."""
     if overwritten.num_rows:
-        file, count = first_path(overwritten), overwritten.num_rows
-        loss = f"The write-back leaves out {counted(count, 'file')} new at the old path, such as {file}"
-        if not context.controls.accept_stray:
-            message = f"{loss}. Append them with sync --yes first, or pass --stray-writes accept."
-            raise RefusedError.because(fault(Code.STRAY_WRITE, message, file=file, count=count))
-        context.report.add(warning(Code.STRAY_WRITE, f"{loss}.", file=file, count=count))
+        what = f"The write-back leaves out {counted(overwritten.num_rows, 'file')} new at the old path"
+        by_hand = "Move their rows into the table yourself"
+        _judge(context, overwritten, what, "Append them with sync --yes" if found.state.takes_appends else by_hand)
 
 
-def _only_we_wrote(context: Context, found: Found, inventory: Inventory) -> bool:
-    """Whether a Delta table has moved, and by nothing but an earlier attempt at this rollback."""
-    then, latest = found.state.feeds[0].version, inventory.delta_version
+def _judge(context: Context, files: pa.Table, what: str, remedy: str) -> None:
+    file, count = first_path(files), files.num_rows
+    if not context.controls.accept_stray:
+        message = f"{what}, such as {file}. {remedy}, or pass --stray-writes accept."
+        raise RefusedError.because(fault(Code.STRAY_WRITE, message, file=file, count=count))
+    context.report.add(warning(Code.STRAY_WRITE, f"{what}, such as {file}.", file=file, count=count))
+
+
+def _others(files: pa.Table, names: set[str]) -> pa.Table:
+    own = pc.replace_substring_regex(files["path"], "^.*/", "")
+    return files.filter(pc.invert(pc.is_in(own, value_set=pa.array(names, pa.string()))))
+
+
+def _written_by_us(context: Context, found: Found, inventory: Inventory) -> set[str]:
+    """The names of the Delta files that earlier attempts at this rollback added or removed."""
+    then, latest, names = found.state.feeds[0].version, inventory.delta_version, set[str]()
     if then is None or latest is None or found.state.phase is not Phase.ROLLING_BACK:
-        return False
-    ours = False
+        return names
     for version in range(then + 1, latest + 1):
         path = join(inventory.root, LOG_FOLDER, f"{version:020}.json")
-        try:
-            commit = context.stores.at(path).read(path)
-        except FileNotFoundError:
-            return False
-        is_ours = delta_mark(found).encode() in commit
-        if not is_ours and (b'{"add"' in commit or b'{"remove"' in commit):
-            return False
-        ours = ours or is_ours
-    return ours
+        with suppress(FileNotFoundError):
+            actions = [json.loads(line) for line in context.stores.at(path).read(path).splitlines() if line.strip()]
+            if any(action.get("commitInfo", {}).get("userMetadata") == delta_mark(found) for action in actions):
+                files = (action[kind] for action in actions for kind in ("add", "remove") if kind in action)
+                names.update(unquote(file["path"]).rpartition("/")[2] for file in files)
+    return names

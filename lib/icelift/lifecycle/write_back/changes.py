@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -76,7 +77,7 @@ class Comparer:
         if differences:
             message = (
                 f"What was written back does not read as the table's rows. {differences[0].message} The table stays "
-                "the table of record. Mend the values that the source cannot hold, or pass --discard-changes."
+                "the table of record. Mend the values that the source cannot hold, and run this again."
             )
             raise DataDiffersError(message, differences)
 
@@ -85,7 +86,10 @@ class Comparer:
         context, metadata, cutover = self.context, self.found.table.metadata, self.found.state.cutover
         then = metadata.snapshot_by_id(cutover.snapshot_id) if cutover else None
         types = self.view.arrangement.partition_types
-        if then is None or not types or then.schema_id != metadata.current_schema_id:
+        # What a sync has appended since may have been deleted again, and then neither snapshot shows it.
+        since = takewhile(lambda step: step.command != "switch", reversed(self.found.state.history))
+        appended = any(step.command == "sync" for step in since)
+        if then is None or appended or not types or then.schema_id != metadata.current_schema_id:
             return None
         before, after = (held_files(context.engine, context.stores, s) for s in (then, metadata.current_snapshot()))
         moved = pa.concat_tables([excluding(before, after["path"]), excluding(after, before["path"])])

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from icelift.core.columns import dotted
 from icelift.core.errors import RefusedError
-from icelift.core.findings import Code, fault
-from icelift.core.options import Options
+from icelift.core.findings import Code, Finding, fault, warning
+from icelift.core.options import Options, flag_of
 from icelift.sources.hive.spark_table import provider_of
 from icelift.sources.source import Source
 
 WRITTEN_FORMATS = ("parquet", "orc")
+OTHER_ROWS = "the table also holds rows that never were in the source"
 
 
 def obstacle_to_write_back(source: Source, options: Options) -> str | None:
@@ -26,6 +29,16 @@ def obstacle_to_write_back(source: Source, options: Options) -> str | None:
         if source.entry.flag("projection.enabled") and source.entry.parameter("storage.location.template"):
             return "the source's location template leaves no place for new partitions"
     return None
+
+
+def losses_in_write_back(options: Options) -> Iterator[Finding]:
+    flags = [flag_of(key) for key in (*options.leniency(), *(["cast"] if options.casts else []))]
+    if flags:
+        message = (
+            f"The table was made with {' and '.join(flags)}. Every row of a partition that a rollback writes back gets "
+            "the table's values, so what was nulled, cut or respelled then stays so. The old files keep the originals."
+        )
+        yield warning(Code.LOSSY_WRITE_BACK, message)
 
 
 def no_write_back(obstacle: str, remedy: str = "Copy the changes yourself") -> RefusedError:

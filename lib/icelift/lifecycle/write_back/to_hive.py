@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from icelift.core.columns import Column, fold
@@ -11,19 +11,20 @@ from icelift.core.findings import Code, warning
 from icelift.core.inventory import Inventory, decode_folder, rows_of
 from icelift.core.locations import parent
 from icelift.core.progress import Silent
+from icelift.core.units import counted
 from icelift.engine import sql
 from icelift.lifecycle.whereabouts import source_of
-from icelift.lifecycle.write_back.changes import Comparer, Scope
-from icelift.lifecycle.write_back.obstacles import WRITTEN_FORMATS
-from icelift.lifecycle.write_back.source_form import in_source_form, write_files
+from icelift.lifecycle.write_back.load import Load
+from icelift.lifecycle.write_back.obstacles import WRITTEN_FORMATS, no_write_back
+from icelift.lifecycle.write_back.source_form import write_files
 from icelift.lifecycle.write_back.to_folder import filling
-from icelift.reconcile.full import Checksums
 from icelift.sources.folder_values import NULL_FOLDER
 from icelift.sources.hive.layout import null_or
-from icelift.sources.hive.readings import format_of
+from icelift.sources.hive.readings import format_of, is_avro
 from icelift.sources.hive.spark_table import provider_of, schema_text, tracks_partitions
 from icelift.sources.hive.table import HiveTable
 from icelift.sources.parquet_folder import list_parquet
+from icelift.switching.new_columns import NewColumn, with_columns
 from icelift.switching.saved import SavedEntry
 
 if TYPE_CHECKING:
@@ -37,21 +38,26 @@ def moves_whole(saved: SavedEntry, inventory: Inventory) -> bool:
     return bool(not table.keys or table.flag("projection.enabled") or not tracks_partitions(table) or is_stream_sink)
 
 
-def write(
-    comparer: Comparer,
-    inventory: Inventory,
-    values: Mapping[str, str],
-    scope: Scope,
-    expected: Checksums,
-    saved: SavedEntry,
-    folder: str,
-) -> SavedEntry:
+def with_added_columns(saved: SavedEntry, load: Load) -> SavedEntry:
+    if not load.added:
+        return saved
+    schema = load.comparer.view.rows().schema
+    fields = [(schema[column.name], schema[column.name].dataType.simpleString()) for column in load.added]
+    for field, hive_type in fields:
+        if is_avro(saved.hive_table()) or "timestamp_ntz" in hive_type:
+            raise no_write_back(f"the source cannot be given the column {field.name!r}", "Drop it from the table")
+    added = [NewColumn(field.name, hive_type, field.dataType.jsonValue()) for field, hive_type in fields]
+    return replace(saved, table=with_columns(saved.shape, saved.table, saved.hive_table(), added))
+
+
+def write(load: Load, saved: SavedEntry, folder: str) -> SavedEntry:
+    comparer, inventory, scope = load.comparer, load.inventory, load.scope
     context, table, keys = comparer.context, saved.hive_table(), inventory.partition_columns
     assert inventory.declared
     stored = format_of(table, table.descriptor, inventory.source)
     with filling(context, inventory.source, folder):
         with context.step("stage", "Writing the rows back"):
-            rows = in_source_form(comparer.table_rows(scope), values, _types(table, inventory.declared.columns))
+            rows = load.in_source_form(comparer.view.rows(), _types(table, inventory.declared.columns))
             written_as = stored if stored in WRITTEN_FORMATS else "parquet"
             write_files(rows, folder, written_as, [key.name for key in keys], for_hive=not provider_of(table))
         replaced = [
@@ -68,10 +74,17 @@ def write(
             if tracks_partitions(table)
         }
         wanted = saved.relocated(None if scope else folder, replaced, written, as_parquet=written_as != stored)
+        dropped = set(replaced) - written.keys()
+        if scope and (emptied := [partition for partition in saved.hive_partitions() if partition.values in dropped]):
+            message = (
+                f"Dropping {counted(len(emptied), 'partition')} whose old files stay, as in {emptied[0].location}. "
+                "Move those folders away: MSCK REPAIR, or an insert into one, would bring deleted rows back."
+            )
+            context.report.add(warning(Code.FILES_LEFT, message, file=emptied[0].location, count=len(emptied)))
         if table.buckets and not wanted.hive_table().buckets:
             message = f"{inventory.source} is no longer declared as bucketed, since the rows written back are not."
             context.report.add(warning(Code.NOT_CARRIED_OVER, message))
-        comparer.prove(context.list_source(source_of(context, inventory.source, wanted)), scope, expected)
+        load.prove(context.list_source(source_of(context, inventory.source, wanted)))
     return wanted
 
 

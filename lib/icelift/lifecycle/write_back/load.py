@@ -1,0 +1,82 @@
+"""The rows that a Hive or Delta table must get back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from icelift.core.columns import NOT_IN_FILES, Column, fold
+from icelift.core.inventory import Inventory
+from icelift.core.options import Options
+from icelift.engine import sql
+from icelift.lifecycle.comparison import as_rows, view_of
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.whereabouts import Found
+from icelift.lifecycle.write_back.baseline import Baseline
+from icelift.lifecycle.write_back.changes import Comparer, Scope
+from icelift.lifecycle.write_back.obstacles import no_write_back
+from icelift.lifecycle.write_back.source_form import in_source_form, source_values
+from icelift.planning.arrangement import arrange_new
+from icelift.reconcile.full import Checksums
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+    from pyspark.sql.types import DataType
+
+
+@dataclass(frozen=True)
+class Load:
+    comparer: Comparer
+    inventory: Inventory
+    values: Mapping[str, str]  # SQL for each column that the source has
+    added: tuple[Column, ...]  # those that it must gain
+    scope: Scope
+    expected: Checksums
+
+    def in_source_form(self, table: DataFrame, types: Mapping[str, DataType | str]) -> DataFrame:
+        values = {**self.values, **{column.name: sql.name(column.name) for column in self.added}}
+        types = {**types, **{column.name: sql.type_of(column) for column in self.added}}
+        return in_source_form(self.comparer.select(table, self.scope), values, types)
+
+    def prove(self, written: Inventory) -> None:
+        """A new column can uncover values in files that were not written, so then every partition is compared."""
+        if self.added and self.scope is not None:
+            self.comparer.prove(written, None, self.comparer.of_table(None))
+        else:
+            self.comparer.prove(written, self.scope, self.expected)
+
+
+def find_load(context: Context, found: Found, baseline: Baseline, *, moves_whole: bool) -> Load | None:
+    """None if the source holds the table's rows already."""
+    inventory, feed = baseline.inventory, found.state.feeds[0]
+    assert inventory.declared
+    shape = as_rows(context, found.table, replace(inventory, files=inventory.files[:0]), feed.recorded, feed)[0].shape
+    values = source_values(inventory.declared.columns, shape.columns)
+    arrangement = arrange_new(shape.columns, inventory.partition_columns, Options())
+    view = replace(view_of(context, found.table), arrangement=arrangement)
+    comparer = Comparer(context, found, view, shape, feed.recorded, feed)
+
+    candidates = comparer.touched() if baseline.is_as_cut_over and not moves_whole else None
+    ours = comparer.of_table(candidates)
+    theirs = comparer.of_source(replace(inventory, files=baseline.files), candidates)
+    changed = {key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key)}
+    if not changed:
+        return None
+    scope = None if moves_whole else changed
+    added = _added_columns(comparer, scope)
+    if clash := next((c for c in added if fold(c.name) in map(fold, values)), None):
+        raise no_write_back(f"the source has another column called {clash.name!r}", "Rename the table's")
+    expected = {key: sums for key, sums in ours.items() if moves_whole or key in changed}
+    return Load(comparer, inventory, values, added, scope, expected)
+
+
+def _added_columns(comparer: Comparer, scope: Scope) -> tuple[Column, ...]:
+    """Those that have values."""
+    computed = {fold(item.result.name) for item in comparer.shape.computed}
+    new = [c for c in comparer.shape.columns if c.origin == NOT_IN_FILES and fold(c.name) not in computed]
+    if not new:
+        return ()
+    with comparer.view.explaining_failures():
+        counts = comparer.table_rows(scope).selectExpr(*(f"count({sql.name(c.name)})" for c in new)).collect()[0]
+    return tuple(column for column, count in zip(new, counts, strict=True) if count)
