@@ -4,7 +4,7 @@ Like Iceberg's own server, it forgets a staged table, and builds a new one from 
 """
 
 import json
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from pyiceberg import exceptions
 from pyiceberg.catalog.rest import CreateTableRequest
@@ -35,17 +35,23 @@ class RestServer:
 
     def __call__(self, request):
         parts = [unquote(part) for part in urlsplit(request.path).path.split("/")[2:]]
+        parent = parse_qs(urlsplit(request.path).query).get("parent", [])
         try:
-            return answer(self.serve(request.method, parts, json.loads(request.body or "{}")) or {})
+            return answer(self.serve(request.method, parts, json.loads(request.body or "{}"), parent) or {})
         except tuple(STATUS) as error:
             return refusal(STATUS[type(error)], str(error))
 
-    def serve(self, method, parts, body):
+    def serve(self, method, parts, body, parent):
         catalog = self.catalog
         namespace = tuple(parts[1].split("\x1f")) if len(parts) > 1 else ()
         match method, parts:
             case "GET", ["config"]:
                 return {"defaults": {}, "overrides": {}}
+            case "GET", ["namespaces"]:
+                return {"namespaces": catalog.list_namespaces(*parent)}
+            case "GET", ["namespaces", _, "tables"]:
+                names = catalog.list_tables(namespace)
+                return {"identifiers": [{"namespace": name[:-1], "name": name[-1]} for name in names]}
             case "POST", ["namespaces"]:
                 return catalog.create_namespace(tuple(body["namespace"]))
             case "GET", ["namespaces", _]:

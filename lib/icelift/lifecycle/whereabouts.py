@@ -57,7 +57,8 @@ def require_table(context: Context, target: Target) -> Found:
 
 def find_table(context: Context, target: Target) -> Found | None:
     """Also makes the context reach the table's files, and list its source from the saved entry where there is one."""
-    found = _open(target) if load_if_iceberg(target) else _elsewhere(context, target)
+    table = load_if_iceberg(target)
+    found = _with_state(target, table) if table else _elsewhere(context, target)
     if found is None:
         return None
     cutover = found.state.cutover
@@ -95,7 +96,7 @@ def unless_renamed(context: Context, found: Found) -> Iterator[None]:
 
 def _elsewhere(context: Context, target: Target) -> Found | None:
     note = read_note(context, target)
-    for name in note.names if note else ():
+    for name in note.names * 2 if note else ():  # twice, as it may move to a name that was just tried
         if note and (found := _open(named(context, name))) and str(found.table.metadata.table_uuid) == note.table_uuid:
             return found
     if target.spec and target.spec.kind in ("hive", "glue"):
@@ -106,7 +107,10 @@ def _elsewhere(context: Context, target: Target) -> Found | None:
 
 
 def _open(target: Target) -> Found | None:
-    table = load_if_iceberg(target)
+    return _with_state(target, load_if_iceberg(target))
+
+
+def _with_state(target: Target, table: Table | None) -> Found | None:
     state = read_state(table.metadata.properties, str(target)) if table and not is_placeholder(table) else None
     return Found(target, table, state) if table and state else None
 
