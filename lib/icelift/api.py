@@ -306,7 +306,11 @@ def _run_in_context(
         report.source = source_name(source, config)
     location, controls = _location(arguments), parse_controls(arguments)
     report.dry_run = controls.dry_run
-    if report.command == "migrate" and report.source and report.target is None:
+    if (
+        report.command == "migrate"
+        and report.source
+        and (report.target or report.source).lower() == report.source.lower()
+    ):
         report.target = staged_name(report.source)
     if location is not None and report.target is None:
         raise UsageError("--location is the folder of a new table, so it needs --target.")

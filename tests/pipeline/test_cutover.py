@@ -156,8 +156,8 @@ def test_dependents_are_listed_and_a_recreate_needs_a_yes(glue):
     dry = glue.lake.run("migrate", *flags, "--dry-run", source=glue.source, target=None)
     assert {"dependent-view", "name-gap"} <= dry.codes
     assert "not-confirmed" in glue.lake.refused("migrate", *flags, source=glue.source, target=None).codes
-    for _ in range(2):
-        glue.lake.run("migrate", *flags, "--yes", source=glue.source, target=None)
+    for target in (glue.source, None):
+        glue.lake.run("migrate", *flags, "--yes", source=glue.source, target=target)
     assert (glue.visible(), glue.names()) == (("iceberg", ROWS), ["t", "v"])
 
 

@@ -47,9 +47,9 @@ _NO_GARBAGE_COLLECTION = {"gc.enabled": "false"}
 
 
 def migrate(context: Context, source: str, target: Target, options: Options) -> None:
-    found = find_table(context, target) or (
-        None if is_location(source) else find_table(context, named(context, source))
-    )
+    found = find_table(context, target)
+    if found is None and not is_location(source):
+        found = find_table(context, named(context, source))
     if found and found.state.feed_of(source) and found.state.phase is not Phase.SYNCED:
         cutover(context, found.target, options)
         return
@@ -86,9 +86,8 @@ def cutover(context: Context, target: Target, options: Options) -> None:
         return
 
     method = choose_method(context, source, found.target, found.state)
-    look_ahead(
-        context, source, found.target, method, found.state.feeds[0].recorded, mirrored=found.state.mirrors_one_source
-    )
+    recorded = found.state.feeds[0].recorded
+    look_ahead(context, source, found.target, method, recorded, mirrored=found.state.mirrors_one_source)
     _confirm(context, source, method)
     catch_up(context, found.target, options)
     if controls.dry_run:

@@ -29,7 +29,7 @@ from icelift.lifecycle.whereabouts import (
     unless_renamed,
     write_entry,
 )
-from icelift.lifecycle.write_back import is_written_back, plan_write_back, read_baseline
+from icelift.lifecycle.write_back import WriteBack, is_written_back, plan_write_back, read_baseline
 from icelift.sources.source import is_location
 from icelift.switching.saved import SavedEntry
 
@@ -72,35 +72,13 @@ def _go_back(context: Context, found: Found, location: str | None) -> None:
     controls, (target, table, state), report = context.controls, found, context.report
     require_phase(str(target), state, Phase.SWITCHING, Phase.CUTOVER, Phase.ROLLING_BACK)
     assert state.cutover
-    source, is_written = state.feeds[0].source, not is_untouched(table.metadata, state)
     saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
     if saved and state.phase is not Phase.ROLLING_BACK:
-        saved = board_of(context, source).refresh(saved)
-    if controls.method and (
-        controls.method != "recreate" or not saved or saved.kind != "glue" or state.cutover.method == "mark"
-    ):
-        raise UsageError("rollback takes --switch only as recreate, for a Glue entry that was switched. Leave it out.")
-    baseline = read_baseline(context, found)
-    work = (
-        plan_write_back(context, found, baseline, saved, location)
-        if is_written and not controls.discard_changes
-        else None
-    )
-
-    if work:
-        report.rollback = work.summary
-        harm = f"This writes {counted(work.summary.rows, 'row')} back to {work.summary.location}, and makes {source}"
-    elif is_written and controls.discard_changes:
-        report.rollback, harm = (
-            WayBack("discard"),
-            f"This discards all that was written to {target}, and makes {source}",
-        )
-        message = f"The source lacks what was written to the table since the cutover. {table.metadata_location} has it."
-        report.add(warning(Code.CHANGES_DISCARDED, message, file=table.metadata_location))
-    else:
-        report.rollback, harm = WayBack("restore"), f"This makes {source}"
-    gap = " Its name will be missing for a moment, and its Lake Formation grants are lost." if controls.method else ""
-    controls.confirm(f"{harm} the table of record again.{gap}")
+        saved = board_of(context, state.feeds[0].source).refresh(saved)
+    is_marked, is_glue = state.cutover.method == "mark", bool(saved and saved.kind == "glue")
+    if controls.method not in (None, *(["mark"] if is_marked else ["update", "recreate"] if is_glue else ["update"])):
+        raise UsageError(f"--switch {controls.method} is no way back from this cutover. Leave it out.")
+    work = _plan(context, found, saved, location)
     if controls.dry_run:
         return
 
@@ -114,6 +92,24 @@ def _go_back(context: Context, found: Found, location: str | None) -> None:
             raise _moved(target)
     relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
     _hand_back(context, found, relocated or saved)
+
+
+def _plan(context: Context, found: Found, saved: SavedEntry | None, location: str | None) -> WriteBack | None:
+    (target, table, state), controls, report = found, context.controls, context.report
+    baseline, work, harm = read_baseline(context, found), None, ""
+    report.rollback = WayBack("restore")
+    is_written = not is_untouched(table.metadata, state)
+    if is_written and controls.discard_changes:
+        report.rollback, harm = WayBack("discard"), f"discards all that was written to {target}, and "
+        message = f"The source lacks what was written to the table since the cutover. {table.metadata_location} has it."
+        report.add(warning(Code.CHANGES_DISCARDED, message, file=table.metadata_location))
+    elif is_written and (work := plan_write_back(context, found, baseline, saved, location)):
+        report.rollback = work.summary
+        harm = f"writes {counted(work.summary.rows, 'row')} back to {work.summary.location}, and "
+    gap = " Its name will be missing for a moment, and its Lake Formation grants are lost."
+    outcome = f"This {harm}makes {state.feeds[0].source} the table of record again."
+    controls.confirm(outcome + gap if controls.method == "recreate" else outcome)
+    return work
 
 
 def _hand_back(context: Context, found: Found, wanted: SavedEntry | None) -> None:

@@ -47,6 +47,6 @@ def status(context: Context, target: Target) -> None:
 
     drift = list_drift(context, found, ledger)
     report.add(*lifecycle_warnings(context.stores, borrowed))
-    watched = found.is_record and state.phase is not Phase.ROLLING_BACK
+    watched = found.is_record and (state.phase is Phase.SWITCHING or state.takes_appends)
     if alerts := [*lost_loans(context, found, ledger, drift), *(stray_writes(found, drift) if watched else ())]:
         raise DataDiffersError.because(*alerts)
