@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from icelift.core.columns import Column
 from icelift.core.errors import DataDiffersError, IceliftError, RetryableError
 from icelift.core.findings import Code, fault
+from icelift.core.units import KB
 from icelift.engine import failures
 from icelift.engine.session import Engine
 from icelift.planning.arrangement import Arrangement
@@ -16,6 +17,8 @@ from icelift.storage import Stores
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+_OPEN_COST = 256 * KB
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,9 @@ class TableView:
     arrangement: Arrangement
 
     def rows(self) -> DataFrame:
-        return self.engine.spark.read.format("iceberg").load(self.metadata_location)
+        # At Iceberg's own cost of 4 MB a file, small files make many tasks, and each generates its code anew.
+        reader = self.engine.spark.read.format("iceberg").option("file-open-cost", _OPEN_COST)
+        return reader.load(self.metadata_location)
 
     def files(self) -> DataFrame:
         return self.engine.spark.read.format("iceberg").load(f"{self.metadata_location}#files")
