@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
@@ -50,6 +51,7 @@ COMMANDS = {
     "register": Command(api.register, _BOTH, set()),
     "uniform": Command(api.uniform, {"source"}, {"verify", "dry_run"}),
 }
+_PARSING = threading.Lock()  # Typer sets and deletes an environment variable as it parses
 _HELP = """Move tables to Apache Iceberg, and prove each result before anyone can read it.
 
 Exit codes: 0 done, 1 data differs, 2 bad usage or config, 3 refused, 4 failed and worth a retry."""
@@ -58,13 +60,15 @@ Exit codes: 0 done, 1 data differs, 2 bad usage or config, 3 refused, 4 failed a
 def run(argv: Sequence[str] | None) -> int:
     arguments = with_switch_values([str(argument) for argument in (sys.argv[1:] if argv is None else argv)])
     try:
-        return int(_application()(arguments or ["--help"], prog_name="icelift", standalone_mode=False) or 0)
+        with _PARSING:
+            parsed = _application()(arguments or ["--help"], prog_name="icelift", standalone_mode=False)
     except typer.TyperException as error:
         command = arguments[0] if arguments[0] in COMMANDS else ""
         message = f"{error.format_message().rstrip('.')}. See: {' '.join(filter(None, ('icelift', command, '--help')))}"
         report = Report(command)
         report.fail(UsageError.status, UsageError.exit_code, message)
         return _finish(report, *(_value_of(flag, arguments) for flag in ("--report", "--source", "--config")))
+    return int(parsed() if callable(parsed) else parsed or 0)
 
 
 def _application() -> typer.Typer:
@@ -89,11 +93,11 @@ def _global_flags(
     pass
 
 
-def _handler(name: str, command: Command) -> Callable[..., int]:
-    def handle(**flags: Any) -> int:
+def _handler(name: str, command: Command) -> Callable[..., Callable[[], int]]:
+    def handle(**flags: Any) -> Callable[[], int]:
         path = flags.pop("report")
         given = {key: value for key, value in flags.items() if value not in (None, [])}
-        return _finish(_execute(name, command, given, path), path, given.get("source"), given.get("config"))
+        return lambda: _finish(_execute(name, command, given, path), path, given.get("source"), given.get("config"))
 
     declared = parameters(name, command.required | command.optional | _SETTINGS, command.required)
     handle.__signature__ = Signature(declared)  # type: ignore[attr-defined]
