@@ -9,7 +9,7 @@ import pytest
 from pyiceberg.transforms import BucketTransform, DayTransform
 
 import icelift
-from icelift.reconcile import reconciler
+from icelift.reconcile import bounds, reconciler
 from support.lake import TARGET
 from support.live import Live
 from support.patching import once_before
@@ -99,6 +99,40 @@ def test_a_difference_is_named_by_partition_column_and_row_without_a_key(lake, m
     assert "price: 5.00 in the source, 5.01 in the table" in capsys.readouterr().out
 
 
+@pytest.mark.extra
+@pytest.mark.core
+@pytest.mark.parametrize("change", [{}, {"short": "z"}])
+def test_a_large_tables_quicker_way_gives_the_same_report(lake, monkeypatch, change):
+    last = "\U0010ffff"
+    columns = {
+        "short": ["", "b", None, "c"],
+        "long": ["a" * 20 + "2", "a" * 20 + "1", "é" * 20 + "1", "é" * 20 + "2"],
+        "unbounded": ["a", "b", last * 20 + "a", last * 20],
+        "beyond": [last * 17, last * 18, None, None],
+        "unmeasured": ["b", "a", "d", "c"],
+        "raw": [b"\xff" * 20, b"\x00" * 20, b"", None],
+        "empty": pa.nulls(4, pa.string()),
+        "inner": [{"text": "b"}, None, {"text": "a" * 17}, {"text": None}],
+        "price": [Decimal("1.5"), Decimal("-7"), None, Decimal(9)],
+    }
+    rows = pa.table(columns)
+    lake.write("a.parquet", rows)
+    table = make_table(lake, [], rows.schema)
+    table.transaction().set_properties({"write.metadata.metrics.column.unmeasured": "none"}).commit_transaction()
+    first, *others = rows.to_pylist()
+    for part in ([first | change], others[:1], others[1:]):
+        table.append(pa.Table.from_pylist(part, rows.schema))
+
+    usual = lake.run("verify", expect=bool(change))
+    monkeypatch.setattr(reconciler, "_FEWEST_ROWS_FOR_TOTALS", 0)
+    monkeypatch.setattr(bounds, "_FEWEST_ROWS", 0)
+    once_before(monkeypatch, reconciler, "totals", lambda: columns.clear())
+    quick = lake.run("verify", expect=bool(change))
+
+    assert not columns
+    assert quick["reconciliation"] == usual["reconciliation"]
+
+
 def test_a_key_shows_the_changed_cells_and_is_counted(lake):
     write_source(lake)
     replaced = order(20, id=2, at=ORDERS[2]["at"])
@@ -128,6 +162,7 @@ def test_tolerances_are_explicit_and_the_true_difference_is_reported(lake):
     assert {"within-tolerance", "rows-differ", "query-differs"} <= accepted.codes
 
 
+@pytest.mark.extra
 def test_no_value_is_shown_with_samples_off(lake, capsys):
     lake.write("a", {"id": [1, 2], "secret": ["hunter2", "x"], "salary": [987654, 1]})
     rows = {"id": [1, 2], "secret": ["swordfish", "x"], "salary": [987654, 1]}
@@ -138,6 +173,7 @@ def test_no_value_is_shown_with_samples_off(lake, capsys):
     assert [value for value in ("hunter2", "swordfish", "98765") if value in shown] == []
 
 
+@pytest.mark.extra
 def test_filters_and_queries_run_on_both_sides(lake):
     write_source(lake)
     by_day(lake, [order(0, price=Decimal(7)), *ORDERS[1:]])
@@ -218,6 +254,7 @@ def test_a_file_that_is_replaced_while_it_is_read_is_no_difference(lake, monkeyp
     assert icelift.verify(TARGET, lake.source, warehouse=lake.warehouse).reconciliation.source_rows == 1
 
 
+@pytest.mark.extra
 def test_a_suite_made_from_the_source_gates_the_publication(lake):
     write_source(lake)
     suite = lake.folder / "suite.json"

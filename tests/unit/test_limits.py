@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pyarrow as pa
+import pyorc
 import pytest
 
 from icelift.catalogs.documents import parse_document
@@ -12,6 +13,9 @@ from icelift.core.errors import UsageError
 from icelift.core.hive_types import parse_hive_type
 from icelift.core.limits import MAX_COLUMNS, MAX_DEPTH, MAX_FOOTER_BYTES, TOO_DEEP, excess
 from icelift.core.type_syntax import parse_schema
+from icelift.formats import orc
+from icelift.formats.footer import UnusableFileError
+from icelift.storage import Stores
 
 
 def nested(levels):
@@ -71,6 +75,19 @@ def test_a_footer_that_is_too_large_is_not_read(dry_lake):
         file.seek(length + 4)
         file.write(length.to_bytes(4, "little") + b"PAR1")
     assert "the limit is 64" in dry_lake.refused("plan").finding("over-limit")["message"]
+
+
+def test_an_orc_footer_has_the_same_limit(tmp_path, monkeypatch):
+    path = tmp_path / "a.orc"
+    with path.open("wb") as file, pyorc.Writer(file, "struct<a:int>", compression=pyorc.CompressionKind.NONE) as writer:
+        writer.set_user_metadata(padding=b"x" * 3000)
+        writer.writerows((number**3 % 1009,) for number in range(5000))
+    given = Stores.of({}).at(str(path)), str(path), path.stat().st_size
+    monkeypatch.setattr(orc, "MAX_FOOTER_BYTES", 4000)
+    assert (given[2] > 4000, orc.read_footer(*given).rows) == (True, 5000)
+    monkeypatch.setattr(orc, "MAX_FOOTER_BYTES", 3000)
+    with pytest.raises(UnusableFileError, match="the limit is"):
+        orc.read_footer(*given)
 
 
 def test_the_help_loads_no_large_library():

@@ -6,7 +6,7 @@ import gc
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeVar
@@ -78,9 +78,13 @@ class _OnExecutors(Shards[T]):
         return self._shards.map(partial(_on_worker, work)).collect()
 
     def regroup(self: _OnExecutors[list[V]], routes: Sequence[Sequence[int]], work: Callable[[list[V]], U]) -> list[U]:
-        routed = self._shards.zipWithIndex().flatMap(lambda shard: zip(routes[shard[1]], shard[0], strict=True))
+        def route(index: int, shards: Iterable[list[V]]) -> list[tuple[int, V]]:
+            [items] = shards  # as `shard` lays them out, one to a task
+            return list(zip(routes[index], items, strict=True))
+
+        routed = self._shards.mapPartitionsWithIndex(lambda index, shards: _on_worker(partial(route, index), shards))
         count = 1 + max(number for numbers in routes for number in numbers)
-        return routed.partitionBy(count, int).values().glom().map(work).collect()
+        return routed.partitionBy(count, int).values().glom().map(partial(_on_worker, work)).collect()
 
 
 def _on_worker(work: Callable[[T], U], shard: T) -> U:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from icelift.core.columns import Column
 from icelift.core.findings import Code
 from icelift.core.inventory import Reading
+from icelift.core.limits import MAX_FOOTER_BYTES
+from icelift.core.units import format_size
 from icelift.core.values import Value
 
 
@@ -104,3 +106,8 @@ class UnusableFileError(Exception):
         self.code = code
         self.complaint = complaint
         self.column = column
+
+
+def footer_over_limit(length: int) -> UnusableFileError:
+    complaint = f"has a footer of {format_size(length)}, and the limit is {format_size(MAX_FOOTER_BYTES)}"
+    return UnusableFileError(Code.OVER_LIMIT, complaint)

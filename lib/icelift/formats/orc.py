@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,16 @@ from pyorc.converters import ORCConverter
 
 from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, walk
 from icelift.core.findings import Code
-from icelift.formats.footer import Footer, Hazard, Layout, LeafStatistics, Statistics, UnusableFileError
+from icelift.core.limits import MAX_FOOTER_BYTES
+from icelift.formats.footer import (
+    Footer,
+    Hazard,
+    Layout,
+    LeafStatistics,
+    Statistics,
+    UnusableFileError,
+    footer_over_limit,
+)
 from icelift.formats.names import check_field_names, path_hazards
 from icelift.storage import Storage
 
@@ -36,6 +46,7 @@ _PORTABLE_CODECS = (CompressionKind.NONE, CompressionKind.ZLIB, CompressionKind.
 _ACID_COLUMNS = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"]
 _UNION = "uniontype"
 _SPARK_TYPE = "spark.sql.catalyst.type"
+_POSTSCRIPT_BYTES = 256  # at most, with the last byte, which is its length
 _OLD_HIVE_SCALE = 18  # Hive 0.11 declared neither precision nor scale
 
 
@@ -60,12 +71,23 @@ def read_footer(storage: Storage, path: str, size: int) -> Footer:
     if size == len(MAGIC):  # what Hive writes for an empty bucket
         return Footer(Layout("orc", ()), 0, LeafStatistics.of(()), ())
     with storage.open(path) as file:
+        if size > MAX_FOOTER_BYTES:
+            file.seek(size - _POSTSCRIPT_BYTES)
+            if size > (length := _footer_length(file.read(_POSTSCRIPT_BYTES))) > MAX_FOOTER_BYTES:
+                raise footer_over_limit(length)
         try:
             return _interpret(pyorc.Reader(file, converters=_CONVERTERS), path)  # type: ignore[arg-type]
         except (OSError, UnusableFileError):
             raise
         except Exception as error:  # damaged bytes can fail at any step of decoding, with any type of error
             raise UnusableFileError(Code.DAMAGED_FILE, "has no ORC footer that can be decoded") from error
+
+
+def _footer_length(tail: bytes) -> int:
+    """The postscript starts with it, as a protobuf number. 0 leaves a damaged one to pyorc."""
+    if not (found := re.match(rb"\x08([\x80-\xff]{0,9}[\x00-\x7f])", tail[-1 - tail[-1] :] if tail else b"")):
+        return 0
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(found[1]))
 
 
 def _interpret(reader: pyorc.Reader[Any], path: str) -> Footer:

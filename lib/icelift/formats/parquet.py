@@ -10,9 +10,8 @@ from typing import Any
 from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, walk
 from icelift.core.findings import Code
 from icelift.core.limits import MAX_FOOTER_BYTES
-from icelift.core.units import format_size
 from icelift.formats.arrow_hints import HINT_KEY, hint_hazards
-from icelift.formats.footer import Doubt, Footer, Hazard, Layout, LeafStatistics, UnusableFileError
+from icelift.formats.footer import Doubt, Footer, Hazard, Layout, LeafStatistics, UnusableFileError, footer_over_limit
 from icelift.formats.names import path_hazards
 from icelift.formats.parquet_schema import BOOLEAN, BYTE_ARRAY, FIXED, Element, columns_of, elements_of
 from icelift.formats.parquet_statistics import Leaf, Writer, decoder_for, doubtful_bounds, merge_statistics, writer_of
@@ -53,8 +52,7 @@ def read_footer_bytes(storage: Readable, path: str, size: int) -> bytes:
     if length + _TRAILER_BYTES + len(MAGIC) > size:
         raise UnusableFileError(Code.DAMAGED_FILE, "has a footer that is longer than the file")
     if length > MAX_FOOTER_BYTES:
-        complaint = f"has a footer of {format_size(length)}, and the limit is {format_size(MAX_FOOTER_BYTES)}"
-        raise UnusableFileError(Code.OVER_LIMIT, complaint)
+        raise footer_over_limit(length)
     if length + _TRAILER_BYTES > len(tail):
         return storage.read(path, size - _TRAILER_BYTES - length, length)
     return tail[-_TRAILER_BYTES - length : -_TRAILER_BYTES]

@@ -26,7 +26,7 @@ from icelift.storage import Stores
 from icelift.storage.base import ArchivedError
 
 _NAMED_PER_CODE = 20
-_REMOTE_THREADS = 16
+_REMOTE_THREADS = 32
 _REMEDIES = {
     Code.NOT_DATA: "It may hold rows, so it is not skipped: convert it, move it away, or start its name with _.",
     Code.UNSUPPORTED_TABLE: "Copy the table to a plain one in Hive, and migrate that.",

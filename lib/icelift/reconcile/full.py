@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from icelift.core.evidence import ColumnProfile
 from icelift.core.findings import Code, Finding, fault, warning
@@ -17,6 +17,7 @@ from icelift.reconcile.profiler import Profiler
 from icelift.reconcile.scan import Checksums, Partition, scan
 from icelift.reconcile.shown import partition_label
 from icelift.reconcile.table_view import TableView
+from icelift.reconcile.text_ends import TextEnds
 from icelift.rows.readers import FILE
 from icelift.rows.source_rows import SourceRows
 
@@ -38,6 +39,7 @@ class TableScan(NamedTuple):
     probes: int
     findings: list[Finding]
     profile: tuple[ColumnProfile, ...]
+    results: Mapping[str, Any]
 
 
 def source_checksums(view: TableView, sources: Sequence[SourceRows]) -> SourceScan:
@@ -84,21 +86,22 @@ def scan_table(
     profiler: Profiler | None = None,
     part: Callable[[DataFrame], DataFrame] | None = None,
     explaining_part: AbstractContextManager[None] | None = None,
+    ends: TextEnds | None = None,
 ) -> TableScan:
     """Probes read the whole table, so a scan of a part has none."""
     audit = BoundsAudit(view, profiled=bool(profiler and profiler.shows_values))
     probed = [] if part else probed_columns(view, audit.columns)
     with view.explaining_failures(), explaining_part or nullcontext():
         rows = (part(view.rows()) if part else view.rows()).selectExpr("*", f"input_file_name() as {FILE}")
-        found = scan(rows, view.columns, view.arrangement, profiler, audit, probed)
-        ends = zip(probed, found.extremes[::2], found.extremes[1::2], strict=True)
+        found = scan(rows, view.columns, view.arrangement, profiler, audit, probed, ends)
+        extremes = zip(probed, found.extremes[::2], found.extremes[1::2], strict=True)
         probes = [
             (bounds_probe if i in audit.compared else extremes_probe)(*audit.columns[i], low, high)
-            for i, low, high in ends
+            for i, low, high in extremes
             if low is not None and high is not None
         ]
         findings = [audit.describe(*one) for one in found.faults[:NAMED]] or list(run_probes(view, probes))
-    return TableScan(found.checksums, len(probes), findings, found.profile)
+    return TableScan(found.checksums, len(probes), findings, found.profile, found.results)
 
 
 def unequal(source: Checksums, table: Checksums) -> list[Partition]:

@@ -63,7 +63,11 @@ def extremes_probe(path: Path, column: Column, low: str, high: str) -> Probe:
     return Probe(dotted(path), sql.any_of([f"{sql.path(path)} = {literal(end, column)}" for end in (low, high)]))
 
 
+def above_prefix(prefix: str, column: Column) -> str:
+    return f"concat({literal(prefix, column)}, cast(X'F48FBFBF' as {sql.type_of(column)}))"  # the last code point
+
+
 def bounds_probe(path: Path, column: Column, low: str, high: str) -> Probe:
     """For audited bounds. Those of long text are cut short, so the values that start like the lower one count too."""
-    above = f"concat({literal(low, column)}, cast(X'F48FBFBF' as {sql.type_of(column)}))"  # the last code point
+    above = above_prefix(low, column)
     return Probe(dotted(path), f"({sql.path(path)} < {above} or {sql.path(path)} >= {literal(high, column)})")

@@ -30,6 +30,7 @@ class Profiler:
     table: tuple[Column, ...]
     keys: tuple[Path, ...]
     shows_values: bool
+    without_ends: frozenset[Path] = frozenset()  # text columns whose extremes are found in another way
 
     @cached_property
     def columns(self) -> list[tuple[Path, Column]]:
@@ -42,7 +43,7 @@ class Profiler:
     def _measure(self, index: int, path: Path, column: Column) -> Iterator[_Measure]:
         value = sql.path(path)
         yield _Measure(f"values{index}", f"count({value})", f"sum(values{index})")
-        if column.nested or not self.shows_values:
+        if column.nested or not self.shows_values or path in self.without_ends:
             return
         for end in ("min", "max"):
             yield _Measure(f"{end}{index}", sql.extreme(end, value, column), f"{end}({end}{index})")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -19,22 +19,27 @@ from icelift.core.findings import Code, Finding, fault
 from icelift.engine import frames, sql
 from icelift.planning.names import find_column
 from icelift.reconcile.asking import blaming
+from icelift.reconcile.bounds import BoundsAudit
 from icelift.reconcile.checksum import HASH
 from icelift.reconcile.explanation import Explanation, explain
-from icelift.reconcile.full import scan_table, through_delta, unequal
+from icelift.reconcile.full import TableScan, scan_table, through_delta, unequal
 from icelift.reconcile.pairing import SURPLUS, Pairer, Sides
 from icelift.reconcile.profiler import Profiler
 from icelift.reconcile.queries import Query, Side, compare_query, queries_of
-from icelift.reconcile.scan import PARTITION, Checksums, Partition, Scan, scan
+from icelift.reconcile.scan import PARTITION, Checksums, Partition, Scan, scan, totals
 from icelift.reconcile.scope import Scope, in_partitions, scope_of
 from icelift.reconcile.shown import partition_label
 from icelift.reconcile.table_view import TableView
+from icelift.reconcile.text_ends import TextEnds
 from icelift.rows.partitions import Key
 from icelift.rows.readers import FILE, path_of
 from icelift.rows.source_rows import SourceRows
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+T = TypeVar("T")
+_FEWEST_ROWS_FOR_TOTALS = 500_000  # below this, a second reading would cost more than the first saves
 
 
 class Sighting(NamedTuple):
@@ -115,22 +120,17 @@ class Reconciler:
             yield
 
     def _compare_rows(self) -> Outcome:
-        view, checks, sources, notes = self.view, self.request.checks, self._sources, list[Finding]()
-        key = key_paths(view.columns, checks)
+        view, checks, notes = self.view, self.request.checks, list[Finding]()
+        key, listed = key_paths(view.columns, checks), sum(total(source.files, "rows") for source in self._sources)
         profiler = Profiler(view.columns, key, checks.samples > 0) if checks.profile else None
+        counts_agree = view.size and view.size.rows == listed >= _FEWEST_ROWS_FOR_TOTALS
+        if profiler and counts_agree and not (key or self._scope):
+            theirs, ours, readers = self._scan_expecting_equal(profiler, notes)
+        else:
+            theirs, readers = self._on_source(partial(self._scan, profiler=profiler), notes)
+            ours = scan_table(view, profiler, self._scope.of if self._scope else None, self._reading([]))
 
-        def scanned(rows: DataFrame) -> Scan:
-            return scan(rows, view.columns, view.arrangement, profiler)
-
-        theirs = (
-            through_delta(sources[0], lambda rows: scanned(self._scope.of(rows)), notes) if len(sources) == 1 else None
-        )
-        readers = {"delta"} if theirs else {reader for source in sources for reader in source.readers}
-        with self._reading(sources):
-            theirs = theirs or scanned(self._source_rows(sources))
-        ours = scan_table(view, profiler, self._scope.of if self._scope else None, self._reading([]))
-
-        faults, listed = list(ours.findings), sum(total(source.files, "rows") for source in sources)
+        faults = list(ours.findings)
         if not self._scope and theirs.rows != listed:
             faults.append(
                 fault(Code.ROWS_DIFFER, f"The source's footers count {listed:,} rows, but {theirs.rows:,} were read.")
@@ -144,6 +144,30 @@ class Reconciler:
         outcome = Outcome(result, Sighting(theirs.checksums, ours.checksums), faults, notes, readers, ours.probes)
         differing = unequal(theirs.checksums, ours.checksums)
         return self._look_closer(outcome, theirs, differing, key) if differing else outcome
+
+    def _scan(self, rows: DataFrame, profiler: Profiler | None = None) -> Scan:
+        return scan(rows, self.view.columns, self.view.arrangement, profiler)
+
+    def _on_source(self, work: Callable[[DataFrame], T], notes: list[Finding]) -> tuple[T, set[str]]:
+        """With the readers that gave the rows."""
+        sources = self._sources
+        if len(sources) == 1 and (found := through_delta(sources[0], lambda rows: work(self._scope.of(rows)), notes)):
+            return found, {"delta"}
+        with self._reading(sources):
+            return work(self._source_rows(sources)), {reader for source in sources for reader in source.readers}
+
+    def _scan_expecting_equal(self, profiler: Profiler, notes: list[Finding]) -> tuple[Scan, TableScan, set[str]]:
+        """Equal rows have equal partitions and figures, so each side gives one of the two. Others are read again."""
+        view, ends = self.view, TextEnds(BoundsAudit(self.view)) if profiler.shows_values else None
+        quick = replace(profiler, without_ends=ends.paths) if ends else profiler
+        whole, readers = self._on_source(partial(totals, columns=view.columns, profiler=quick), notes)
+        ours = scan_table(view, ends=ends)
+        with view.explaining_failures():
+            if not ours.findings and whole.sums == tuple(map(sum, zip(*ours.checksums.values(), strict=True))):
+                profile = ends.added_to(whole.profile, ours.results) if ends else whole.profile
+                return Scan(ours.checksums, profile, [], [], None), ours._replace(profile=profile), readers
+            ours = ours._replace(profile=totals(view.rows(), view.columns, profiler).profile)
+        return self._on_source(partial(self._scan, profiler=profiler), [])[0], ours, readers
 
     def _look_closer(
         self, outcome: Outcome, theirs: Scan, differing: list[Partition], key: tuple[Path, ...]
@@ -211,8 +235,8 @@ class Reconciler:
 
 
 def _rows_by_partition(surplus: DataFrame) -> dict[Partition, int]:
-    totals = frames.aggregate(surplus, [PARTITION], [f"sum(abs({SURPLUS}))"]).collect()
-    return {tuple(values): count for values, count in totals}
+    counts = frames.aggregate(surplus, [PARTITION], [f"sum(abs({SURPLUS}))"]).collect()
+    return {tuple(values): count for values, count in counts}
 
 
 def _lasting(surplus: DataFrame, earlier: DataFrame | None) -> DataFrame:

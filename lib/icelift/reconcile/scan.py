@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +17,7 @@ from icelift.reconcile.bounds import ENDS, BoundsAudit
 from icelift.reconcile.checksum import SUMS, row_hash
 from icelift.reconcile.probes import portable
 from icelift.reconcile.profiler import Profiler
+from icelift.reconcile.text_ends import TextEnds
 from icelift.rows.readers import FILE, FILE_KEY
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Scan:
     faults: list[tuple[int, str]]  # for the audit to describe
     extremes: list[str | None]  # of each probed column, its lowest and its highest value
     _files: pa.Array | None  # a list for each partition, in the order of `checksums`
+    results: Mapping[str, Any] = field(default_factory=dict)  # by the names that were asked for
 
     @property
     def rows(self) -> int:
@@ -48,6 +50,20 @@ class Scan:
         return uris
 
 
+class Totals(NamedTuple):
+    sums: tuple[int, ...]  # as those of a partition
+    profile: tuple[ColumnProfile, ...]
+
+
+def totals(rows: DataFrame, columns: Sequence[Column], profiler: Profiler) -> Totals:
+    """Without groups, whose hash map would store each decimal sum as bytes again for every row."""
+    sums = [f"{total} as {name}" for name, total in SUMS.items()]
+    observed = profiler.observe(rows.selectExpr("*", row_hash(columns)), [], sums)
+    merged = observed.selectExpr(*(f"coalesce(sum({name}), 0) as {name}" for name in SUMS), *profiler.results())
+    [figures] = frames.to_arrow(merged).to_pylist()
+    return Totals(tuple(figures[name] for name in SUMS), profiler.read(figures, figures["rows"]))
+
+
 def scan(
     rows: DataFrame,
     columns: Sequence[Column],
@@ -55,11 +71,13 @@ def scan(
     profiler: Profiler | None = None,
     audit: BoundsAudit | None = None,
     probed: Sequence[int] = (),
+    ends: TextEnds | None = None,
 ) -> Scan:
     """`rows` have their file's URI."""
     rows, keys = audit.prepared(rows) if audit else rows, arrangement.partition_keys
     rows = rows.selectExpr("*", *(f"{value} as {name}" for name, value in keys.items()), row_hash(columns))
     aggregates = [*(f"{total} as {name}" for name, total in SUMS.items()), *(audit.observations() if audit else ())]
+    aggregates += ends.observations() if ends else ()
     # The minimum of text makes Spark sort every row, unless an aggregate like this one sends it to a hash map.
     has_text = any(column.kind in (Kind.STRING, *BYTES) for _, column in scalars(columns))
     if unsorted := has_text and bool((audit and not audit.compared) or (profiler and profiler.shows_values)):
@@ -74,7 +92,8 @@ def scan(
     results = profiler.results() if profiler else []
     if audit:
         observed = audit.judged(observed)
-        merges.append("min(if(fault is null, null, struct(fault, file))) as detail")
+        merges += ["min(if(fault is null, null, struct(fault, file))) as detail", *(ends.merges() if ends else ())]
+        results += ends.results() if ends else ()
         for index in probed:
             merges += [f"{end}({side}{index}) as {side}{index}" for end, side in ENDS]
             column = audit.columns[index][1]
@@ -95,4 +114,5 @@ def scan(
         sorted(faults),
         [figures[f"{side}{index}"] for index in probed for _, side in ENDS],
         None if audit else partitions.field("detail"),
+        figures,
     )

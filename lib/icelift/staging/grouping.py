@@ -25,6 +25,7 @@ from icelift.staging.metrics import ColumnMetrics, DataFileMaker
 
 Rank = tuple[tuple[Any, ...], ...]
 _FEWEST_RANGES, _SMALLEST_SPLIT = 4, 256 * KB
+_SPLIT_BELOW = 2  # manifests of the full size
 _JOINED_ON_DRIVER = 50_000  # files; up to here a shuffle costs more than the work
 
 
@@ -84,7 +85,8 @@ class Grouper:
     def _manifest_size(self, total: int) -> int:
         """One manifest for a whole table would make a query of one partition read the entries of all."""
         wanted = manifest_size(self.properties)
-        return min(wanted, max(_SMALLEST_SPLIT, total // _FEWEST_RANGES)) if self.types else wanted
+        is_small = self.types and total < _SPLIT_BELOW * wanted
+        return min(wanted, max(_SMALLEST_SPLIT, total // _FEWEST_RANGES)) if is_small else wanted
 
     def _outline(self, blocks: list[Block]) -> list[tuple[Rank, int]]:
         return [(self._first(block), len(block.content)) for block in blocks]

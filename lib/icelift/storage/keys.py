@@ -6,11 +6,14 @@ IDENTITY_NAMES = ("access-key-id", "secret-access-key", "session-token", "profil
 ROLE_NAMES = ("role-arn", "role-session-name", "role-external-id", "sts-endpoint")
 _SHARED_NAMES = ("endpoint", "region", *IDENTITY_NAMES, *ROLE_NAMES)
 _CONNECTION_NAMES = ("max-retries", "retry-mode", "proxy-uri", "connect-timeout", "request-timeout")
-_S3_NAMES = ("anonymous", "force-virtual-addressing", "path-style-access", "server-side-encryption", "sse-kms-key-id")
+_S3_NAMES = (
+    *("anonymous", "force-virtual-addressing", "path-style-access"),
+    *("server-side-encryption", "sse-kms-key-id", "write.storage-class"),
+)
 
 
 def aws_keys(prefix: str) -> frozenset[str]:
-    """The properties that a client for "s3" or "glue" reads."""
+    """The properties that a client for a service such as "s3" or "glue" reads."""
     own = (f"{prefix}.{name}" for name in (*_SHARED_NAMES, *_CONNECTION_NAMES))
     return frozenset((*own, *(f"client.{name}" for name in _SHARED_NAMES)))
 
