@@ -27,8 +27,19 @@ from icelift.api.migrating import (
     uniform,
     verify,
 )
+from icelift.api.permissions import aws_policy
+from icelift.api.requests import (
+    aws_migration_approve,
+    aws_migration_cancel,
+    aws_migration_complete,
+    aws_migration_generate,
+    aws_migration_preflight,
+    aws_migration_start,
+    aws_migration_status,
+    aws_migration_sync,
+)
 from icelift.api.shadowing import shadow_advance, shadow_reconcile, shadow_repair, shadow_revert, shadow_start
-from icelift.api.upkeep import advise, evolve, health, maintain, policy
+from icelift.api.upkeep import advise, aws_optimizers, evolve, health, maintain, policy
 from icelift.core.errors import DataDiffersError, IceliftError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Finding
 from icelift.core.report import Report
@@ -46,6 +57,16 @@ __all__ = [
     "add_files",
     "advise",
     "assess",
+    "aws_migration_approve",
+    "aws_migration_cancel",
+    "aws_migration_complete",
+    "aws_migration_generate",
+    "aws_migration_preflight",
+    "aws_migration_start",
+    "aws_migration_status",
+    "aws_migration_sync",
+    "aws_optimizers",
+    "aws_policy",
     "ctas",
     "cutover",
     "demo",

@@ -34,7 +34,8 @@ def as_glue_job(monkeypatch, command, flags):
 
 
 def test_the_story_has_every_script_and_every_script_a_command(tmp_path):
-    assert sorted(command for command, _ in lay_out(str(tmp_path), tmp_path / "local")) == sorted(COMMANDS)
+    need_glue = {"aws migration generate", "aws migration preflight", "aws policy", "aws optimizers"}
+    assert {command for command, _ in lay_out(str(tmp_path), tmp_path / "local")} == COMMANDS.keys() - need_glue
     assert sorted(JOBS.glob("*.py")) == sorted(map(script_of, COMMANDS))
     assert not {path.stem for path in JOBS.iterdir()} & sys.stdlib_module_names  # it would hide that module
 

@@ -1,4 +1,4 @@
-"""A story in which every script under jobs/ has a part, told in keys and values alone."""
+"""A story in which every script under jobs/ that needs no Glue has a part, told in keys and values alone."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from deltalake import write_deltalake
 
 from icelift.storage import Stores
+from support.s3_tables import request_for
 
 JOBS = Path(__file__).parents[2] / "jobs"
 
@@ -36,10 +37,13 @@ def lay_out(root, folder, storage=None):
     }
     put("icelift.json", json.dumps({"catalog": catalogs, "storage": storage or {}}).encode())
     put("queries.sql", b"select * from {table} where id = 11")
+    put("request.json", json.dumps(request_for("db", reviewMigrationPlan=True)).encode())
 
     a, b, quick = {"source": f"{root}/lake/a"}, {"source": f"{root}/lake/b"}, {"verify": "metadata"}
     first, copy, shadow = ({"target": f"one.db.{name}"} for name in ("first", "copy", "shadow"))
     estate, branch, yes = {"estate": f"{root}/assessed/estate.yaml"}, {"branch": "load"}, {"yes": "true"}
+    request = {"request": f"{root}/request.json", "engine": "spark", "target": "one.db.requested"} | a
+    reports = {"out": f"{root}/reports"}
     steps = [
         ("demo", {"warehouse": str(folder / "demo")}),
         ("assess", {"source": f"{root}/lake", "target": "one.estate.{table}", "out": f"{root}/assessed"}),
@@ -72,6 +76,13 @@ def lay_out(root, folder, storage=None):
         ("shadow repair", shadow),
         ("shadow advance", shadow | {"to": "reads-on-iceberg"}),
         ("shadow revert", shadow | {"to": "dual-write"}),
+        ("aws migration start", request | reports),
+        ("aws migration approve", request),
+        ("aws migration sync", request | reports),
+        ("aws migration status", request),
+        ("aws migration complete", request | yes),
+        ("aws migration start", request | reports | {"target": "one.db.cancelled"}),
+        ("aws migration cancel", request | {"target": "one.db.cancelled"}),
     ]
     common = {"config": f"{root}/icelift.json", "state": f"{root}/state", "report": f"{root}/report.json"}
     return [

@@ -204,10 +204,10 @@ class MetastoreTables(_Tables):
 
 
 class GlueTables(_Tables):
-    def __init__(self, moto, name="glue", region=REGION):
-        access = {"glue.region": region, "glue.access-key-id": KEY, "glue.secret-access-key": KEY}
+    def __init__(self, moto, name="glue"):
+        access = {"glue.region": REGION, "glue.access-key-id": KEY, "glue.secret-access-key": KEY}
         super().__init__(CatalogSpec(name, "glue", {"glue.endpoint": moto.endpoint, **access}))
-        self.glue = moto.client("glue", region=region)
+        self.glue = moto.client("glue")
 
     def _create(self, database, table, storage, keys, table_type, parameters, owner, comment):
         entry = {

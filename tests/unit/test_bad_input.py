@@ -167,11 +167,13 @@ def test_missing_java(lake):
     assert (code, "Install Java 17" in error) == (2, True)
 
 
+@pytest.mark.extra
 def test_a_jar_folder_without_iceberg(lake):
     code, error = cold_run(lake, "--jars", lake.folder)
     assert (code, "iceberg-spark-runtime" in error) == (2, True)
 
 
+@pytest.mark.extra
 def test_a_jar_that_cannot_be_fetched(lake):
     settings = lake.folder / "ivysettings.xml"
     settings.write_text(

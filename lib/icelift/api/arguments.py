@@ -6,9 +6,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
+from icelift.core.aws import EngineName
 from icelift.core.checks import ComparisonOptions
 from icelift.core.controls import Duration, Method
-from icelift.core.options import Items, Level, MigrationOptions
+from icelift.core.options import Codec, Items, Level, MigrationOptions, Strategy
 from icelift.core.policy import Compaction
 from icelift.core.progress import Progress
 from icelift.core.shadowing import Dialect
@@ -129,6 +130,8 @@ class SourceShape(TypedDict, total=False):
 
 class VerifyArguments(Settings, EstateArguments, SourceShape, Gate, ComparisonOptions, total=False):
     verify: Level
+    athena: str
+    athena_output: str
 
 
 class ProfileArguments(Settings, SourceShape, total=False):
@@ -244,10 +247,100 @@ class AdviseArguments(Settings, total=False):
 class AssessArguments(Settings, total=False):
     out: Location
     quick: Switch
+    table_bucket: str
     parallel: int | str
     yes: Switch
 
 
 class RunArguments(Settings, WaveArguments, total=False):
     verify: Level
+    dry_run: Switch
+
+
+class RequestArguments(Settings, total=False):
+    """Of every step of a migration by request."""
+
+    engine: EngineName
+    source: Location
+    target: str
+
+
+class _Waiting(TypedDict, total=False):
+    follow: Switch
+    timeout: Duration
+
+
+class AwsStatusArguments(RequestArguments, _Waiting, total=False):
+    migration_id: str
+
+
+class AwsApproveArguments(AwsStatusArguments, total=False):
+    batch_size: int | str
+
+
+class AwsSyncArguments(RequestArguments, _Waiting, total=False):
+    out: Location
+    nanoseconds: Literal["fail", "truncate"]
+    batch_size: int | str
+
+
+class AwsStartArguments(AwsSyncArguments, total=False):
+    location: Location
+    ignore_settings: Items
+    require_kms: Switch
+    force: Switch
+    dry_run: Switch
+
+
+class AwsCompleteArguments(RequestArguments, total=False):
+    nanoseconds: Literal["fail", "truncate"]
+    samples: int | str
+    dry_run: Switch
+    yes: Switch
+
+
+class AwsPreflightArguments(Settings, total=False):
+    table_bucket: str
+    require_kms: Switch
+
+
+class AwsGenerateArguments(Settings, total=False):
+    kms_key: str
+    sort_by: Items
+    codec: Codec
+    target_file_size: int | str
+    unmatched_fields: Literal["fail", "drop"]
+    incompatible_values: Literal["fail", "set-null"]
+    out: Location
+    dry_run: Switch
+    yes: Switch
+
+
+class AwsPolicyArguments(Settings, total=False):
+    request: Location
+    estate: Location
+    wave: Items | int
+    only: Items
+    engine: EngineName
+    strategy: Strategy
+    location: Location
+    runs_on: Literal["emr-serverless", "emr", "glue"]
+    covers: Items
+    athena: str
+    athena_output: str
+    kms_key: Items
+    account: str
+    table_bucket: str
+    role: str
+    report_bucket: str
+    out: Location
+
+
+class AwsOptimizersArguments(Settings, total=False):
+    steps: Items
+    compaction: Compaction
+    min_files: int | str
+    snapshot_age: Duration
+    min_snapshots: int | str
+    orphan_age: Duration
     dry_run: Switch

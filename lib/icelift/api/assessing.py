@@ -27,15 +27,20 @@ def assess(
     source: Location | Sequence[Location], target: str | None = None, **arguments: Unpack[AssessArguments]
 ) -> Report:
     """Class and price every table of a catalog, a database or a prefix, and write an estate file and an HTML report."""
+    from icelift.aws.arns import Arn, parse_arn
     from icelift.estate import assessing
     from icelift.estate.drafting import draft_estate
     from icelift.estate.inspection import inspect_table
+
+    def table_bucket() -> Arn | None:
+        given = arguments.get("table_bucket")
+        return None if given is None else parse_arn(given, "table bucket", "--table-bucket")
 
     def inspect(name: str) -> TableAssessment:
         found: list[TableAssessment] = []
 
         def alone(own: Context, *_: object) -> None:
-            found.append(inspect_table(own, name, quick=is_on(arguments, "quick")))
+            found.append(inspect_table(own, name, table_bucket(), quick=is_on(arguments, "quick")))
 
         try:
             running.run("assess", None, None, _settings(arguments), alone)
@@ -43,8 +48,8 @@ def assess(
             return TableAssessment(name, "unknown", error=str(error))
         return found[0]
 
-    def work(context: Context, *_: object) -> None:
-        quick = is_on(arguments, "quick")
+    def work(context: Context, *__: object) -> None:
+        quick, _ = is_on(arguments, "quick"), table_bucket()
         typed = [source] if isinstance(source, str | os.PathLike) else source
         names = [
             part.strip() for one in typed for part in (one.split(",") if isinstance(one, str) else [os.fspath(one)])

@@ -23,6 +23,7 @@ from icelift.core.report import Lag, Report
 
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target
+    from icelift.estate.file import Estate
     from icelift.estate.members import Member
     from icelift.lifecycle.context import Context
     from icelift.lifecycle.whereabouts import Found
@@ -92,6 +93,38 @@ def check_one_or_many(has_target: bool, arguments: Mapping[str, Any]) -> None:
         raise UsageError(f"{flag_of(key)} is for an estate, and --target for one table. Leave one out.")
 
 
+def chosen_members(context: Context, arguments: Mapping[str, Any]) -> tuple[Estate, list[Member]]:
+    """The tables of --estate that --wave and --only leave."""
+    from icelift.estate.file import parse_estate
+    from icelift.estate.members import members_of
+    from icelift.estate.patterns import is_like
+    from icelift.sources.source import is_location
+    from icelift.storage.text import read_text
+
+    path, waves, patterns = os.fspath(arguments["estate"]), _listed(arguments, "wave"), _listed(arguments, "only")
+    estate = parse_estate(read_text(context.stores, path, "--estate"), path)
+    if unknown := next((wave for wave in waves if wave not in estate.waves), None):
+        raise UsageError(f"--wave: {path} has no wave {unknown!r}. It has: {', '.join(estate.waves)}.")
+    with context.step("list", "Finding the estate's tables"):
+        everyone = members_of(context, estate)
+    context.report.source_folders = [member.source for member in everyone if is_location(member.source)]
+    members = [member for member in everyone if not waves or member.wave in waves]
+    if idle := next((one for one in patterns if not any(is_like(m.source, one) for m in members)), None):
+        raise UsageError(f"--only: no source of {path} matches {idle}.")
+    if not (members := [m for m in members if not patterns or any(is_like(m.source, one) for one in patterns)]):
+        raise UsageError(f"{path} has no tables{' in that wave' * bool(waves)}. Check its patterns.")
+    return estate, members
+
+
+def _listed(arguments: Mapping[str, Any], key: str) -> list[str]:
+    given = arguments.get(key)
+    texts = [] if given is None else [given] if isinstance(given, str | int) else given
+    items = [part.strip() for text in texts for part in str(text).split(",")]
+    if not all(items):  # an unset shell variable must not mean "every table"
+        raise UsageError(f"{flag_of(key)} is empty. Give it a value, or leave the option out.")
+    return items
+
+
 def _alone(arguments: Mapping[str, Any], work: Work) -> Work:
     def checked(context: Context, table: Target | None, options: Options) -> None:
         check_one_or_many(table is not None, arguments)
@@ -111,28 +144,9 @@ class _Wave:
         return running.run(self.command, None, None, self.arguments, lambda context, *_: self._work(context), accepted)
 
     def _work(self, context: Context) -> None:
-        from icelift.estate.file import parse_estate
-        from icelift.estate.members import members_of
-        from icelift.estate.patterns import is_like
         from icelift.estate.scheduling import in_waves, raise_failures
-        from icelift.sources.source import is_location
-        from icelift.storage.text import read_text
 
-        get, path = self.arguments.get, os.fspath(self.arguments["estate"])
-        estate, waves, patterns = (
-            parse_estate(read_text(context.stores, path, "--estate"), path),
-            *map(self._listed, ("wave", "only")),
-        )
-        if unknown := next((wave for wave in waves if wave not in estate.waves), None):
-            raise UsageError(f"--wave: {path} has no wave {unknown!r}. It has: {', '.join(estate.waves)}.")
-        with context.step("list", "Finding the estate's tables"):
-            everyone = members_of(context, estate)
-        context.report.source_folders = [member.source for member in everyone if is_location(member.source)]
-        members = [member for member in everyone if not waves or member.wave in waves]
-        if idle := next((one for one in patterns if not any(is_like(m.source, one) for m in members)), None):
-            raise UsageError(f"--only: no source of {path} matches {idle}.")
-        if not (members := [m for m in members if not patterns or any(is_like(m.source, one) for one in patterns)]):
-            raise UsageError(f"{path} has no tables{' in that wave' * bool(waves)}. Check its patterns.")
+        get, (estate, members) = self.arguments.get, chosen_members(context, self.arguments)
         parallel = whole_number(get("parallel") or estate.parallel, "--parallel", 1, 64)
         if self.command == "cutover" and (get("pause_command") or any("pause_command" in m.settings for m in members)):
             parallel = 1  # only the main thread learns of a SIGTERM, on which the writers must be resumed
@@ -144,14 +158,6 @@ class _Wave:
         )
         report.seconds["tables"] = round(time.monotonic() - started, 3)
         raise_failures(report.estate)
-
-    def _listed(self, key: str) -> list[str]:
-        given = self.arguments.get(key)
-        texts = [] if given is None else [given] if isinstance(given, str | int) else given
-        items = [part.strip() for text in texts for part in str(text).split(",")]
-        if not all(items):  # an unset shell variable must not mean "every table"
-            raise UsageError(f"{flag_of(key)} is empty. Give it a value, or leave the option out.")
-        return items
 
     def _outcome(self, whole: Report, member: Member) -> TableOutcome:
         from icelift.estate.attending import NOT_MIGRATED, find_member

@@ -40,6 +40,8 @@ def plan(
     **arguments: Unpack[MigrationArguments],
 ) -> Report:
     """Show what a migration, or the next sync of a table, would do, and write nothing."""
+    from icelift.aws.athena.limits import athena_limits
+    from icelift.aws.places import glue_place
     from icelift.lifecycle.preparation import prepare
     from icelift.lifecycle.syncing import plan_sync
 
@@ -47,7 +49,9 @@ def plan(
         if strategy is not None:
             choose(strategy, "--strategy", get_args(Strategy))
         if source is not None:
-            prepare(context, strategy, source_of(context), table, options)
+            if prepared := prepare(context, strategy, source_of(context), table, options):
+                is_from_glue = bool(glue_place(context.config, source_of(context)))
+                context.report.add(*athena_limits(prepared.plan, table, is_from_glue=is_from_glue))
         elif table is None or strategy or arguments.keys() - SyncArguments.__annotations__.keys():
             raise UsageError("plan needs --source, unless it is to show the next sync of a --target.")
         else:
@@ -119,10 +123,18 @@ def finalize(target: str | None = None, **arguments: Unpack[FinalizeArguments]) 
 
 def verify(target: str | None = None, source: Location | None = None, **arguments: Unpack[VerifyArguments]) -> Report:
     """Compare a table with the files that it was migrated from, or with any source, and explain what differs."""
+    from icelift.aws.athena.comparison import prepare_check
     from icelift.lifecycle import verification
 
     def work(context: Context, table: Target, options: Options) -> None:
-        verification.verify(context, table, None if source is None else source_of(context), options)
+        name = None if source is None else source_of(context)
+        workgroup, output = arguments.get("athena"), arguments.get("athena_output")
+        if workgroup is None and output is not None:
+            raise UsageError("--athena-output is for the results of --athena. Give that too, or leave it out.")
+        athena = None if workgroup is None else prepare_check(context, table, name, options, workgroup, output)
+        verification.verify(context, table, name, options)
+        if athena:
+            athena.run()
 
     return run_on("verify", target, arguments, work, VerifyArguments, source)
 

@@ -46,11 +46,14 @@ def run(
     arguments: Mapping[str, Any],
     work: Callable[[Context, Any, Options], None],
     accepted: type = MigrationArguments,
+    *,
+    finds_target: bool = False,
 ) -> Report:
+    """With `finds_target`, the work opens the table itself, and takes --location along."""
     report = Report(command, source=None if source is None else os.fspath(source), target=target)
     try:
         check_names(command, arguments, accepted)
-        _run_in_context(report, source, arguments, work)
+        _run_in_context(report, source, {**arguments, "location": None} if finds_target else arguments, work)
     except CallersError as error:
         raise error.original from error.original.__cause__
     except IceliftError as error:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from icelift.api.arguments import (
     AdviseArguments,
+    AwsOptimizersArguments,
     EvolveArguments,
     HealthArguments,
     Location,
@@ -93,6 +94,19 @@ def advise(target: str, queries: Location, **arguments: Unpack[AdviseArguments])
         advising.advise(subject, text, DIALECTS if dialect == "auto" else [dialect], rows)
 
     return run("advise", None, target, arguments, work, AdviseArguments)
+
+
+def aws_optimizers(target: str, role: str, **arguments: Unpack[AwsOptimizersArguments]) -> Report:
+    """Set Glue's table optimizers from the table's maintenance policy."""
+    from icelift.aws.arns import parse_arn
+    from icelift.aws.optimizers import configure
+    from icelift.maintenance.subject import open_subject
+
+    def work(context: Context, table: Target, _: Options) -> None:
+        arn = parse_arn(role, "role", "--role")
+        configure(open_subject(context, table, _asked(arguments)), arn)
+
+    return run("aws optimizers", None, target, arguments, work, AwsOptimizersArguments)
 
 
 def _run_on_many(

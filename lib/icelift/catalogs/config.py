@@ -11,15 +11,16 @@ from icelift.catalogs.ambient import ambient_catalog, ambient_names
 from icelift.catalogs.documents import expand, flatten, parse_document, unknown_key
 from icelift.catalogs.policies import Policies, parse_policies
 from icelift.catalogs.properties import check_keys, spec_of
-from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.spec import FALSE, TRUE, CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.core.locations import join, parent, resolve, scheme_of
 from icelift.core.redaction import remember_secrets
 from icelift.storage import Stores
-from icelift.storage.keys import STORAGE_KEYS
+from icelift.storage.keys import STORAGE_KEYS, aws_keys
 from icelift.storage.text import read_text
 
 DEFAULT_WAREHOUSE = "icelift-warehouse"
+_AWS_KEYS = {"regions", "require-kms"}.union(*map(aws_keys, ("s3tables", "glue", "athena", "sts")))
 
 
 class Config(BaseModel):
@@ -31,6 +32,7 @@ class Config(BaseModel):
     catalog: dict[str, dict[str, Any]] = Field(default_factory=dict, repr=False)
     storage: dict[str, str] = Field(default_factory=dict, repr=False)
     maintenance: Policies = Field(default_factory=dict, repr=False)
+    aws: dict[str, str] = Field(default_factory=dict, repr=False)
 
     @property
     def catalog_names(self) -> tuple[str, ...]:
@@ -79,6 +81,7 @@ def parse_config(text: str, path: str) -> Config:
             raise unknown_key(path, str(key), Config.model_fields, f"The keys are: {', '.join(Config.model_fields)}.")
     content["catalog"] = _catalogs(content.get("catalog") or {}, path)
     content["storage"] = _storage(content.get("storage") or {}, f"{path}: storage")
+    content["aws"] = _aws(content.get("aws") or {}, f"{path}: aws")
     content["maintenance"] = parse_policies(content.get("maintenance") or {}, f"{path}: maintenance")
     try:
         return Config.model_validate({key: value for key, value in content.items() if value is not None})
@@ -98,6 +101,20 @@ def _catalogs(section: Any, path: str) -> dict[str, dict[str, Any]]:
         catalogs[str(name)] = flatten(properties, where)
         check_keys(catalogs[str(name)], where)
     return catalogs
+
+
+def _aws(section: Any, where: str) -> dict[str, str]:
+    settings = {}
+    for key, value in flatten(section, where).items():
+        if key not in _AWS_KEYS:
+            raise unknown_key(where, key, _AWS_KEYS, "It takes regions, require-kms, and names such as client.region.")
+        if not (isinstance(value, str) or key == "regions"):
+            raise UsageError(f"{where}: {key} takes one value, not a list.")
+        settings[key] = expand(value if isinstance(value, str) else ",".join(map(str, value)), f"{where}: {key}")
+    if settings.get("require-kms", "false").lower() not in TRUE | FALSE:
+        raise UsageError(f"{where}: require-kms must be true or false.")
+    remember_secrets(settings)
+    return settings
 
 
 def _storage(section: Any, where: str) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 PENDING = "icelift-pending"
 Shape = tuple[Schema, PartitionSpec, SortOrder]
+Creator = Callable[[Shape, Mapping[str, str]], None]  # makes an empty table with these properties
 _NO_STAGING = (400, 405, 406, 422, 501)
 
 
@@ -98,7 +100,10 @@ def _create(target: Target, shape: Shape, *, directly: bool) -> Table:
     location, properties = target.new_location, _marked()
     target.ensure_namespace()
     with suppress(TableAlreadyExistsError):
-        target.catalog.create_table(target.identifier, first[0], location, spec, first[1], dict(properties))
+        if target.creator:
+            target.creator((first[0], spec, first[1]), properties)
+        else:
+            target.catalog.create_table(target.identifier, first[0], location, spec, first[1], dict(properties))
     if (table := target.load()) is None:
         message = f"The catalog says that the name {target} is in use, but not by a table. Choose another --target."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))

@@ -25,7 +25,7 @@ _TIMEOUTS = {"icelift.connect-timeout", "icelift.read-timeout"}
 _COMMON = {"type", "warehouse", "py-io-impl", "s3.path-style-access", *_FILE_IO, *STORAGE_KEYS, *_ABILITIES}
 _LOCKS = {"lock-check-min-wait-time", "lock-check-max-wait-time", "lock-check-retries"}
 _HIVE = {"uri", "ugi", "hive.hive2-compatible", "hive.kerberos-authentication", "hive.kerberos-service-name"}
-_GLUE = {"glue.id", "glue.skip-archive", *aws_keys("glue")}
+_GLUE = {"glue.id", "glue.skip-archive", "icelift.athena-catalog", *aws_keys("glue")}
 _REST = {
     *("uri", "prefix", "snapshot-loading-mode", "scan-planning-mode", "view-endpoints-supported"),
     *("rest-page-size", "namespace-separator"),

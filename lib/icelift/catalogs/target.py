@@ -42,6 +42,7 @@ class Target:
     config: Config
     spec: CatalogSpec | None = None  # None for the embedded catalog
     location: str | None = None  # as --location gave it
+    creator: creation.Creator | None = field(default=None, repr=False, compare=False)  # in place of the catalog's
     _answers: list[bool] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __str__(self) -> str:

@@ -6,7 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Sequence
-from inspect import Signature
+from inspect import Parameter, Signature
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -24,6 +24,7 @@ _PARSING = threading.Lock()  # Typer sets and deletes an environment variable as
 _HELP = """Move tables to Apache Iceberg, and prove each result before anyone can read it.
 
 Exit codes: 0 done, 1 data differs, 2 bad usage or config, 3 refused, 4 failed and worth a retry."""
+_SERVING = "Serve assess, plan, status, verify, health and policy to a coding agent, by MCP over stdio."
 
 
 class Ending(NamedTuple):
@@ -37,7 +38,8 @@ def run(argv: Sequence[str] | None) -> Ending:
         with _PARSING:
             parsed = _application(arguments)(arguments or ["--help"], prog_name="icelift", standalone_mode=False)
     except typer.TyperException as error:
-        command = next((name for name in (" ".join(arguments[:2]), arguments[0]) if name in COMMANDS | GROUPS), "")
+        starts = (" ".join(arguments[:words]) for words in (3, 2, 1))
+        command = next((name for name in starts if name in (*COMMANDS, *GROUPS, "mcp")), "")
         message = f"{error.format_message().rstrip('.')}. See: {' '.join(filter(None, ('icelift', command, '--help')))}"
         report = Report(command)
         report.fail(UsageError.status, UsageError.exit_code, message)
@@ -56,7 +58,9 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
         handler = _handler(name, command) if word in arguments else lambda: None
         groups.get(group, application).command(word, help=command.function.__doc__)(handler)
     for name, members in groups.items():
-        application.add_typer(members, name=name)
+        group, _, word = name.rpartition(" ")
+        groups.get(group, application).add_typer(members, name=word)
+    application.command("mcp", help=_SERVING)(_server_handler() if "mcp" in arguments else lambda: None)
     return application
 
 
@@ -83,7 +87,30 @@ def _handler(name: str, command: Command) -> Callable[..., Callable[[], Ending]]
         source = given.get("source") if isinstance(given.get("source"), str) else None
         return lambda: _finish(_execute(name, command, given, paths, source), paths, source, given.get("config"))
 
-    declared = parameters(name, command.required | command.optional | SETTINGS, command.required)
+    return _declaring(handle, parameters(name, command.required | command.optional | SETTINGS, command.required))
+
+
+def _server_handler() -> Callable[..., Callable[[], Ending]]:
+    def serve(given: dict[str, Any]) -> Ending:
+        from icelift.agent import serve
+        from icelift.reports.summary import print_error
+
+        try:
+            serve(given)
+        except IceliftError as error:
+            print_error(str(error))
+            return Ending(error.exit_code, str(error))
+        return Ending(0)
+
+    def handle(**flags: Any) -> Callable[[], Ending]:
+        return lambda: serve({key: value for key, value in flags.items() if value is not None})
+
+    return _declaring(handle, parameters("mcp", SETTINGS - {"report", "html"} | {"allow_changes", "skill"}, set()))
+
+
+def _declaring(
+    handle: Callable[..., Callable[[], Ending]], declared: list[Parameter]
+) -> Callable[..., Callable[[], Ending]]:
     handle.__signature__ = Signature(declared)  # type: ignore[attr-defined]
     handle.__annotations__ = {parameter.name: parameter.annotation for parameter in declared}
     return handle

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from icelift.api import arguments, assessing, auditing, estates, migrating, shadowing, upkeep
+from icelift.api import arguments, assessing, auditing, estates, migrating, permissions, requests, shadowing, upkeep
 from icelift.core.report import Report
 
 
@@ -28,6 +28,7 @@ _CUTOVER = _names(arguments.SwitchArguments)
 _ONE = {"target"}  # or an estate
 _BOTH = {"source", "target"}
 _BRANCH = {"target", "branch"}
+_REQUEST = {"request"}
 COMMANDS = {
     "demo": Command(migrating.demo, set(), set()),
     "assess": Command(assessing.assess, {"source"}, _names(arguments.AssessArguments) | {"target"}),
@@ -62,8 +63,28 @@ COMMANDS = {
     "wap check": Command(auditing.wap_check, _BRANCH, _names(arguments.Gate)),
     "wap publish": Command(auditing.wap_publish, _BRANCH, _names(arguments.Gate)),
     "wap discard": Command(auditing.wap_discard, _BRANCH, set()),
+    "aws migration generate": Command(
+        requests.aws_migration_generate,
+        {"source", "table_bucket", "role", "report_bucket"},
+        _names(arguments.AwsGenerateArguments) | {"target"},
+    ),
+    "aws migration preflight": Command(
+        requests.aws_migration_preflight, set(), _names(arguments.AwsPreflightArguments) | {"request", "source"}
+    ),
+    "aws migration start": Command(requests.aws_migration_start, _REQUEST, _names(arguments.AwsStartArguments)),
+    "aws migration sync": Command(requests.aws_migration_sync, _REQUEST, _names(arguments.AwsSyncArguments)),
+    "aws migration status": Command(requests.aws_migration_status, _REQUEST, _names(arguments.AwsStatusArguments)),
+    "aws migration approve": Command(requests.aws_migration_approve, _REQUEST, _names(arguments.AwsApproveArguments)),
+    "aws migration cancel": Command(requests.aws_migration_cancel, _REQUEST, _names(arguments.AwsStatusArguments)),
+    "aws migration complete": Command(
+        requests.aws_migration_complete, _REQUEST, _names(arguments.AwsCompleteArguments)
+    ),
+    "aws policy": Command(permissions.aws_policy, set(), _BOTH | _names(arguments.AwsPolicyArguments)),
+    "aws optimizers": Command(upkeep.aws_optimizers, {"target", "role"}, _names(arguments.AwsOptimizersArguments)),
 }
 GROUPS = {
     "shadow": "Write both copies for weeks, compare them daily, and move readers when the evidence allows.",
     "wap": "Write-audit-publish: write to a branch, check it, and publish or discard it.",
+    "aws": "S3 Tables' managed migration, IAM policies, and Glue's table optimizers.",
+    "aws migration": "Run a StartTableMigration request, by the managed service or on Spark.",
 }

@@ -22,7 +22,7 @@ class Flag(NamedTuple):
 
 _WHAT, _LAYOUT, _COLUMNS, _SAFETY, _SETUP = "Tables", "Layout", "Columns", "Safety", "Set-up"
 _LIVE, _COMPARE, _GATE, _SHADOW, _SWITCH = "Cutover", "Comparison", "Expectations", "Shadow", "[true|false]"
-_ESTATE = "Estate"
+_ESTATE, _AWS = "Estate", "AWS"
 _COMPACT, _CLEAN, _HEALTH, _ADVICE = "Compaction", "Clean-up", "Checks", "Queries"
 FLAGS = {
     "source": Flag(_WHAT, "PATH|TABLE", "A folder of Parquet files, a Delta table's folder, or catalog.db.table."),
@@ -108,6 +108,24 @@ FLAGS = {
     "queries": Flag(_ADVICE, "FILE", "Your SQL queries, each ended with a semicolon."),
     "dialect": Flag(_ADVICE, "NAME", "spark, trino or athena. Default: auto, for each query."),
     "sample_rows": Flag(_ADVICE, "NUMBER", "Rows to try each layout on. Default: 500000."),
+    "request": Flag(_WHAT, "FILE", "The JSON of a StartTableMigration request."),
+    "engine": Flag(_AWS, "managed|spark", "Who does the work: S3 Tables (default), or icelift's own pipeline."),
+    "migration_id": Flag(_AWS, "ID", "One of the table's migrations. Default: the latest."),
+    "follow": Flag(_AWS, _SWITCH, "Wait until the service is done, or needs a review. Default: true, but for status."),
+    "timeout": Flag(_AWS, "DURATION", "Stop waiting after this long. The migration goes on."),
+    "ignore_settings": Flag(_AWS, "NAMES", "Settings to let go if the target cannot honour them, such as tags.", True),
+    "require_kms": Flag(_AWS, _SWITCH, "Refuse a table that would not be encrypted with KMS."),
+    "table_bucket": Flag(_AWS, "ARN", "The table bucket to migrate into."),
+    "role": Flag(_AWS, "ARN", "The IAM role that the service assumes."),
+    "report_bucket": Flag(_AWS, "s3://BUCKET/PREFIX", "Where the migration's reports go."),
+    "kms_key": Flag(_AWS, "ARN", "The KMS key that is to encrypt the table."),
+    "runs_on": Flag(_AWS, "SERVICE", "For the trust policy: emr-serverless (default), emr or glue."),
+    "covers": Flag(_AWS, "STEPS", "Also allow these: cutover, maintain, finalize, delete-source.", True),
+    "account": Flag(_AWS, "ID", "The account that the job runs in. Default: yours."),
+    "athena": Flag(_AWS, "WORKGROUP", "Also compare the aggregates of both tables in this Athena workgroup."),
+    "athena_output": Flag(_AWS, "s3://BUCKET/PREFIX", "Where Athena puts results. Default: as the workgroup says."),
+    "allow_changes": Flag(_SAFETY, _SWITCH, "Also serve apply, which carries out a plan that was shown."),
+    "skill": Flag(_SETUP, _SWITCH, "Print the skill file for coding agents, and serve nothing."),
     "verify": Flag(_SAFETY, "LEVEL", "full (default), sample or metadata."),
     "unmatched_fields": Flag(_SAFETY, "fail|drop", "For source columns that the schema lacks. Default: fail."),
     "incompatible_values": Flag(_SAFETY, "fail|set-null", "For values that their type cannot hold. Default: fail."),
@@ -139,6 +157,7 @@ FLAGS = {
     "jars": Flag(_SETUP, "DIR", "Take Spark's extra jars from this folder, and not from Maven."),
 }
 _TABLES = Flag(_WHAT, "NAME", "A table, a namespace or a catalog.")
+_GLUE_TABLE = Flag(_WHAT, "TABLE", "A Glue table: catalog.db.table.")
 _PROOF = Flag(_SAFETY, "LEVEL", "full (default) proves a rewrite by checksum, and metadata by its row counts.")
 _MEANINGS_IN = {
     "assess": {
@@ -184,6 +203,28 @@ _MEANINGS_IN = {
         for name in ("shadow advance", "shadow revert")
     },
     "uniform": {"source": Flag(_WHAT, "PATH|TABLE", "A Delta table's folder, or catalog.db.table.")},
+    **{
+        f"aws migration {step}": {
+            "source": Flag(_WHAT, "PATH|TABLE", "For Spark: any source, in place of the request's Glue table."),
+            "target": Flag(_WHAT, "TABLE", "For Spark: a table of any catalog, in place of the request's."),
+            "out": Flag(_WHAT, "DIR", "For Spark: a folder for the reports, in place of the request's bucket."),
+            "force": Flag(_AWS, _SWITCH, "Ask the service though the preflight says that it will refuse."),
+        }
+        for step in ("start", "sync", "status", "approve", "cancel", "complete")
+    },
+    "aws migration generate": {
+        "source": _GLUE_TABLE,
+        "target": Flag(_WHAT, "NAMESPACE.TABLE", "Its name in the table bucket. Default: as in Glue."),
+        "out": Flag(_WHAT, "FILE", "Also write the request to this file."),
+    },
+    "aws migration preflight": {"source": _GLUE_TABLE},
+    "aws policy": {
+        "engine": Flag(_AWS, "managed|spark", "Default: managed for a --request, and else spark."),
+        "strategy": Flag(_WHAT, "NAME", "snapshot (default), add-files or ctas."),
+        "kms_key": Flag(_AWS, "ARNS", "KMS keys that the buckets use by default.", True),
+        "athena": Flag(_AWS, "WORKGROUP", "Also allow verify --athena in this workgroup."),
+        "out": Flag(_WHAT, "DIR", "Also write each policy to a file in this folder."),
+    },
 }
 _VERBOSE = Annotated[bool, typer.Option("--verbose", help="Show Spark's log and tracebacks.", rich_help_panel=_SETUP)]
 

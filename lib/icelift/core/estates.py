@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from icelift.core.aws import Eligibility
 from icelift.core.findings import Finding
 
 Complexity = Literal["simple", "medium", "complex"]
@@ -36,6 +37,7 @@ class TableAssessment:
     shares_location_with: tuple[str, ...] = ()
     views: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    managed: Eligibility | None = None  # for S3 Tables' own migration
 
 
 @dataclass(frozen=True)

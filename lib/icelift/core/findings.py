@@ -114,6 +114,11 @@ class Code(StrEnum):
     QUERY_SKIPPED = "query-skipped"
     SMALL_TABLE = "small-table"
     SAMPLED = "sampled"
+    ATHENA_LIMIT = "athena-limit"
+    UNCHECKED = "preflight-unchecked"
+    SETTING_IGNORED = "setting-ignored"
+    HELD_BACK = "held-back"
+    POLICY_GAP = "policy-gap"
 
     # Refused
     NO_DATA = "no-data"
@@ -154,6 +159,9 @@ class Code(StrEnum):
     MAIN_MOVED = "main-moved"
     UNSAFE_CHANGE = "unsafe-change"
     TABLE_FAILED = "table-failed"
+    MANAGED_REFUSAL = "managed-refusal"
+    SETTING_UNSUPPORTED = "setting-unsupported"
+    MIGRATION_FAILED = "migration-failed"
 
     # Differences
     ROWS_DIFFER = "rows-differ"
@@ -165,6 +173,7 @@ class Code(StrEnum):
     LISTING_DIFFERS = "listing-differs"
     STRAY_WRITE = "stray-write"
     QUERY_DIFFERS = "query-differs"
+    ATHENA_DIFFERS = "athena-differs"
     EXPECTATION = "expectation-failed"
     STALLED = "sync-stalled"
     UNHEALTHY = "unhealthy"

@@ -199,6 +199,11 @@ def listed(texts: Items, flag: str, read: Callable[[Scanner], T]) -> tuple[T, ..
     return tuple(item for text in texts for item in Scanner(text, flag).items(read))
 
 
+def words_of(texts: Items) -> list[str]:
+    """A list of plain words, given with commas or apart."""
+    return [word for text in ([texts] if isinstance(texts, str) else texts) for word in text.replace(",", " ").split()]
+
+
 def _version(given: object) -> int:
     if not (text := str(given).strip()).isdecimal():
         raise UsageError(f"--source-version: {given!r} is no version. Give a number that DESCRIBE HISTORY shows.")

@@ -7,6 +7,7 @@ import threading
 from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any
 
+from icelift.core.aws import AthenaComparison, Eligibility, Migration, Optimizer
 from icelift.core.estates import Assessment, TableOutcome
 from icelift.core.evidence import Expectation, Profile, Reconciliation
 from icelift.core.findings import Finding
@@ -169,6 +170,12 @@ class Report:
     advice: Advice | None = None
     assessment: Assessment | None = None
     estate: tuple[TableOutcome, ...] | None = None
+    request: dict[str, Any] | None = None
+    eligibility: Eligibility | None = None
+    migrations: tuple[Migration, ...] | None = None
+    iam: dict[str, dict[str, Any]] | None = None
+    athena: AthenaComparison | None = None
+    optimizers: tuple[Optimizer, ...] | None = None
 
     def add(self, *findings: Finding) -> None:
         safe = (replace(finding, message=redact(finding.message)) for finding in findings)

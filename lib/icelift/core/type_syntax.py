@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -118,6 +119,11 @@ def parse_schema(text: str, option: str = "--schema") -> tuple[Column, ...]:
         if repeated := next((key for key, count in keys.items() if count > 1), None):
             raise UsageError(f"{option} names {repeated!r} twice. Names that differ only by case are one column.")
     return columns
+
+
+def identifier_ids_in(text: str) -> tuple[int, ...]:
+    """Of a schema that `parse_schema` has accepted. Only the JSON form has any."""
+    return tuple(json.loads(text).get("identifier-field-ids") or ()) if text.lstrip().startswith("{") else ()
 
 
 def _from_ddl(text: str, option: str) -> tuple[Column, ...]:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from icelift.aws.arns import Arn
+from icelift.aws.preflight import Preflight
 from icelift.core.errors import IceliftError
 from icelift.core.estates import TableAssessment
 from icelift.core.file_tables import histogram, total
@@ -41,9 +43,9 @@ class _Listed(Source):
         return self.inventory
 
 
-def inspect_table(context: Context, name: str, *, quick: bool) -> TableAssessment:
+def inspect_table(context: Context, name: str, table_bucket: Arn | None, *, quick: bool) -> TableAssessment:
     """A table that cannot be migrated is a result, and no failure."""
-    table = TableAssessment(name, "parquet")
+    table, inventory, preflight = TableAssessment(name, "parquet"), None, Preflight(context, table_bucket)
     try:
         source = context.require_source(name)
         table = replace(table, kind="delta" if source.delta_root else source.spec.kind if source.spec else "parquet")
@@ -55,7 +57,8 @@ def inspect_table(context: Context, name: str, *, quick: bool) -> TableAssessmen
     except IceliftError as error:
         context.report.add(*error.findings)
         table = replace(table, error=str(error))
-    return replace(table, findings=tuple(context.report.findings))
+    preflight.check_assessed(name, inventory, context.report.findings)
+    return replace(table, findings=tuple(context.report.findings), managed=preflight.result)
 
 
 def _with_listing(table: TableAssessment, inventory: Inventory) -> TableAssessment:

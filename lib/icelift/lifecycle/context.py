@@ -42,6 +42,7 @@ class Context:
     checks: Checks = field(default_factory=Checks)
     suite: Suite | None = None
     replaced: dict[str, Callable[[], Source]] = field(default_factory=dict)  # sources whose entries have been saved
+    before_publishing: Callable[[], None] = lambda: None  # the last chance to call a migration off, by raising
     _on_s3: dict[str, bool] = field(default_factory=dict)  # by folder, whether its settings are for it alone
 
     @contextmanager

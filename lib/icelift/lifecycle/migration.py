@@ -15,7 +15,6 @@ from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError, UsageError
 from icelift.core.file_tables import excluding, first_path, unlike
 from icelift.core.findings import Code, note
-from icelift.core.iceberg_types import to_schema
 from icelift.core.locations import canonical, join
 from icelift.core.options import Options, Strategy
 from icelift.core.redaction import redact
@@ -60,7 +59,7 @@ def carry_out(context: Context, target: Target, prepared: Prepared) -> None:
     if table:
         _publish(context, target, prepared, table, define_addition(plan, table.metadata, properties))
         return
-    start = target.begin(to_schema(plan.source.shape.columns), plan.arrangement.spec, plan.arrangement.order)
+    start = target.begin(plan.schema, plan.arrangement.spec, plan.arrangement.order)
     try:
         location = canonical(start.location)
         context.admit([location], start.grants, narrow=True)
@@ -98,6 +97,7 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
             _check_source_unchanged(context, prepared)
             context.stores.write_table(ledger_path, pa.concat_tables([files, retired]))
             _check_table_unchanged(target, table)
+            context.before_publishing()
     except BaseException as error:
         _abandon(context, attempt, ledger_path, keep_batches=not _blames_the_files(error))
         raise

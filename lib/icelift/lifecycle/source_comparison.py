@@ -15,7 +15,7 @@ from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options, parse_options
 from icelift.core.report import Verification
-from icelift.lifecycle.comparison import Comparison, as_rows, source_columns, view_of
+from icelift.lifecycle.comparison import Comparison, accept, as_rows, source_columns, view_of
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.cross_check import cross_check
 from icelift.lifecycle.state import Feed
@@ -49,6 +49,25 @@ def compare_with_source(
     if comparison.verdict.differences:
         _check_pinned(context, inventory)
     return comparison
+
+
+def prove_equal(
+    context: Context, table: Table, source: str, feed: Feed | None, given: Options, consequence: str, *, takes_all: bool
+) -> None:
+    """Before a step that ends all syncs: every row is equal, and the source has stood still meanwhile."""
+    with context.step("verify", "Verifying (full)"):
+        before = context.list_source(source)
+        if left := [one for one in before.findings if takes_all and one.code is Code.UNREGISTERED_FOLDER]:
+            message = f"{left[0].message} Register them as partitions, or move them away.{consequence}"
+            raise RefusedError.because(replace(left[0], severity=Severity.ERROR, message=message))
+        comparison = compare_with_source(
+            context, table, source, feed, replace(given, verify="full"), Request(context.checks)
+        )
+        context.report.add(*comparison.notes)
+        accept(context, comparison.verdict, consequence)
+        after = context.list_source(source)
+    if not before.files.select(["path", "token"]).equals(after.files.select(["path", "token"])):
+        raise LostRaceError(f"{source} changed while it was verified. Stop its writers, and sync once more.")
 
 
 def _check_pinned(context: Context, inventory: Inventory) -> None:

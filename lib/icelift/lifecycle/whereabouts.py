@@ -124,8 +124,8 @@ def load_if_iceberg(target: Target) -> Table | None:
         return None
 
 
-def named(context: Context, name: str, option: str = "--target") -> Target:
-    return context.engine.cleanup.enter_context(closing(parse_target(name, context.config, option=option)))
+def named(context: Context, name: str, option: str = "--target", location: str | None = None) -> Target:
+    return context.engine.cleanup.enter_context(closing(parse_target(name, context.config, location, option)))
 
 
 def staged_name(source: str) -> str:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+from pyiceberg.schema import Schema
 from pyiceberg.table.name_mapping import NameMapping
 
 from icelift.core.file_tables import amount_of, where
 from icelift.core.findings import Finding
+from icelift.core.iceberg_types import to_schema
 from icelift.core.options import Strategy
 from icelift.core.report import Amount
 from icelift.engine.shards import Shards
@@ -31,6 +33,11 @@ class Plan:
     reserved_id: int  # the table must never give out this field id or a lower one again: borrowed files hold them
     findings: tuple[Finding, ...]
     rebuild: Rebuild = field(default_factory=Rebuild)
+    identifier_ids: tuple[int, ...] = ()  # of a new table
+
+    @property
+    def schema(self) -> Schema:
+        return to_schema(self.source.shape.columns, identifier_ids=self.identifier_ids)
 
     def files_to(self, action: Action) -> pa.Table:
         return where(self.source.files, "action", action.value)

@@ -17,6 +17,7 @@ from icelift.core.findings import Code, Finding, Severity, fault, note
 from icelift.core.iceberg_types import name_mapping
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options, Strategy
+from icelift.core.type_syntax import identifier_ids_in
 from icelift.core.units import counted, format_size
 from icelift.engine.session import Engine
 from icelift.planning.advice import advise
@@ -70,9 +71,8 @@ class Planner:
         adopted = ids_in_files(self.survey.uses) if in_place and not (metadata or _has_ids(options.schema)) else {}
         retired = retired_ids(adopted, declared.columns) if declared else frozenset()
         # A catalog that creates the table before we write numbers the columns itself, in the order that we do.
-        columns = (
-            without_ids(shape.columns) if self.abilities.create_first and not (metadata or adopted) else shape.columns
-        )
+        is_renumbered = self.abilities.create_first and not (metadata or adopted or _has_ids(options.schema))
+        columns = without_ids(shape.columns) if is_renumbered else shape.columns
         columns = assign_ids(columns, adopted, metadata.last_column_id if metadata else 0)
         shape, arrangement = replace(shape, columns=columns), self._arrange(columns)
         mapping = name_mapping(columns, metadata.name_mapping() if metadata else None)
@@ -96,7 +96,8 @@ class Planner:
         plan = Plan(
             strategy, source, arrangement, mapping, keeps_int96, decisions.shards, source_schema, reserved_id, ()
         )
-        return replace(plan, findings=(*findings, *advise(plan, self.inventory)))
+        identifiers = identifier_ids_in(options.schema_text) if options.schema_text and not metadata else ()
+        return replace(plan, findings=(*findings, *advise(plan, self.inventory)), identifier_ids=identifiers)
 
     def approve(self, plan: Plan) -> Plan:
         """Hold the plan against the rewrite limit, then read the columns in which a rewrite could lose values."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from icelift.core.estates import Assessment, Complexity, TableOutcome
+from icelift.core.estates import Assessment, Complexity, TableAssessment, TableOutcome
 from icelift.core.findings import Severity
 from icelift.core.report import Report
 from icelift.core.units import counted, format_size
@@ -29,6 +29,8 @@ def sections(report: Report) -> Iterator[tuple[str, list[str]]]:
             for t in assessment.tables
         ]
         yield "Tables", list(aligned([head, *rows]))
+        if in_glue := [(t.source, managed_verdict(t)) for t in assessment.tables if is_in_glue(t)]:
+            yield "S3 Tables' managed migration", list(aligned(in_glue))
         if refused := [f"{table.source}: {table.error}" for table in assessment.tables if table.error]:
             yield "Cannot be migrated as they are", refused
         written = [("Estate file", assessment.estate_file), ("Report", assessment.html_file)]
@@ -40,6 +42,18 @@ def sections(report: Report) -> Iterator[tuple[str, list[str]]]:
             yield "Why", reasons
         if warnings := list(_warnings(report.estate)):
             yield "Warnings, which --report or --html gives in full", warnings
+
+
+def is_in_glue(table: TableAssessment) -> bool:
+    return bool(table.managed and table.managed.reasons != "catalog")
+
+
+def managed_verdict(table: TableAssessment) -> str:
+    if table.managed is None:
+        return "unknown"
+    if table.managed.eligible:
+        return "eligible, as far as could be checked" if table.managed.unchecked else "eligible"
+    return f"refused ({table.managed.reasons}): {' '.join(obstacle.message for obstacle in table.managed.obstacles)}"
 
 
 OUTCOME_HEAD = ("wave", "source", "target", "status", "phase", "strategy", "verified")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 import textwrap
@@ -14,7 +15,7 @@ from icelift.core.findings import Code, Severity
 from icelift.core.report import Amount, PlanSummary, Report, Step, TableStatus, Verification, WayBack
 from icelift.core.shadowing import ShadowStatus, Stage
 from icelift.core.units import counted, format_size
-from icelift.reports import estates, evidence, upkeep
+from icelift.reports import aws, estates, evidence, upkeep
 
 _STYLES = {Severity.INFO: "cyan", Severity.WARNING: "yellow", Severity.ERROR: "red"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
@@ -27,14 +28,17 @@ Row = tuple[str, str]
 
 
 def print_summary(report: Report) -> None:
-    console = Console(highlight=False, soft_wrap=True)
+    document = aws.document_of(report)  # it alone goes to standard output, for a pipe
+    console = Console(highlight=False, soft_wrap=True, stderr=document is not None)
+    if document is not None:
+        print(json.dumps(document, indent=2))
     if report.plan and report.command in ("plan", "demo"):
         _heading(console, "Schema")
         width = max(len(column.name) for column in report.plan.schema)
         for column in report.plan.schema:
             console.print(_text(f"  {column.name:{width}}  {column.type}{' not null' if column.required else ''}"))
     _print_findings(console, report)
-    for title, lines in (*evidence.sections(report), *upkeep.sections(report), *estates.sections(report)):
+    for title, lines in (section for part in (evidence, upkeep, estates, aws) for section in part.sections(report)):
         _heading(console, title)
         for line in lines:
             console.print(_text(f"  {line}"))
@@ -113,6 +117,8 @@ def result_rows(report: Report) -> Iterator[Row]:
         yield "Rollback", _way_back(back)
     if report.deleted:
         yield "Delete", f"{counted(report.deleted.files, 'file')}, {format_size(report.deleted.bytes)}"
+    if athena := report.athena:
+        yield "Athena", aws.athena_line(athena)
     if report.verification:
         yield "Verification", _verification(report.verification)
     if report.expectations:
@@ -208,7 +214,7 @@ def _verification(done: Verification) -> str:
 
 
 def outcome_of(report: Report) -> str | None:
-    return estates.outcome(report) or upkeep.outcome(report) or _outcome(report)
+    return aws.outcome(report) or estates.outcome(report) or upkeep.outcome(report) or _outcome(report)
 
 
 def _outcome(report: Report) -> str | None:

@@ -108,7 +108,7 @@ def define_new(plan: Plan, start: Start, properties: Mapping[str, str]) -> Defin
         return placeholder.then(update.RemovePropertiesUpdate(removals=[PENDING]))
     return creation(
         start.location,
-        to_schema(plan.source.shape.columns),
+        plan.schema,
         plan.arrangement.spec,
         plan.arrangement.order,
         properties | _safety_properties(plan),
@@ -123,11 +123,12 @@ def define_addition(plan: Plan, base: TableMetadata, properties: Mapping[str, st
         properties[GC_WAS_OFF] = "true"
     definition = Definition(base, (update.SetPropertiesUpdate(updates=properties),))
     current = base.schema()
-    schema = to_schema(columns, max(s.schema_id for s in base.schemas) + 1, current.identifier_field_ids)
+    identifiers = plan.identifier_ids or current.identifier_field_ids
+    schema = to_schema(columns, max(s.schema_id for s in base.schemas) + 1, identifiers)
     if plan.reserved_id > max(base.last_column_id, schema.highest_field_id):
         padded, schema = _reserving(schema, plan.reserved_id)
         definition = definition.then(update.AddSchemaUpdate(schema_=padded))
-    if schema.fields == current.fields:
+    if schema.fields == current.fields and set(identifiers) == set(current.identifier_field_ids):
         return definition
     return definition.then(update.AddSchemaUpdate(schema_=schema), update.SetCurrentSchemaUpdate(schema_id=-1))
 

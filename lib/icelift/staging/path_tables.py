@@ -8,6 +8,7 @@ from icelift.core.locations import join
 from icelift.staging.definition import data_folder
 from icelift.storage import Stores
 
+DICTIONARY = "parquet.enable.dictionary"  # the one writing property of Iceberg that has no prefix
 _NOT_FOR_SCRATCH = ("write.metadata.path", "write.metadata.compression-codec", "write.wap.enabled")
 
 
@@ -15,7 +16,7 @@ def writing_properties(target: TableMetadata) -> dict[str, str]:
     own = {
         key: value
         for key, value in target.properties.items()
-        if key.startswith("write.") and key not in _NOT_FOR_SCRATCH
+        if (key.startswith("write.") or key == DICTIONARY) and key not in _NOT_FOR_SCRATCH
     }
     return own | {"write.data.path": data_folder(target), "write.parquet.page-version": "v1"}
 

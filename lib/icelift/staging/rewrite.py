@@ -38,7 +38,7 @@ from icelift.staging.direct.writing import Destination
 from icelift.staging.grouping import Grouper
 from icelift.staging.manifests import Block
 from icelift.staging.ordering import arranged
-from icelift.staging.path_tables import write_path_table, writing_properties
+from icelift.staging.path_tables import DICTIONARY, write_path_table, writing_properties
 
 _SMALLEST_DEFAULT_BATCH = 8 * GB
 _MANY_FILES = 100
@@ -108,7 +108,9 @@ class Rewriter:
     def _fingerprint(self) -> str:
         shape = self.plan.source.shape
         columns = [(path, replace(c, children=(), spellings=())) for path, c in walk((*shape.columns, *shape.inputs))]
-        writing = sorted(item for item in self.metadata.properties.items() if item[0].startswith("write."))
+        writing = sorted(
+            item for item in self.metadata.properties.items() if item[0].startswith(("write.", DICTIONARY))
+        )
         layout = (self.plan.arrangement.partition_text, self.plan.arrangement.sort_text)
         parts = (columns, replace(shape, columns=(), inputs=()), layout, writing, self.metadata.location, self.epoch)
         cut = self.plan.source.cut

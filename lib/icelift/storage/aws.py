@@ -6,7 +6,9 @@ import functools
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import boto3
@@ -14,6 +16,8 @@ import botocore.session
 from botocore import UNSIGNED, exceptions
 from botocore.config import Config
 from botocore.credentials import CredentialProvider, CredentialResolver, DeferredRefreshableCredentials
+from botocore.loaders import Loader, create_loader
+from botocore.utils import parse_timestamp
 
 from icelift.core.errors import RetryableError, UsageError
 from icelift.core.redaction import redact, remember_secrets
@@ -137,9 +141,28 @@ def _client(session: Any, service: str, endpoint: str | None, settings: AwsSetti
         options["signature_version"] = UNSIGNED
     if settings.virtual_addressing:  # otherwise boto3 uses path style for any endpoint but AWS's own
         options["s3"] = {"addressing_style": "virtual"}
+    core = session._session
+    core.register_component("data_loader", _model_loader(core.get_config_variable("data_path")))
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
     client = session.client(service, endpoint_url=endpoint, config=Config(**options))
     client.meta.events.register_first(f"needs-retry.{client.meta.service_model.service_id.hyphenize()}", _give_up_early)
     return client
+
+
+@functools.cache
+def _model_loader(data_path: str | None) -> Loader:
+    """Shared by all sessions, since each would otherwise parse megabytes of service models again."""
+    return create_loader(data_path)
+
+
+def _timestamp(value: Any) -> datetime:
+    """botocore's own parser guesses at the format, which takes half the time of a listing."""
+    with suppress(ValueError, AttributeError):
+        if value.endswith("Z"):
+            return datetime.fromisoformat(value)
+        if value.endswith(" GMT"):
+            return parsedate_to_datetime(value)
+    return parse_timestamp(value)
 
 
 def _give_up_early(caught_exception: Exception | None, request_dict: dict[str, Any], **_: object) -> None:

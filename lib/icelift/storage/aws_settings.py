@@ -13,6 +13,7 @@ from icelift.storage.keys import IDENTITY_NAMES
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _RETRY_MODES = ("standard", "adaptive", "legacy")
 _ENCRYPTIONS = ("AES256", "aws:kms", "aws:kms:dsse")
+_STORAGE_CLASSES = ("STANDARD", "INTELLIGENT_TIERING")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class AwsSettings:
     retry_mode: str | None
     encryption: str | None
     kms_key_id: str | None
+    storage_class: str | None
 
 
 def aws_settings(properties: Mapping[str, str], prefix: str) -> AwsSettings:
@@ -73,6 +75,7 @@ def aws_settings(properties: Mapping[str, str], prefix: str) -> AwsSettings:
         retry_mode=given.choice("retry-mode", _RETRY_MODES),
         encryption=encryption,
         kms_key_id=kms_key_id,
+        storage_class=given.choice("write.storage-class", _STORAGE_CLASSES),
     )
 
 

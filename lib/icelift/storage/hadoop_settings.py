@@ -17,6 +17,7 @@ Version = tuple[int, ...]
 
 _SDK_V2 = (3, 4)
 _EXTERNAL_ID = (3, 4, 2)
+_STORAGE_CLASS = (3, 3, 5)
 _DEFAULT_REGION = "us-east-1"
 _S3A = "org.apache.hadoop.fs.s3a"
 _V1_CHAIN = "com.amazonaws.auth.DefaultAWSCredentialsProviderChain"
@@ -40,6 +41,7 @@ def hadoop_settings(
             buckets[bucket] = _access(_completed(properties, environ, version), environ, version)
         if "encryption.algorithm" not in buckets[bucket]:  # whichever location asks for it must get it
             buckets[bucket] |= _encryption(aws_settings(properties, "s3"), version)
+        buckets[bucket] = _storage_class(aws_settings(properties, "s3"), version) | buckets[bucket]
     return {f"fs.s3a.bucket.{bucket}.{key}": value for bucket, own in buckets.items() for key, value in own.items()}
 
 
@@ -149,6 +151,14 @@ def _encryption(settings: AwsSettings, version: Version) -> dict[str, str]:
         raise UsageError("Spark's Hadoop is older than 3.4, and cannot write aws:kms:dsse. Use aws:kms, or Spark 4.")
     key = {"encryption.key": settings.kms_key_id} if settings.kms_key_id else {}
     return {"encryption.algorithm": _ALGORITHMS[settings.encryption], **key}
+
+
+def _storage_class(settings: AwsSettings, version: Version) -> dict[str, str]:
+    if settings.storage_class in (None, "STANDARD"):
+        return {}
+    if version < _STORAGE_CLASS:
+        raise UsageError("Spark's Hadoop is older than 3.3.5, and cannot set a storage class. Leave it out.")
+    return {"create.storage.class": str(settings.storage_class).lower()}
 
 
 def _flag(value: bool) -> str:

@@ -133,12 +133,12 @@ class S3Storage:
             return
         place = _file(path)
         with as_os_errors(path):
-            self._client.put_object(Bucket=place.bucket, Key=place.key, Body=content, **self._encryption)
+            self._client.put_object(Bucket=place.bucket, Key=place.key, Body=content, **self._keeping)
 
     def write_from(self, path: str, source: BinaryIO) -> None:
         place = _file(path)
         with as_os_errors(path):
-            self._client.upload_fileobj(source, place.bucket, place.key, self._encryption, Config=_parts(_PART_BYTES))
+            self._client.upload_fileobj(source, place.bucket, place.key, self._keeping, Config=_parts(_PART_BYTES))
 
     def create(self, path: str, content: bytes) -> bool:
         place, writer = _file(path), uuid.uuid4().hex
@@ -148,7 +148,7 @@ class S3Storage:
         for attempt in range(_CREATE_ATTEMPTS):
             with as_os_errors(path):
                 try:
-                    self._client.put_object(**request, IfNoneMatch="*", **self._encryption)
+                    self._client.put_object(**request, IfNoneMatch="*", **self._keeping)
                     return True
                 except ClientError as error:
                     if (status := status_of(error)) not in (409, 412):
@@ -167,13 +167,14 @@ class S3Storage:
             return
         original = {"Bucket": source.bucket, "Key": source.key}
         with as_os_errors(to):
-            self._client.copy(original, target.bucket, target.key, self._encryption, Config=_parts(_COPY_PART_BYTES))
+            self._client.copy(original, target.bucket, target.key, self._keeping, Config=_parts(_COPY_PART_BYTES))
         self.delete([path])
 
     @property
-    def _encryption(self) -> dict[str, str]:
+    def _keeping(self) -> dict[str, str]:
         settings = aws_settings(self._properties, "s3")
         wanted = {"ServerSideEncryption": settings.encryption, "SSEKMSKeyId": settings.kms_key_id}
+        wanted["StorageClass"] = settings.storage_class
         return {name: value for name, value in wanted.items() if value}
 
     def delete(self, paths: Iterable[str]) -> None:

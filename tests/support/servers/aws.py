@@ -20,3 +20,9 @@ def client(service, endpoint, key=KEY, region=REGION):
 
 def s3_properties(endpoint, key=KEY):
     return {"s3.endpoint": endpoint, "s3.region": REGION, "s3.access-key-id": key, "s3.secret-access-key": key}
+
+
+def upload(s3, folder, bucket, prefix):
+    for path in folder.rglob("*"):
+        if path.is_file():
+            s3.put_object(Bucket=bucket, Key=f"{prefix}/{path.relative_to(folder)}", Body=path.read_bytes())

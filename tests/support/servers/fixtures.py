@@ -23,9 +23,16 @@ def metastore(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def moto(tmp_path_factory):
+def moto_process(tmp_path_factory):
     with moto_server.moto(tmp_path_factory.mktemp("moto")) as server:
         yield server
+
+
+@pytest.fixture
+def moto(moto_process):
+    """An empty account, since some commands look at the whole catalog."""
+    moto_process.reset()
+    return moto_process
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,8 @@
 """Glue, STS and S3 from moto's server."""
 
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 
 from support.servers.aws import client
@@ -10,11 +11,16 @@ from support.servers.process import HOST, connect, free_ports, running
 
 class Moto:
     def __init__(self, port):
-        self.endpoint = f"http://{HOST}:{port}"
+        self.port, self.endpoint = port, f"http://{HOST}:{port}"
         self.s3 = self.client("s3")
 
     def client(self, service, **options):
         return client(service, self.endpoint, **options)
+
+    def reset(self):
+        with closing(HTTPConnection(HOST, self.port)) as connection:
+            connection.request("POST", "/moto-api/reset")
+            assert connection.getresponse().status == 200
 
 
 @contextmanager

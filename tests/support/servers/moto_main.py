@@ -66,6 +66,17 @@ def create_table_optimizer(self):
     return EmptyResult()
 
 
+def get_table_optimizer(self):
+    if optimizer := vars(named_table(self)).get("optimizers", {}).get(self._get_param("Type")):
+        return ActionResult({"TableOptimizer": optimizer})
+    raise GlueClientError("EntityNotFoundException", "Table optimizer not found.")
+
+
+def update_table_optimizer(self):
+    get_table_optimizer(self)
+    return create_table_optimizer(self)
+
+
 def batch_get_table_optimizer(self):
     found, failures = [], []
     for entry in self._get_param("Entries"):
@@ -159,6 +170,8 @@ if __name__ == "__main__":
     GlueResponse.update_table = update_table
     GlueResponse.get_partitions = get_partitions
     GlueResponse.create_table_optimizer = create_table_optimizer
+    GlueResponse.get_table_optimizer = get_table_optimizer
+    GlueResponse.update_table_optimizer = update_table_optimizer
     GlueResponse.batch_get_table_optimizer = batch_get_table_optimizer
     GlueResponse.get_partition_indexes = get_partition_indexes
     GlueResponse.create_partition_index = create_partition_index

@@ -8,7 +8,7 @@ from icelift.core.estates import Assessment, TableAssessment, TableOutcome
 from icelift.core.report import Report
 from icelift.core.units import counted, format_size
 from icelift.core.upkeep import Advice, StepResult, TableHealth
-from icelift.reports import estates, upkeep
+from icelift.reports import aws, estates, upkeep
 from icelift.reports.html.blocks import (
     Block,
     Cell,
@@ -42,6 +42,7 @@ def page_of(report: Report) -> Page:
         grid("Difference", ("what", "before", "after"), changes),
         grid("Policy", ("setting", "value", "from"), ((s.key, s.value, s.origin) for s in report.policy or ())),
         *verification_blocks(report),
+        *(grid(title, rows[0], rows[1:]) for title, rows in aws.tables(report)),
         *(_advice(report.advice) if report.advice else ()),
     ]
     sections = [
@@ -97,6 +98,7 @@ def _facts(table: TableAssessment) -> Iterator[tuple[str, str]]:
         "Location": ", ".join(table.folders),
         "Shared with": ", ".join(table.shares_location_with),
         "Views": ", ".join(table.views),
+        "Managed migration": estates.managed_verdict(table),
     }
     return ((label, str(value)) for label, value in facts.items() if value)
 

@@ -34,6 +34,14 @@ def check_migratable(table: HiveTable, source: str) -> None:
         raise RefusedError.because(fault(code, f"{source} {reason}"))
 
 
+def is_open_table_format(table: HiveTable) -> bool:
+    return _other_format(table) is not None
+
+
+def is_acid(table: HiveTable) -> bool:
+    return table.flag("transactional") or table.parameter("transactional_properties").lower() == "insert_only"
+
+
 def _marks(table: HiveTable) -> list[str]:
     """Everything by which one engine or another tells the kind of a table."""
     marks = [table.parameter(name) for name in ("table_type", "classification", "storage_handler")]
@@ -60,7 +68,7 @@ def _unsupported(table: HiveTable) -> tuple[Code, str] | None:
         return Code.UNSUPPORTED_TABLE, f"is a {view}. Migrate the tables that it reads, then create it again over them."
     if kind == "GOVERNED":
         return Code.UNSUPPORTED_TABLE, f"is a governed table, whose live files only Lake Formation knows. {COPY_IT}"
-    if table.flag("transactional") or table.parameter("transactional_properties").lower() == "insert_only":
+    if is_acid(table):
         which = "an insert-only" if table.parameter("transactional_properties").lower() == "insert_only" else "a Hive"
         return Code.UNSUPPORTED_TABLE, f"is {which} ACID table, whose live rows only Hive knows. {COPY_IT}"
     if handler := table.parameter("storage_handler"):

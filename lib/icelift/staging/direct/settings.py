@@ -8,6 +8,7 @@ from typing import Any
 
 from icelift.core.units import MB
 from icelift.staging.ordering import DEFAULT_FILE_SIZE
+from icelift.staging.path_tables import DICTIONARY
 
 _PARQUET = "write.parquet."
 _KNOWN = (
@@ -28,6 +29,7 @@ class Settings:
     file_bytes: int
     row_group_bytes: int
     options: Mapping[str, Any]
+    uses_dictionaries: bool = True
 
 
 def settings_of(properties: Mapping[str, str]) -> Settings | None:
@@ -51,4 +53,6 @@ def settings_of(properties: Mapping[str, str]) -> Settings | None:
         row_group_bytes = min(_MAX_ROW_GROUP, int(own.get("row-group-size-bytes", _MAX_ROW_GROUP)))
     except ValueError:
         return None
-    return Settings(file_bytes, row_group_bytes, options) if min(file_bytes, row_group_bytes) > 0 else None
+    if min(file_bytes, row_group_bytes) <= 0:
+        return None
+    return Settings(file_bytes, row_group_bytes, options, properties.get(DICTIONARY, "true").lower() == "true")

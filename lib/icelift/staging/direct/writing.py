@@ -149,6 +149,7 @@ class _Output:
         self._destination, paths = destination, destination.leaf_paths
         scalars = scalar_arrays(destination.columns, first.columns)
         plain = {id_of(column) for column, array in scalars if not worth_a_dictionary(column, array)}
+        plain |= set() if destination.settings.uses_dictionaries else paths.keys()
         self._file = tempfile.NamedTemporaryFile(prefix="icelift-", suffix=".parquet")  # noqa: SIM115
         self._sink = pa.OSFile(self._file.name, "w")
         self._writer = pq.ParquetWriter(

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from icelift.catalogs.clients import glue_client
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.inventory import rows_of
-from icelift.core.locations import canonical, parent
+from icelift.core.locations import canonical, join, parent
 from icelift.core.progress import Silent
 from icelift.sources.delta import is_delta
+from icelift.sources.delta.log_folder import LOG_FOLDER
 from icelift.sources.delta.replay import Replay
 from icelift.sources.folder_values import is_hidden
 from icelift.sources.hive import HiveTable, delta_location
@@ -38,11 +39,22 @@ def hive_use(spec: CatalogSpec, table: HiveTable, stores: Stores, folders: Folde
     for partition in partitions:
         if overlap := folders.overlap(partition):
             return Use(f"has a partition at {partition}, {overlap}", partition, _MOVE_IT)
-    if table.descriptor.input_format.endswith("SymlinkTextInputFormat"):
+    if _is_symlinked(table):
         linked = (file for place in partitions or [location] if place for file in _linked_files(place, stores))
         if file := folders.first_held(linked):
             return Use(f"is a symlink table that reads {file}", file, _MOVE_IT)
     return None
+
+
+def listing_folder(table: HiveTable) -> str | None:
+    """Where a Delta or symlink table names its files."""
+    if root := delta_location(table):
+        return join(root, LOG_FOLDER)
+    return _fixed_part(stated_location(table)) if _is_symlinked(table) else None
+
+
+def _is_symlinked(table: HiveTable) -> bool:
+    return table.descriptor.input_format.endswith("SymlinkTextInputFormat")
 
 
 def located(location: str, folders: Folders) -> Use | None:

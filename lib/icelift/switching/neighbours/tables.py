@@ -18,13 +18,13 @@ from icelift.catalogs import embedded
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 from icelift.core.errors import IceliftError
-from icelift.core.locations import resolve, scheme_of
+from icelift.core.locations import parent, resolve, scheme_of
 from icelift.sources.hive import HiveTable, find_table
 from icelift.storage import Stores
 from icelift.storage.keys import storage_part
 from icelift.switching.dependents.entries import Unlisted, entries_of
 from icelift.switching.neighbours.folders import Use
-from icelift.switching.neighbours.hive_use import hive_use, located
+from icelift.switching.neighbours.hive_use import hive_use, listing_folder, located
 from icelift.switching.neighbours.iceberg_use import IcebergSearch
 
 _POINTERS = ("metadata_location", "icelift.moving.metadata_location")  # the second while `register` moves a table
@@ -51,6 +51,16 @@ def tables_in(catalog: Target, stores: Stores, search: IcebergSearch) -> Iterato
             yield Listed((table.database, table.name), entry.identity, partial(_entry_use, spec, table, stores, search))
 
 
+def folder_searched(table: HiveTable) -> str | None:
+    """The folder whose files the search reads for this entry, if the entry alone does not tell."""
+    pointer = _pointer(table)
+    return parent(pointer) if pointer else listing_folder(table)
+
+
+def _pointer(table: HiveTable) -> str | None:
+    return next(filter(None, map(table.parameter, _POINTERS)), None)
+
+
 def _entry_use(spec: CatalogSpec, table: HiveTable, stores: Stores, search: IcebergSearch) -> Use | None:
     try:
         return _use_as_listed(spec, table, stores, search)
@@ -60,7 +70,7 @@ def _entry_use(spec: CatalogSpec, table: HiveTable, stores: Stores, search: Iceb
 
 
 def _use_as_listed(spec: CatalogSpec, table: HiveTable, stores: Stores, search: IcebergSearch) -> Use | None:
-    pointer = next(filter(None, map(table.parameter, _POINTERS)), None)
+    pointer = _pointer(table)
     if not pointer and "iceberg" not in (table.parameter("table_type") + table.parameter("storage_handler")).lower():
         return hive_use(spec, table, stores, search.folders)
     try:

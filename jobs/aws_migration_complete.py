@@ -1,0 +1,6 @@
+"""`icelift aws migration complete` as a script for spark-submit and Glue."""
+
+import icelift
+
+if __name__ == "__main__":
+    icelift.run_job("aws migration complete")

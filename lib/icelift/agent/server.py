@@ -1,0 +1,43 @@
+"""The tools, served with the MCP SDK."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Callable, Mapping
+from functools import wraps
+from importlib.metadata import version
+from typing import Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from icelift.agent import skill_text
+from icelift.agent.tools import Answer, Tools, answer_of
+from icelift.core.errors import IceliftError
+
+_LOOKING = ("assess", "plan", "status", "verify", "health", "policy")
+
+
+def build_server(settings: Mapping[str, Any], *, allows_changes: bool) -> MCPServer:
+    tools, turn = Tools(settings, allows_changes), threading.Lock()
+    server = MCPServer("icelift", instructions=skill_text().split("---", 2)[2].strip(), version=version("icelift"))
+
+    def served(tool: Callable[..., Answer]) -> Callable[..., Answer]:
+        @wraps(tool)
+        def call(**arguments: Any) -> Answer:
+            try:
+                with turn:  # so that nothing comes between the check of a plan and its run
+                    return tool(**arguments)
+            except IceliftError as error:
+                bare = {"status": error.status, "exit_code": error.exit_code, "error": str(error)}
+                raise ToolError(json.dumps(answer_of(error.report) if error.report else bare)) from None
+
+        return call
+
+    for name in _LOOKING:
+        server.add_tool(served(getattr(tools, name)), annotations=ToolAnnotations(read_only_hint=True))
+    if allows_changes:  # a sync may take rows out of the table, as the source has
+        server.add_tool(served(tools.apply), annotations=ToolAnnotations(read_only_hint=False, destructive_hint=True))
+    return server

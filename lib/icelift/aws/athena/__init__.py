@@ -1,0 +1,1 @@
+"""A second opinion from Athena, and what Athena will not read or keep."""

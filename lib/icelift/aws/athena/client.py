@@ -1,0 +1,83 @@
+"""Running a query in Athena, and reading all of its answer."""
+
+from __future__ import annotations
+
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from icelift.aws.calls import AWS_ERRORS, calling
+from icelift.core.errors import RetryableError, UsageError
+
+Row = tuple[str | None, ...]
+_FIRST_POLL, _LONGEST_POLL = 0.2, 5.0
+
+
+class Answer(NamedTuple):
+    types: tuple[str, ...]
+    rows: list[Row]
+    scanned_bytes: int
+
+
+def results_folder(given: str | None) -> str | None:
+    if given is not None and not re.fullmatch(r"s3://[^/\s]+(/.*)?", given):
+        raise UsageError(f"--athena-output: {given!r} is no folder on S3. Give it as s3://BUCKET/PREFIX.")
+    return given
+
+
+@dataclass(frozen=True)
+class Athena:
+    client: Any
+    workgroup: str
+    output: str | None = None  # None leaves it to the workgroup
+
+    def ask(self, *queries: str) -> list[Answer]:
+        """Side by side. A query that nobody waits for any more is stopped, as it costs money."""
+        started: list[str] = []
+        try:
+            started.extend(map(self._start, queries))
+            return list(map(self._answer, started))
+        except BaseException:
+            for query_id in started:
+                with suppress(*AWS_ERRORS):
+                    self.client.stop_query_execution(QueryExecutionId=query_id)
+            raise
+
+    def _start(self, query: str) -> str:
+        output = {"ResultConfiguration": {"OutputLocation": self.output}} if self.output else {}
+        with calling("athena", "StartQueryExecution"):  # botocore adds the token that makes a retry safe
+            return str(
+                self.client.start_query_execution(QueryString=query, WorkGroup=self.workgroup, **output)[
+                    "QueryExecutionId"
+                ]
+            )
+
+    def _answer(self, query_id: str) -> Answer:
+        execution = self._wait(query_id)
+        with calling("athena", "GetQueryResults"):
+            pages = [
+                page["ResultSet"]
+                for page in self.client.get_paginator("get_query_results").paginate(QueryExecutionId=query_id)
+            ]
+        types = tuple(column["Type"] for column in pages[0]["ResultSetMetadata"]["ColumnInfo"])
+        rows = [tuple(cell.get("VarCharValue") for cell in row["Data"]) for page in pages for row in page["Rows"]]
+        return Answer(types, rows[1:], execution.get("Statistics", {}).get("DataScannedInBytes", 0))  # after the names
+
+    def _wait(self, query_id: str) -> Any:
+        wait = _FIRST_POLL
+        while True:
+            with calling("athena", "GetQueryExecution"):
+                execution = self.client.get_query_execution(QueryExecutionId=query_id)["QueryExecution"]
+            status = execution["Status"]
+            if status["State"] == "SUCCEEDED":
+                return execution
+            if status["State"] in ("FAILED", "CANCELLED"):
+                why = " ".join(status.get("StateChangeReason", "no reason was given").split())[:400].rstrip(".")
+                told = f"Athena's query {query_id} ended as {status['State']}: {why}."
+                if status["State"] == "CANCELLED" or status.get("AthenaError", {}).get("Retryable"):
+                    raise RetryableError(f"{told} Run the command again.")
+                raise UsageError(f"{told} Check that the workgroup can read both tables, and the SQL that you gave.")
+            time.sleep(wait)
+            wait = min(1.5 * wait, _LONGEST_POLL)

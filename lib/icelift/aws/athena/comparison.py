@@ -1,0 +1,140 @@
+"""`verify --athena`: the same aggregates from both tables, by an engine that shares no code with ours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from icelift.aws.athena import sql
+from icelift.aws.athena.answers import differences
+from icelift.aws.athena.client import Athena, results_folder
+from icelift.aws.athena.sql import Question, Side
+from icelift.aws.calls import client_for
+from icelift.aws.places import glue_place
+from icelift.aws.spark.table_bucket import bucket_of
+from icelift.catalogs.clients import glue_client
+from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.target import Target
+from icelift.core.aws import AthenaComparison, AthenaDifference
+from icelift.core.columns import Column, Kind, dotted, fold
+from icelift.core.errors import DataDiffersError, UsageError
+from icelift.core.findings import Code, fault
+from icelift.core.iceberg_types import from_schema
+from icelift.core.options import Options
+from icelift.core.report import Lag
+from icelift.core.units import counted
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.whereabouts import find_table
+
+_DIFFERENCES_KEPT = 100
+
+
+@dataclass(frozen=True)
+class AthenaCheck:
+    """Made before the long verification, so that a slip in the options shows at once."""
+
+    context: Context
+    athena: Athena
+    sides: tuple[Side, Side]
+    questions: Sequence[Question]
+    left_out: tuple[str, ...]
+
+    def run(self) -> None:
+        report, checks = self.context.report, self.context.checks
+        found: list[AthenaDifference] = []
+        groups = scanned = 0
+        with self.context.step("verify", "Asking Athena"):
+            for question in self.questions:
+                source, table = self.athena.ask(*map(question.of, self.sides))
+                found += differences(question, source, table, checks.tolerance)
+                groups, scanned = len(source.rows), scanned + source.scanned_bytes + table.scanned_bytes
+        found = list(dict.fromkeys(found))
+        hidden: dict[str, Any] = {} if checks.samples else {"group": "", "source": None, "table": None}
+        shown = [replace(one, **hidden) for one in found[:_DIFFERENCES_KEPT]]
+        queries = tuple(question.of(side) for question in self.questions for side in self.sides)
+        count = sum(len(question.aggregates) for question in self.questions)
+        report.athena = AthenaComparison(
+            self.athena.workgroup, not found, groups, count, queries, scanned, len(found), tuple(shown), self.left_out
+        )
+        if found:
+            first, lags = shown[0], report.lag not in (None, Lag())
+            values = f": {first.source} in the source, {first.table} in the table" if checks.samples else ""
+            message = (
+                f"In Athena the two tables differ in {counted(len(found), 'figure')}, such as {first.aggregate}"
+                f"{f' for {first.group}' if first.group else ''}{values}."
+                + " The source has changed since the last sync, so sync first."
+                * lags
+            )
+            raise DataDiffersError.because(fault(Code.ATHENA_DIFFERS, message, count=len(found)))
+
+
+def prepare_check(
+    context: Context, target: Target, source: str | None, options: Options, workgroup: str, output: str | None
+) -> AthenaCheck:
+    found, checks = find_table(context, target), context.checks
+    if not workgroup.strip():
+        raise UsageError("--athena is empty. Give a workgroup, such as primary.")
+    if checks.recent or checks.max_divergence:
+        raise UsageError(
+            "--athena compares exact figures, so it takes neither --recent nor --max-divergence. Use --where."
+        )
+    source = source or (found.state.feeds[0].source if found else None)
+    place = glue_place(context.config, source) if source else None
+    if source is None or place is None:
+        raise UsageError("--athena needs a source that Athena can query. Give --source as a table of a Glue catalog.")
+    target, table = (found.target, found.table) if found else (target, target.require())
+    if str(target).lower() == source.lower():
+        raise UsageError(
+            f"Since the cutover {source} is the Iceberg table, so Athena has no source to compare it with."
+        )
+    region, name = glue_client(place.spec).meta.region_name, _name_in_athena(target)
+    if (feed := found and found.state.feed_of(source)) and not options.shaping():
+        options = feed.recorded
+    with context.step("list", f"Listing {source}"):
+        inventory = context.list_source(source)
+    assert inventory.declared
+    renamed = {fold(path[0]): new for path, new in options.renames if len(path) == 1}
+    altered = {fold(name) for name, _ in options.computed}
+    theirs = {
+        fold(new): (sql.quoted(column.name), replace(column, name=new))
+        for column in inventory.declared.columns
+        if fold(new := renamed.get(fold(column.name), column.name)) not in altered
+    }
+    keys = {fold(renamed.get(key.key, key.name)) for key in inventory.partition_columns}
+    columns = from_schema(table.schema())
+    for column in (column for column in columns if column.key in keys & theirs.keys()):
+        value, twin = theirs[column.key]
+        if twin.kind is Kind.STRING and (cast := sql.as_type_of(value, column)):
+            theirs[column.key] = cast, column
+    pairs = list(sql.comparable(columns, [column for _, column in theirs.values()], options))
+    shared = {path: column for path, column in pairs if column}
+    tops = [path[0] for path in shared if len(path) == 1]
+    sides = (
+        Side(_in_catalog(*place), {top: theirs[fold(top)][0] for top in tops}),
+        Side(name, {top: sql.quoted(top) for top in tops}),
+    )
+    groups = sql.translated(checks.group_by, "--group-by") or [sql.quoted(top) for top in tops if fold(top) in keys]
+    aggregates = sql.translated(checks.aggregate, "--aggregate") or _usual_aggregates(shared)
+    condition = next(iter(sql.translated(checks.where and f"({checks.where}\n)", "--where")), None)
+    if unknown := sql.unknown_columns(filter(None, (*groups, *aggregates, condition)), tops):
+        raise UsageError(f"--athena cannot use {unknown[0]!r}, which the two tables do not have alike. Use another.")
+    athena = Athena(client_for("athena", context.config, region), workgroup, results_folder(output))
+    left_out = tuple(dotted(path) for path, column in pairs if not column)
+    return AthenaCheck(context, athena, sides, list(sql.in_pieces(groups, aggregates, condition)), left_out)
+
+
+def _usual_aggregates(columns: dict[tuple[str, ...], Column]) -> list[str]:
+    return ["count(*)", *(one for path, column in columns.items() for one in sql.aggregates_of(path, column))]
+
+
+def _name_in_athena(target: Target) -> tuple[str, ...]:
+    if target.spec and target.spec.kind == "s3tables":
+        return (f"s3tablescatalog/{bucket_of(target.spec).name}", *target.identifier)
+    if target.spec and target.spec.kind == "glue":
+        return _in_catalog(target.spec, *target.identifier)
+    raise UsageError(f"--athena: Athena reads tables of Glue and of S3 Tables, and {target} is in neither.")
+
+
+def _in_catalog(spec: CatalogSpec, database: str, table: str) -> tuple[str, ...]:
+    return spec.properties.get("icelift.athena-catalog", "awsdatacatalog"), database, table

@@ -1,0 +1,1 @@
+"""Least-privilege IAM policies. Nothing here calls IAM."""

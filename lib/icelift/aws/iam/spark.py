@@ -1,0 +1,188 @@
+"""The policy of a job that runs icelift's own pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from icelift.aws.iam.document import Account, Allow, Document, actions, policies, trust_policy
+from icelift.aws.iam.managed import by_namespace, creation, on_table
+from icelift.aws.request import Request
+
+COVERS = ("cutover", "maintain", "finalize", "delete-source")
+FINALIZING = frozenset({"finalize", "delete-source"})
+PRINCIPALS = {
+    "emr-serverless": "emr-serverless.amazonaws.com",
+    "emr": "ec2.amazonaws.com",
+    "glue": "glue.amazonaws.com",
+}
+_WRITE = actions("s3", "GetObject PutObject DeleteObject AbortMultipartUpload")
+_SWITCH = (
+    "GetTable UpdateTable CreateTable DeleteTable GetPartitions BatchGetPartition BatchCreatePartition "
+    "BatchUpdatePartition BatchDeletePartition GetPartitionIndexes CreatePartitionIndex DeletePartitionIndex"
+)
+
+
+class GlueName(NamedTuple):
+    account: Account
+    database: str
+    table: str
+
+    @property
+    def arns(self) -> tuple[str, ...]:
+        return self.account.glue(self.database, self.table)
+
+
+class BucketName(NamedTuple):
+    bucket: str
+    namespace: str
+    table: str
+
+
+@dataclass(frozen=True)
+class SparkJob:
+    """What one table's migration touches on AWS. Folders are on S3."""
+
+    account: Account
+    source: GlueName | None
+    source_folders: Sequence[str]
+    target: GlueName | BucketName | None
+    table_folders: Sequence[str]
+    state_folders: Sequence[str]
+    borrows: bool = True
+    creates_namespace: bool = False
+    report_folders: Sequence[str] = ()
+    inputs: Sequence[str] = ()  # single objects, such as the config
+    view: GlueName | None = None
+    keys: Sequence[str] = ()
+    roles: Sequence[str] = ()
+    request: Request | None = None
+    usual_folder: str | None = None  # after a rollback, the table's next folder is this with a number
+
+
+class Workgroup(NamedTuple):
+    name: str
+    output: str | None
+
+
+def spark_policies(
+    jobs: Sequence[SparkJob],
+    covers: Collection[str],
+    runs_on: str,
+    workgroup: Workgroup | None,
+    shared: Sequence[Allow] = (),
+) -> dict[str, Document]:
+    """`shared` is what the role needs whichever table it works on."""
+    finalizes = not FINALIZING.isdisjoint(covers)
+
+    def allowed(job: SparkJob) -> Iterator[Allow]:
+        yield from _storage(job)
+        yield from _catalogs(job)
+        yield from _going_live(job) if "cutover" in covers else ()
+        if "cutover" in covers or finalizes or job.request:  # whose complete is a cutover
+            yield from _looking_around(job)
+        if finalizes:
+            yield Allow("FinalizeEntry", actions("glue", "GetTable UpdateTable"), _entries(job))
+        if "maintain" in covers and isinstance(job.target, GlueName):
+            yield Allow("SeeOptimizers", actions("glue", "BatchGetTableOptimizer GetTableOptimizer"), _entries(job))
+        if "delete-source" in covers:
+            yield Allow("DeleteSource", ("s3:DeleteObject",), tuple(map(job.account.objects, job.source_folders)))
+        yield from _athena(job, workgroup) if workgroup else ()
+
+    own_account = {"StringEquals": {"aws:SourceAccount": jobs[0].account.id}}
+    return {
+        **policies("role-policy", by_namespace([*(allow for job in jobs for allow in allowed(job)), *shared])),
+        "trust-policy": trust_policy(PRINCIPALS[runs_on], None if runs_on == "emr" else own_account),
+    }
+
+
+def _with_folders(account: Account, folders: Sequence[str]) -> tuple[str, ...]:
+    """Hadoop also looks at a folder's own key."""
+    return tuple(account.objects(folder, ending) for folder in folders for ending in ("", "/*"))
+
+
+def _storage(job: SparkJob) -> Iterator[Allow]:
+    account, written = job.account, (*job.table_folders, *job.state_folders)
+    # Without leave to list the whole bucket, S3 answers 403 for a key that is merely absent.
+    yield Allow("ListBuckets", ("s3:ListBucket",), tuple(map(account.bucket, (*job.source_folders, *written))))
+    yield Allow("ReadSource", ("s3:GetObject",), _with_folders(account, job.source_folders))
+    yield Allow("ReadSource", ("s3:GetObject",), tuple(account.objects(path, "") for path in job.inputs))
+    if job.borrows:
+        yield Allow(
+            "SeeLifecycleRules", ("s3:GetLifecycleConfiguration",), tuple(map(account.bucket, job.source_folders))
+        )
+    yield Allow("WriteTableAndState", _WRITE, _with_folders(account, written))
+    if job.usual_folder:
+        yield Allow("WriteTableAndState", _WRITE, tuple(account.objects(job.usual_folder, e) for e in (".?", ".?/*")))
+    yield Allow(
+        "WriteReports", actions("s3", "PutObject AbortMultipartUpload"), tuple(map(account.objects, job.report_folders))
+    )
+    for key in job.keys:
+        alias = key[key.index("alias/") :] if "alias/" in key else None
+        arn = (
+            account.arn("kms", "key/*")
+            if alias
+            else key
+            if key.startswith("arn:")
+            else account.arn("kms", f"key/{key}")
+        )
+        named = {"ForAnyValue:StringEquals": {"kms:ResourceAliases": alias}} if alias else {}
+        yield Allow("UseKeys", actions("kms", "Decrypt DescribeKey GenerateDataKey"), (arn,), named)
+    yield Allow("AssumeRoles", ("sts:AssumeRole",), tuple(job.roles))
+
+
+def _catalogs(job: SparkJob) -> Iterator[Allow]:
+    if job.source:
+        yield Allow("ReadSourceTable", actions("glue", "GetTable GetPartitions"), job.source.arns)
+    for entry in (job.target, job.view):
+        if isinstance(entry, GlueName):
+            yield Allow("WriteEntry", actions("glue", "GetDatabase GetTable CreateTable UpdateTable"), entry.arns)
+            if job.creates_namespace:
+                yield Allow("CreateDatabase", ("glue:CreateDatabase",), entry.account.glue(entry.database))
+    if isinstance(job.target, BucketName):
+        bucket = job.target.bucket
+        looks = "GetTableBucket GetNamespace" + " CreateNamespace" * job.creates_namespace
+        yield Allow(
+            "UseTableBucket", actions("s3tables", looks + " GetTableBucketEncryption" * bool(job.request)), (bucket,)
+        )
+        yield from creation(job.request, bucket)
+        # A table is created empty, and deleted again if its first migration fails.
+        writes = "GetTable GetTableMetadataLocation UpdateTableMetadataLocation GetTableData PutTableData DeleteTable"
+        yield on_table("WriteTable", writes + " PutTableMaintenanceConfiguration" * bool(job.request), *job.target)
+
+
+def _entries(job: SparkJob) -> tuple[str, ...]:
+    """The table has the target's name, and after a cutover maybe the source's."""
+    return tuple(arn for name in (job.source, job.target) if isinstance(name, GlueName) for arn in name.arns)
+
+
+def _going_live(job: SparkJob) -> Iterator[Allow]:
+    yield Allow("SwitchEntries", actions("glue", _SWITCH), _entries(job))
+    beside = (job.account.objects(folder, "-icelift-rollback-*") for folder in job.source_folders)
+    yield Allow("WriteBack", _WRITE, tuple(beside))
+
+
+def _looking_around(job: SparkJob) -> Iterator[Allow]:
+    if job.source:
+        yield Allow("SaveEntry", ("glue:GetPartitionIndexes",), job.source.arns)
+    for name in (job.source, job.target):
+        if isinstance(name, GlueName):
+            everything = tuple(name.account.arn("glue", part) for part in ("catalog", "database/*", "table/*/*"))
+            yield Allow("FindViewsAndNeighbours", actions("glue", "GetDatabases GetTables GetPartitions"), everything)
+            yield Allow("FindCrawlersAndGrants", ("glue:GetCrawlers", "lakeformation:ListPermissions"), ("*",))
+
+
+def _athena(job: SparkJob, workgroup: Workgroup) -> Iterator[Allow]:
+    account = job.account
+    queries = "StartQueryExecution GetQueryExecution GetQueryResults StopQueryExecution"
+    yield Allow("RunQueries", actions("athena", queries), (account.arn("athena", f"workgroup/{workgroup.name}"),))
+    yield Allow(
+        "QueryTables",
+        actions("glue", "GetDatabase GetTable GetPartition GetPartitions BatchGetPartition"),
+        _entries(job),
+    )
+    if workgroup.output:
+        yield Allow("FindResults", actions("s3", "GetBucketLocation ListBucket"), (account.bucket(workgroup.output),))
+        results = actions("s3", "GetObject PutObject AbortMultipartUpload ListMultipartUploadParts")
+        yield Allow("KeepResults", results, (account.objects(workgroup.output),))

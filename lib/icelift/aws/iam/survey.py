@@ -1,0 +1,138 @@
+"""Finding out what a migration will touch. It reads catalogs and lists the source, and writes nothing."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+from icelift.aws.arns import partition_of
+from icelift.aws.calls import calling, client_for
+from icelift.aws.iam.document import Account
+from icelift.aws.iam.spark import BucketName, GlueName, SparkJob
+from icelift.aws.places import catalog_of
+from icelift.aws.request import Request
+from icelift.aws.spark.table_bucket import bucket_of
+from icelift.catalogs.clients import glue_client
+from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.target import Target
+from icelift.core.findings import Code, warning
+from icelift.core.locations import canonical, contains
+from icelift.core.report import Report
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.whereabouts import find_table
+from icelift.sources.source import source_access
+from icelift.staging.definition import data_folder, metadata_folder
+from icelift.storage.aws import aws_session
+from icelift.storage.s3_paths import S3Path, is_s3
+
+_MOST_FOLDERS = 20  # of one table in one bucket, beyond which their common folder stands for them
+
+
+def source_folders(context: Context, source: str) -> list[str]:
+    with context.step("list", f"Listing {source}"):
+        roots = sorted(filter(is_s3, context.list_source(source).roots))
+    folders = []
+    for bucket, group in groupby(roots, lambda root: S3Path.of(root).bucket):
+        if len(own := list(group)) > _MOST_FOLDERS:
+            own = [f"s3://{bucket}/{posixpath.commonpath([S3Path.of(root).key for root in own])}".rstrip("/")]
+            _gap(context, f"The partitions of {source} lie in many folders, so the policy allows all of {own[0]}.")
+        folders += own
+    return folders
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    context: Context
+    account_id: str | None  # the job's own; otherwise that of whoever asks
+    keys: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+
+    @cached_property
+    def account(self) -> Account:
+        config = self.context.config
+        region = aws_session(config.storage | config.aws, "s3").region_name or "*"
+        if self.account_id:
+            return Account(partition_of(region), region, self.account_id)
+        with calling("sts", "GetCallerIdentity"):
+            return Account(
+                partition_of(region), region, client_for("sts", config, None).get_caller_identity()["Account"]
+            )
+
+    def job(
+        self,
+        source: str,
+        target: Target,
+        *,
+        borrows: bool,
+        view: Target | None = None,
+        request: Request | None = None,
+        reports: Sequence[str] = (),
+    ) -> SparkJob:
+        context = replace(self.context, stores=target.stores, report=Report("aws policy"))
+        found, place = find_table(context, target), catalog_of(context.config, source)
+        table = found.table if found else target.load()
+        if table:
+            folders = [table.metadata.location, data_folder(table.metadata), metadata_folder(table.metadata)]
+            folders = [one for one in folders if one == folders[0] or not contains(folders[0], one)]
+        else:
+            folders = list(filter(None, [target.new_location]))
+        entry, is_ours_to_place = self._entry(target), not (target.location or target.abilities.chooses_location)
+        if not folders and not isinstance(entry, BucketName) and target.abilities.outside_files:
+            _gap(context, f"The catalog will choose the folder of {target}, so the policy lacks it. Give --location.")
+        state = [target.state_folder]
+        if place and target.spec and place.spec.name == target.spec.name:  # a cutover gives it the source's name
+            state.append(Target((place.database, place.table), context.config, place.spec).state_folder)
+        settings: list[Mapping[str, str]] = [
+            target.storage,
+            source_access(source, context.config),
+            context.config.storage,
+        ]
+        settings += [spec.properties for spec in (target.spec, place and place.spec) if spec]
+        roles = [value for own in settings for key, value in own.items() if key.endswith(".role-arn")]
+        keys = [*self.keys, request.kms_key if request else None, *(own.get("s3.sse-kms-key-id") for own in settings)]
+        if roles:
+            _gap(context, f"The config assumes {roles[0]}. That role needs the statements for what it is to reach.")
+        with target.explaining():
+            has_namespace = target.spec is None or target.catalog.namespace_exists(target.identifier[:-1])
+        view_entry = view and self._entry(view)
+        sources = source_folders(context, source)
+        self.context.report.add(*context.report.findings)
+        self.context.report.absorb(context.report)
+        return SparkJob(
+            self.account,
+            self._glue(*place) if place and place.spec.kind == "glue" else None,
+            sources,
+            entry,
+            [] if isinstance(entry, BucketName) else [one for one in map(canonical, folders) if is_s3(one)],
+            list(filter(is_s3, state)),
+            borrows and target.abilities.outside_files,
+            not has_namespace,
+            list(filter(is_s3, reports)),
+            self.inputs,
+            view_entry if isinstance(view_entry, GlueName) else None,
+            list(filter(None, keys)),
+            roles,
+            request,
+            re.sub(r"\.[0-9]$", "", canonical(folders[0])) if is_ours_to_place and is_s3(folders[0]) else None,
+        )
+
+    def _entry(self, target: Target) -> GlueName | BucketName | None:
+        if target.spec and target.spec.kind == "s3tables":
+            if "s3tablescatalog" in target.spec.properties.get("warehouse", ""):
+                _gap(self.context, f"{target} is reached through Glue, so it also needs Lake Formation's grants.")
+            return BucketName(str(bucket_of(target.spec)), *target.identifier)
+        return self._glue(target.spec, *target.identifier) if target.spec and target.spec.kind == "glue" else None
+
+    def _glue(self, spec: CatalogSpec, database: str, table: str) -> GlueName:
+        region = glue_client(spec).meta.region_name
+        return GlueName(
+            Account(partition_of(region), region, spec.properties.get("glue.id") or self.account.id), database, table
+        )
+
+
+def _gap(context: Context, message: str) -> None:
+    context.report.add(warning(Code.POLICY_GAP, message))

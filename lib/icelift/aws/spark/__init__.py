@@ -1,0 +1,1 @@
+"""The Spark engine: a request of the managed service, carried out by our own pipeline."""

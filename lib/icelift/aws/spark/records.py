@@ -1,0 +1,104 @@
+"""The Spark engine's migrations, as files in the table's state folder. See docs/state.md."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from icelift.core.aws import ENDED, Migration
+from icelift.core.errors import RefusedError
+from icelift.core.findings import Code, fault
+from icelift.core.locations import join
+from icelift.lifecycle.state import now
+from icelift.storage import Stores
+
+RECORD_VERSION = 1
+Verdict = Literal["publish", "cancel"]
+
+
+@dataclass(frozen=True)
+class Record:
+    migration: Migration
+    number: int
+    request: Mapping[str, Any]
+    source: str
+    report_folders: Mapping[str, str]
+    base_snapshot_id: int | None = None  # icelift's last publication before it
+    options: Mapping[str, Any] = field(default_factory=dict)  # those of the command line that shape rows
+    reviewed: Mapping[str, Any] | None = None  # the plan that was shown
+    approved: bool = False
+    location: str | None = None  # as --location gave it
+    ignored: Sequence[str] = ()  # the settings that the start let go
+    requires_kms: bool = False
+
+    def with_(self, **changes: Any) -> Record:
+        return replace(self, migration=replace(self.migration, updated_at=now(), **changes))
+
+
+def new_migration(kind: str) -> Migration:
+    return Migration("spark", str(uuid.uuid4()), kind, "new", now(), now())
+
+
+@dataclass(frozen=True)
+class Records:
+    stores: Stores
+    state_folder: str
+
+    def all(self) -> list[Record]:
+        """The newest first."""
+        folder = self._path("")
+        paths = [entry.path for entry in self.stores.at(folder).walk(folder) if entry.path.endswith(".json")]
+        return sorted(map(self._read, paths), key=lambda record: -record.number)
+
+    def add(self, record: Record) -> bool:
+        """False if another process has just taken its number."""
+        path = self._path(f"{record.number:06}.json")
+        return self.stores.at(path).create(path, _encoded(record))
+
+    def save(self, record: Record) -> None:
+        path = self._path(f"{record.number:06}.json")
+        self.stores.at(path).write(path, _encoded(record))
+
+    def decide(self, record: Record, verdict: Verdict) -> bool:
+        """Of a publication and a cancellation, whichever comes first holds."""
+        path = self._path(f"{record.number:06}.verdict")
+        return self.stores.at(path).create(path, verdict.encode()) or self.verdict_on(record) == verdict
+
+    def verdict_on(self, record: Record) -> str | None:
+        path = self._path(f"{record.number:06}.verdict")
+        try:
+            return self.stores.at(path).read(path).decode()
+        except FileNotFoundError:
+            return None
+
+    def keep_listing(self, record: Record, files: pa.Table) -> None:
+        self.stores.write_table(self._path(f"{record.number:06}.parquet"), files.select(["path", "token", "folder"]))
+
+    def listing(self, record: Record) -> pa.Table:
+        return self.stores.read_table(self._path(f"{record.number:06}.parquet"))
+
+    def _path(self, name: str) -> str:
+        return join(self.state_folder, "migrations", name).rstrip("/")
+
+    def _read(self, path: str) -> Record:
+        try:
+            stored = json.loads(self.stores.at(path).read(path))
+            if (version := stored.pop("version")) > RECORD_VERSION:
+                message = f"{path} was written by a newer icelift (format {version}). Upgrade icelift."
+                raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path))
+            record = Record(**stored | {"migration": Migration(**stored["migration"])})
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            message = f"The record {path} is damaged ({error!r}). Restore it, or delete it and start again."
+            raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path)) from error
+        if record.migration.state not in ENDED and self.verdict_on(record) == "cancel":
+            return replace(record, migration=replace(record.migration, state="cancelled"))
+        return record
+
+
+def _encoded(record: Record) -> bytes:
+    return json.dumps({"version": RECORD_VERSION, **asdict(record)}, indent=2).encode()

@@ -1,0 +1,224 @@
+"""One start or sync on the pipeline: plan, report, maybe wait for a review, then publish."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from icelift.aws import eligibility
+from icelift.aws.request import INCOMPATIBLE, REVIEW, UNMATCHED, Request
+from icelift.aws.spark import reports
+from icelift.aws.spark.records import Record, Records
+from icelift.aws.spark.reports import OBJECTS, OUTCOMES, TABLE, ReportWriter
+from icelift.aws.spark.watching import Watch
+from icelift.aws.steering import wrong_state
+from icelift.catalogs.target import Target
+from icelift.core.aws import PENDING_REVIEW
+from icelift.core.errors import DataDiffersError, IceliftError, RefusedError, UsageError
+from icelift.core.file_tables import where
+from icelift.core.findings import Code, Finding, Severity, fault
+from icelift.core.inventory import table_of
+from icelift.core.locations import contains, resolve
+from icelift.core.options import Options
+from icelift.lifecycle.context import Context
+from icelift.lifecycle.ledger import read_ledger
+from icelift.lifecycle.migration import carry_out, retrying
+from icelift.lifecycle.preparation import Prepared, prepare
+from icelift.lifecycle.state import read_state
+from icelift.sources.hive.places import stated_location, tidy
+from icelift.sources.listing import explaining_listing
+from icelift.sources.source import Source, find_source
+from icelift.storage import Stores
+
+_UNMATCHED = (Code.UNREGISTERED_FOLDER, Code.UNDECLARED_COLUMN)
+_IN_A_REQUEST = {
+    "pass --unmatched-fields drop": f"set {UNMATCHED} to drop",
+    "pass --incompatible-values set-null": f"set {INCOMPATIBLE} to setNull",
+}
+
+
+class _CancelledError(RefusedError):
+    pass
+
+
+@dataclass
+class Run:
+    context: Context
+    target: Target
+    records: Records
+    record: Record
+    request: Request  # the start's, with this run's own review and output
+    options: Options
+    report_stores: Stores
+    after_publishing: Callable[[], None]
+    _watch: Watch = field(default_factory=Watch)
+    _prepared: Prepared | None = None
+    _found: pa.Table = field(default_factory=reports.FOUND.empty_table)
+
+    def execute(self) -> None:
+        context, name, reviewed = self.context, self.record.source, self.record.reviewed
+        if reviewed:
+            self._watch = Watch(self.records.listing(self.record), reviewed["source_version"])
+        context.replaced[name] = lambda: self._watch.on(self._source())
+        context.before_publishing = self._claim
+        try:
+            retrying(context, self._attempt)
+        except _CancelledError:
+            self._save(state="cancelled")
+            raise wrong_state(self.record.migration, "Nothing was published.") from None
+        except (UsageError, RefusedError, DataDiffersError) as error:  # after any other, a rerun takes up the work
+            failure = _in_the_requests_words(error)
+            with suppress(OSError, IceliftError):
+                self._fail(failure)
+            raise failure from error.__cause__
+
+    def _source(self) -> Source:
+        if source := find_source(self.record.source, self.context.config, self.context.stores):
+            return source
+        raise UsageError(f"The source {self.record.source} does not exist. Check the request's source.")
+
+    def _attempt(self) -> None:
+        context, record = self.context, self.record
+        self._save(state="migrating" if record.approved else "planning")
+        if not record.reviewed:
+            self._find_objects()
+        is_sync, self._prepared = record.migration.type == "sync", None
+        prepared = prepare(
+            context, None if is_sync else "ctas", record.source, self.target, self.options, syncing=is_sync
+        )
+        self._check_policies()
+        self._prepared = prepared
+        if record.reviewed is None:
+            self._write_compatibility([])
+            if self.request.get(REVIEW) and prepared:
+                self._pause()
+                return
+        elif prepared and _outline(context)["layout"] != record.reviewed["layout"]:
+            message = "The table would get another schema or layout than the reviewed one. Make a new plan."
+            raise RefusedError.because(fault(Code.SOURCE_CHANGED, message))
+        if self.records.verdict_on(record) == "cancel":
+            raise _CancelledError("")
+        if prepared:
+            self._save(state="migrating", objects_pending=prepared.plan.source.files.num_rows)
+            carry_out(context, self.target, prepared)
+        self.after_publishing()
+        self._succeed()
+
+    def _find_objects(self) -> None:
+        """Before the listing, so that a file that comes meanwhile is not taken for one that was left out."""
+        source = self._source()
+        root = source.delta_root or (stated_location(source.entry) if source.entry else source.name)
+        with suppress(IceliftError), explaining_listing(root):  # the listing will say what is wrong
+            root = resolve(tidy(root, source.name))
+            entries = source.reachable(self.context.stores).at(root).walk(root)
+            self._found = table_of(((entry.path, entry.size) for entry in entries), reports.FOUND)
+        self._check_reports_apart([root])
+
+    def _check_reports_apart(self, roots: Sequence[str]) -> None:
+        plan = self.context.report.plan
+        taken = [*roots, *([plan.location] if plan and plan.location else [])]
+        for folder in self.record.report_folders.values():
+            if inside := next((root for root in taken if root and contains(root, folder)), None):
+                self.record = replace(self.record, report_folders={})
+                raise UsageError(f"Reports would go to {folder}, inside the table at {inside}. Choose another prefix.")
+
+    def _check_policies(self) -> None:
+        inventory, findings = self._watch.inventory, self.context.report.findings
+        assert inventory
+        self._check_reports_apart(inventory.roots)
+        faults = [
+            fault(Code.UNMATCHED_FIELD, message)
+            for message in (
+                eligibility.in_schema(self.request, inventory) if self.record.migration.type == "start" else ()
+            )
+        ]
+        for finding in [one for one in findings if one.code in _UNMATCHED and self.request.get(UNMATCHED) == "fail"]:
+            findings.remove(finding)
+            message = f"{finding.message} To go on without that, set {UNMATCHED} to drop."
+            faults.append(replace(finding, severity=Severity.ERROR, message=message))
+        if faults:
+            raise RefusedError.because(*faults)
+
+    def _pause(self) -> None:
+        assert self._watch.inventory
+        self.records.keep_listing(self.record, self._watch.inventory.files)
+        self.record = replace(self.record, reviewed=_outline(self.context))
+        self._save(state=PENDING_REVIEW)
+
+    def _claim(self) -> None:
+        if not self.records.decide(self.record, "publish"):
+            raise _CancelledError("")
+
+    def _succeed(self) -> None:
+        """From the ledger, since the run that published may have been killed before it got here."""
+        state = read_state(self.target.require().metadata.properties, str(self.target))
+        assert state
+        moved = 0
+        if state.snapshot_id != self.record.base_snapshot_id:
+            files = where(read_ledger(self.context.stores, state.ledger), "snapshot_id", state.snapshot_id)
+            outcomes, moved = reports.object_migration(files, None, self.context.report.findings), files.num_rows
+            self._note({OUTCOMES: self._writer.write_objects(OUTCOMES, outcomes)})
+        self._save(state="succeeded", objects_migrated=moved, objects_failed=0, objects_pending=0)
+
+    def _fail(self, error: IceliftError) -> None:
+        if self.context.report.committed:  # the table is there, and a rerun finishes what is left
+            return
+        findings = list(error.findings) or [fault(Code.MIGRATION_FAILED, str(error))]
+        blames_objects = any(finding.file for finding in findings if finding.severity is Severity.ERROR)
+        code = OUTCOMES if self._prepared else OBJECTS if blames_objects else TABLE
+        self._save(state="failed", failure_code=code, failure_detail=str(error))
+        if not self.record.report_folders:
+            return
+        if self._prepared:
+            outcomes = reports.object_migration(self._prepared.plan.source.files, str(error), findings)
+            self._note({OUTCOMES: self._writer.write_objects(OUTCOMES, outcomes)})
+            self._save(objects_migrated=0, objects_failed=outcomes.num_rows, objects_pending=0)
+        elif self.record.reviewed is None:
+            self._write_compatibility(findings)
+            self._save(has_valid_plan=False)
+
+    def _write_compatibility(self, faults: list[Finding]) -> None:
+        inventory, plan = self._watch.inventory, self._prepared.plan if self._prepared else None
+        findings = list(dict.fromkeys((*faults, *self.context.report.findings)))
+        content = reports.table_compatibility(inventory, plan, self.request.columns, findings)
+        self._note({TABLE: self._writer.write(TABLE, content)})
+        if inventory:
+            pending = plan.source.files if plan else None if faults else inventory.files.slice(0, 0)
+            objects = reports.object_compatibility(self._found, inventory, pending, findings)
+            self._note({OBJECTS: self._writer.write_objects(OBJECTS, objects)})
+            self._save(
+                objects_scanned=objects.num_rows, objects_planned=inventory.files.num_rows, has_valid_plan=not faults
+            )
+
+    @property
+    def _writer(self) -> ReportWriter:
+        return ReportWriter(self.report_stores, self.record, str(self.target))
+
+    def _note(self, written: dict[str, str]) -> None:
+        self.record = self.record.with_(reports=self.record.migration.reports | written)
+
+    def _save(self, **changes: Any) -> None:
+        self.record = self.record.with_(**changes)
+        self.context.report.migrations = (self.record.migration,)
+        self.records.save(self.record)
+
+
+def _outline(context: Context) -> dict[str, Any]:
+    """What a review has seen, besides the files."""
+    plan = context.report.plan
+    assert plan
+    layout = [[asdict(column) for column in plan.schema], list(plan.partition_by), list(plan.sort_by)]
+    return {"layout": layout, "source_version": plan.source_version}
+
+
+def _in_the_requests_words(error: IceliftError) -> IceliftError:
+    def reworded(text: str) -> str:
+        for flag, setting in _IN_A_REQUEST.items():
+            text = text.replace(flag, setting).replace(flag.capitalize(), setting[0].upper() + setting[1:])
+        return text
+
+    return type(error)(reworded(str(error)), (replace(one, message=reworded(one.message)) for one in error.findings))

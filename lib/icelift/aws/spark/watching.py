@@ -1,0 +1,57 @@
+"""A source whose listings are kept for the reports, and held to the files that were reviewed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from icelift.core.errors import RefusedError
+from icelift.core.file_tables import among, excluding, first_path, unlike
+from icelift.core.findings import Code, fault, note
+from icelift.core.inventory import Inventory
+from icelift.core.partition_filter import Condition
+from icelift.core.progress import Progress
+from icelift.core.units import counted
+from icelift.sources.source import Source
+from icelift.storage import Stores
+
+
+@dataclass(frozen=True)
+class _Watched(Source):
+    seen: Callable[[Inventory], Inventory] = field(default=lambda inventory: inventory)
+    version: int | None = None
+
+    def list(
+        self, stores: Stores, conditions: Sequence[Condition], version: int | None, progress: Progress
+    ) -> Inventory:
+        return self.seen(super().list(stores, conditions, self.version if version is None else version, progress))
+
+
+@dataclass
+class Watch:
+    reviewed: pa.Table | None = None
+    version: int | None = None  # a Delta table's
+    inventory: Inventory | None = None  # the latest
+
+    def on(self, source: Source) -> Source:
+        return _Watched(**vars(source), seen=self._see, version=self.version)
+
+    def _see(self, inventory: Inventory) -> Inventory:
+        self.inventory = inventory if self.reviewed is None else as_reviewed(inventory, self.reviewed)
+        return self.inventory
+
+
+def as_reviewed(inventory: Inventory, reviewed: pa.Table) -> Inventory:
+    files = inventory.files
+    changed = (unlike(reviewed, files, column) for column in ("token", "folder"))
+    if (moved := pa.concat_tables([excluding(reviewed, files["path"]), *changed])).num_rows:
+        message = f"{first_path(moved)} has changed or gone since the plan was made. Make a new plan, and review that."
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(moved), count=moved.num_rows))
+    if not (later := excluding(files, reviewed["path"])).num_rows:
+        return inventory
+    message = f"Left {counted(later.num_rows, 'file')} for the next sync, as the reviewed plan does not have them."
+    held = note(Code.HELD_BACK, message, file=first_path(later), count=later.num_rows)
+    # Without locations Spark is not asked for its own list, which would have the later files too.
+    return replace(inventory, files=among(files, reviewed["path"]), findings=(*inventory.findings, held), locations=())
