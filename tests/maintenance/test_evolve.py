@@ -34,6 +34,7 @@ def metadata_tables_open(lake):
         lake.spark.read.format("iceberg").load(f"{lake.table().metadata_location}#{name}").collect()
 
 
+@pytest.mark.extra
 @pytest.mark.core
 def test_folders_become_hidden_partitions_and_the_table_goes_on_following_its_source(lake):
     rows = []

@@ -82,7 +82,7 @@ def test_a_later_folder_does_not_lose_its_leading_zero(lake):
     assert lake.column("zip") == [2134, 94110]
 
 
-@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize("version", [pytest.param("1", marks=pytest.mark.extra), "2"])
 def test_an_existing_table_keeps_its_rows_and_its_schema(lake, version):
     existing_table(lake, **{"format-version": version})
     lake.write("a", {"ID": pa.array([1], pa.int32()), "name": ["a"]})
@@ -195,6 +195,7 @@ def test_one_partitions_folder_is_not_added_under_null(lake):
     assert '--partition-filter "dt=2"' in lake.refused("add-files", source=lake.source / "dt=2")["error"]
 
 
+@pytest.mark.extra
 def test_columns_that_the_table_renamed_or_dropped(lake):
     lake.write("a", {"v": [1], "secret": ["x"]})
     lake.run("add-files", "--verify", "metadata")

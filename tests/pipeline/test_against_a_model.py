@@ -79,7 +79,7 @@ class Walk:
         self.live.compact(self.live.name)
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 12))])
 def test_a_walk(request, lake, seed):
     live = live_in("glue", request, lake)
     walk = Walk(live, seed)

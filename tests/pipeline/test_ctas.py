@@ -53,6 +53,7 @@ def test_the_first_write_obeys_the_sort_order_codec_and_file_size(lake):
     assert together == sorted(together), "each file is sorted, and no two overlap"
 
 
+@pytest.mark.extra
 @pytest.mark.core
 def test_z_order_clusters_by_every_column(lake):
     rng = random.Random(2)
@@ -77,6 +78,7 @@ def test_distribution_modes_pack_small_files(lake, mode):
     assert pq.read_metadata(lake.data_files()[0].file_path).row_group(0).column(0).compression == "ZSTD"
 
 
+@pytest.mark.extra
 @pytest.mark.core
 def test_casts_renames_drops_and_computed_columns(lake, spark):
     lake.write(

@@ -67,6 +67,7 @@ def test_the_name_becomes_the_iceberg_table_and_goes_back(either):
     assert live.run("rollback", "--yes")["rollback"]["action"] == "none"
 
 
+@pytest.mark.extra
 @pytest.mark.core
 @pytest.mark.parametrize("stored", ["stored as parquet", "using parquet"])
 def test_old_writers_fail_and_icebergs_own_succeed(lake, metastore, fresh_name, stored):
@@ -105,6 +106,7 @@ def test_old_writers_fail_and_icebergs_own_succeed(lake, metastore, fresh_name, 
     assert "MANAGED" in str(again.sql(f"describe extended {name}").collect())
 
 
+@pytest.mark.extra
 def test_a_table_that_was_verified_in_part_is_verified_whole_first(glue):
     path = glue.put(1, [3], compression="brotli")
     glue.start("snapshot", *QUICK)
@@ -186,7 +188,7 @@ def test_files_outside_the_old_partitions_are_stray_too(glue):
 
 
 def test_finalize_hands_over_only_what_is_safe(lake, moto, fresh_name):
-    tables = GlueTables(moto, region="eu-north-1")  # finalize reads every table, so no other test's may be there
+    tables = GlueTables(moto)
     live, now = filled(LiveHive(lake, tables, fresh_name)), ["--retention", "0"]
     rewritten = live.put(1, [3], compression="brotli")
     live.start()

@@ -84,6 +84,7 @@ def test_renamed_and_dropped_columns_stay_in_place(sql, lake, mode):
     assert rows_in(lake.frame().select("fresh")) == [{"fresh": None}]
 
 
+@pytest.mark.extra
 def test_clustering_becomes_the_sort_order_and_change_data_stays_out(sql, lake):
     expected = sql(
         "create table $t (id bigint, s struct<k: string>) using delta cluster by (s.k, id) "
@@ -100,6 +101,7 @@ def test_clustering_becomes_the_sort_order_and_change_data_stays_out(sql, lake):
     assert [row["id"] for row in rows_in(lake.frame())] == [2, 9, 1, 3]
 
 
+@pytest.mark.extra
 def test_a_table_in_a_catalog_is_verified_at_its_version_while_delta_moves_on(lake, moto, fresh_name):
     log = delta_logs.DeltaLog(lake.source)
     first = log.data_file("a.parquet", pa.table({"id": [1]}))

@@ -140,6 +140,7 @@ def test_version_two_pages_without_booleans_and_several_row_groups(lake):
     lake.assert_rows(data)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("strategy", ["add-files", "ctas"])
 def test_awkward_names_and_values_stay_text(lake, strategy):
     names = [
@@ -191,6 +192,7 @@ def test_int96_can_be_kept_where_its_range_allows(lake):
     lake.assert_rows({"ts": [NOON, None, datetime(9999, 1, 1, tzinfo=UTC)]}, filters=False)
 
 
+@pytest.mark.extra
 @pytest.mark.core
 def test_many_files_are_handled_on_executors(lake):
     for number in range(240):
@@ -211,6 +213,7 @@ def test_files_without_rows_give_an_empty_table(lake):
     lake.run("verify", source=False)
 
 
+@pytest.mark.extra
 @pytest.mark.parametrize("codec", ["snappy", "brotli"])
 def test_a_hundred_layouts_of_optional_columns(lake, codec):
     values = {"a": 1, "b": "x", "c": [1], "d": {"e": 1.5}, "f": True, "g": NOON, "h": Decimal("1.5")}

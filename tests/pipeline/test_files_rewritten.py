@@ -177,6 +177,7 @@ def test_string_views_which_pyiceberg_cannot_filter(lake):
     lake.assert_rows({"s": ["a", "b" * 40, None]})
 
 
+@pytest.mark.extra
 def test_uuids(lake):
     ids = [uuid.UUID(int=1), uuid.UUID(int=2**127 + 5), uuid.UUID(int=2**126)]
     lake.write("a", {"id": pa.array([value.bytes for value in ids], pa.uuid())})
@@ -283,6 +284,7 @@ def test_nanoseconds_are_refused_unless_the_user_lets_them_go(lake):
     lake.assert_rows({"event_time": cut + [None] * 3, "seen": [None] * 3 + cut})
 
 
+@pytest.mark.extra
 def test_values_that_the_merged_type_cannot_hold(lake):
     lake.write("a", {"x": [0.5], "t": ["ok"]})
     lake.write("b", {"x": [2**53 + 1, 2**63 - 1, 3], "t": [b"\xff", b"fine", None]})

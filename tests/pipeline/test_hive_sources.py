@@ -233,6 +233,7 @@ def test_nanoseconds_in_orc_are_not_cut_off_unasked(glue, lake):
     assert lake.column("ts") == [datetime(2023, 11, 14, 21, 13, 20, 123456, UTC)]
 
 
+@pytest.mark.extra
 @pytest.mark.core
 def test_formats_may_differ_from_partition_to_partition(glue, lake):
     moment = datetime(2024, 1, 2, 3, 4, 5, tzinfo=UTC)
@@ -256,6 +257,7 @@ def test_formats_may_differ_from_partition_to_partition(glue, lake):
     assert_rows(lake.spark, lake.table().metadata_location, expected, duckdb=False)
 
 
+@pytest.mark.extra
 def test_text_that_is_no_value_is_refused_or_counted(glue, lake, monkeypatch):
     monkeypatch.setattr("icelift.engine.shards._SCAN_BYTES", 4)  # as for large files, which executors count
     lake.put("a.csv", b"id,flag\n1,true\nx,yes\n")

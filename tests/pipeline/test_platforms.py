@@ -12,18 +12,13 @@ from icelift.catalogs.target import parse_target
 from icelift.storage import Stores
 from support import catalogs, delta_logs
 from support.hive_tables import GlueTables
+from support.servers.aws import upload
 from support.servers.hdfs import hdfs_on_executors
 from support.servers.proxy import proxy
 from support.spark_sessions import rows_in
 
 READ_ONLY = {"s3.access-key-id": "reader", "s3.secret-access-key": "reader"}
 INT96 = {"use_deprecated_int96_timestamps": True}
-
-
-def upload(s3, folder, bucket, prefix):
-    for path in folder.rglob("*"):
-        if path.is_file():
-            s3.put_object(Bucket=bucket, Key=f"{prefix}/{path.relative_to(folder)}", Body=path.read_bytes())
 
 
 def keys_in(s3, bucket, prefix=""):
@@ -54,6 +49,7 @@ def mapped_delta_table(folder):
     )
 
 
+@pytest.mark.extra
 @pytest.mark.core
 def test_field_ids_survive_a_rest_catalog(lake, tmp_path):
     mapped_delta_table(lake.source)

@@ -66,7 +66,7 @@ def test_a_rollback_during_the_switch_deletes_no_file(request, lake, monkeypatch
 
 
 def test_a_finalize_during_a_rollback_wins(lake, moto, fresh_name, monkeypatch):
-    live = started(LiveHive(lake, GlueTables(moto, region="eu-west-3"), fresh_name))  # finalize reads every table
+    live = started(LiveHive(lake, GlueTables(moto), fresh_name))
     live.run("cutover")
     once_before(monkeypatch, rollback, "_hand_back", lambda: live.main("finalize", "--retention", "0", "--yes"))
     assert live.main("rollback", "--yes") == 3

@@ -45,7 +45,8 @@ def sql(hive_session, lake, metastore, fresh_name):
     "storage",
     [
         *(f"stored as {name}" for name in ("parquet", "orc", "avro", "textfile")),
-        *(f"using {name}" for name in ("parquet", "orc", "avro", "json", "csv")),
+        *(f"using {name}" for name in ("parquet", "json", "csv")),
+        *(pytest.param(f"using {name}", marks=pytest.mark.long) for name in ("orc", "avro")),
     ],
 )
 def test_every_type_in_every_format(sql, lake, fresh_name, storage):

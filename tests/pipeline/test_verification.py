@@ -33,7 +33,7 @@ def register_edited(lake, table, edit):
             append.append_data_file(file)
 
 
-@pytest.mark.parametrize("level", ["metadata", "sample", "full"])
+@pytest.mark.parametrize("level", ["metadata", pytest.param("sample", marks=pytest.mark.extra), "full"])
 def test_any_table_with_the_same_rows_passes(lake, level):
     lake.write("a", ROWS)
     table_of(lake, ROWS).append(pa.table({name: values[::-1] for name, values in ROWS.items()}))
@@ -58,6 +58,7 @@ def test_doubled_rows_fail(lake, level):
     assert "has 2 rows and the table has 6" in lake.run("verify", "--verify", level, expect=1)["error"]
 
 
+@pytest.mark.extra
 def test_a_difference_is_named_by_partition_and_a_schema_by_column(lake):
     for day in (1, 2):
         lake.write(f"day=2024-01-0{day}/a", {"n": [day]})
@@ -166,6 +167,7 @@ def test_a_faulty_rewrite_is_never_published_and_leaves_nothing(lake, monkeypatc
     assert "Nothing was published" in lake.refused("ctas", "--verify", level, *flags, expect=1)["error"]
 
 
+@pytest.mark.extra
 def test_a_sample_reads_one_file_of_each_layout(lake):
     for number in range(3):
         lake.write(f"plain-{number}", {"n": [number, 10]})

@@ -27,7 +27,7 @@ def plant_wrong_cell(live):
 
 
 @pytest.mark.extra
-@pytest.mark.parametrize("kind", ["metastore", "delta"])
+@pytest.mark.parametrize("kind", ["metastore", pytest.param("delta", marks=pytest.mark.long)])
 def test_a_stream_goes_through_every_phase_and_back(kind, request, lake):
     live = LiveDelta(lake) if kind == "delta" else live_in(kind, request, lake)
     rows, reports = [(1, 1), (2, 1), (3, 2)], []
