@@ -13,6 +13,7 @@ from icelift.core.inventory import Match, Reading
 from icelift.formats.footer import Layout, UnusableFileError
 from icelift.formats.inspection import inspect_file
 from icelift.formats.matching import matched
+from icelift.sources.hive.avro_schema import avro_columns
 from icelift.storage import Stores
 
 SYNC = bytes(range(16))
@@ -60,18 +61,30 @@ def test_orc_statistics_count_the_nulls_of_parents_and_bound_only_what_is_sure(t
     ("field_type", "type_name"),
     [
         (["null", "string"], "string"),
+        ([{"type": "null"}, "string"], "string"),
         (["int", "long"], "long"),
         (["int", "string"], "union"),
         ({"type": "enum", "name": "e", "symbols": ["A"]}, "string"),
         ({"type": "fixed", "name": "f", "size": 4, "logicalType": "decimal", "precision": 9}, "decimal(9,0)"),
         ({"type": "long", "logicalType": "local-timestamp-millis"}, "timestamp"),
         ({"type": "map", "values": {"type": "array", "items": "bytes"}}, "map<string, list<binary>>"),
-        (NODE, "struct<next: a record that holds itself>"),
+        (NODE, "struct<next: the recursive record node>"),
     ],
 )
 def test_avro_types(tmp_path, field_type, type_name):
     footer = inspect(tmp_path, avro(field_type, 200, 3), "avro")
     assert (footer.layout.columns[0].type_name, footer.rows) == (type_name, 203)
+
+
+def test_an_avro_name_means_the_type_in_its_own_namespace(tmp_path):
+    def record(name, namespace=None, **fields):
+        declared = {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
+        return declared | ({"namespace": namespace} if namespace else {})
+
+    outer = record("outer", "a", first=record("id", n="int"), other=record("b.id", n="string"), full="a.id", short="id")
+    in_file = inspect(tmp_path, avro(outer, 1), "avro").layout.columns[0].children
+    for columns in (in_file, avro_columns(json.dumps(outer), "t")):
+        assert [column.children[0].type_name for column in columns] == ["int", "string", "int", "int"]
 
 
 @pytest.mark.parametrize(

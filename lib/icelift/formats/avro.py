@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import pyarrow as pa
 
 from icelift.core.columns import Column, Kind, Stored, leaves
 from icelift.core.findings import Code
 from icelift.core.inventory import Reading
+from icelift.formats.avro_types import MALFORMED, SCALARS, Dialect, Node, parse_avro_schema
 from icelift.formats.footer import Footer, Hazard, Layout, LeafStatistics, Statistics, UnusableFileError
 from icelift.formats.names import check_field_names
 from icelift.storage import Storage
@@ -22,18 +20,6 @@ TABLE_SCHEMA = "avro.schema.literal"
 _BUFFER_BYTES = 4 * 1024 * 1024
 _SYNC_BYTES = 16
 _MAX_NUMBER_BITS = 70
-_KINDS = {
-    "null": Kind.VOID,
-    "boolean": Kind.BOOLEAN,
-    "int": Kind.INT,
-    "long": Kind.LONG,
-    "float": Kind.FLOAT,
-    "double": Kind.DOUBLE,
-    "bytes": Kind.BINARY,
-    "fixed": Kind.BINARY,
-    "string": Kind.STRING,
-    "enum": Kind.STRING,
-}
 _LOGICAL = {
     ("int", "date"): Column("", Kind.DATE),
     **{("long", f"timestamp-{unit}"): Column("", Kind.TIMESTAMPTZ) for unit in ("millis", "micros")},
@@ -104,8 +90,8 @@ def _header(stream: _Stream) -> dict[bytes, bytes]:
 @lru_cache(maxsize=256)
 def _layout(schema: str | bytes, reading: Reading | None, julian: bool) -> Layout:
     try:
-        root = _typed(json.loads(schema), {})
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        root = parse_avro_schema(schema, Dialect(_scalar, _union, _fields))
+    except MALFORMED as error:
         raise UnusableFileError(Code.DAMAGED_FILE, "has an Avro schema that cannot be decoded") from error
     if root.kind is not Kind.STRUCT:
         raise UnusableFileError(Code.UNSUPPORTED_TYPE, "holds Avro values that are not records")
@@ -113,38 +99,18 @@ def _layout(schema: str | bytes, reading: Reading | None, julian: bool) -> Layou
     return Layout("avro", root.children, hazards, julian_dates=julian, reading=reading)
 
 
-def _typed(schema: Any, named: dict[str, Column]) -> Column:
-    if isinstance(schema, list):
-        return _union([_typed(branch, named) for branch in schema if branch != "null"])
-    if isinstance(schema, str):
-        return Column("", _KINDS[schema]) if schema in _KINDS else named[schema.rpartition(".")[2]]
-    if not isinstance(schema["type"], str):
-        return _typed(schema["type"], named)
-    name = schema.get("name", "").rpartition(".")[2]
-    named[name] = Column("", Kind.UNSUPPORTED, doc="a record that holds itself")
-    named[name] = column = _described(schema, named)
-    return column
+def _scalar(node: Node) -> Column:
+    word, logical = node["type"], node.get("logicalType", "")
+    if logical == "decimal" and word in ("bytes", "fixed"):
+        return Column("", Kind.DECIMAL, precision=int(node["precision"]), scale=int(node.get("scale", 0)))
+    return _LOGICAL.get((word, logical)) or Column("", SCALARS[word])
 
 
-def _described(schema: Mapping[str, Any], named: dict[str, Column]) -> Column:
-    def child(name: str, child_schema: Any) -> Column:
-        return replace(_typed(child_schema, named), name=name)
-
-    match schema["type"], schema.get("logicalType"):
-        case "record" | "error", _:
-            check_field_names(field["name"] for field in schema["fields"])
-            return Column("", Kind.STRUCT, tuple(child(field["name"], field["type"]) for field in schema["fields"]))
-        case "array", _:
-            return Column("", Kind.LIST, (child("element", schema["items"]),))
-        case "map", _:
-            return Column("", Kind.MAP, (Column("key", Kind.STRING, required=True), child("value", schema["values"])))
-        case "bytes" | "fixed", "decimal":
-            return Column("", Kind.DECIMAL, precision=int(schema["precision"]), scale=int(schema.get("scale", 0)))
-    return _LOGICAL.get((schema["type"], schema.get("logicalType", ""))) or _typed(schema["type"], named)
-
-
-def _union(branches: list[Column]) -> Column:
-    if len(branches) <= 1:
-        return branches[0] if branches else Column("", Kind.VOID)
+def _union(branches: Sequence[Column]) -> Column:
     kind = _WIDENING_UNIONS.get(frozenset(branch.kind for branch in branches))
     return Column("", kind) if kind else Column("", Kind.UNSUPPORTED, doc="union")
+
+
+def _fields(columns: Sequence[Column], _: Sequence[Node]) -> tuple[Column, ...]:
+    check_field_names(column.name for column in columns)
+    return tuple(columns)

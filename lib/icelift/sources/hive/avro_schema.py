@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from icelift.core.columns import Column, Kind
 from icelift.core.errors import RefusedError, UsageError
@@ -14,17 +12,12 @@ from icelift.core.hive_types import parse_hive_type
 from icelift.core.locations import canonical
 from icelift.core.redaction import redact
 from icelift.formats.avro import TABLE_SCHEMA
+from icelift.formats.avro_types import MALFORMED, SCALARS, Dialect, Node, parse_avro_schema
 from icelift.sources.hive.spark_table import provider_of
 from icelift.sources.hive.table import HiveTable
 from icelift.storage import Stores
 
 _URL = "avro.schema.url"
-_PLAIN = {
-    **{name: name for name in ("boolean", "int", "long", "float", "double", "string", "null")},
-    "enum": "string",
-    "bytes": "binary",
-    "fixed": "binary",
-}
 _LOGICAL = {
     "date": "date",
     **dict.fromkeys(("timestamp-millis", "timestamp-micros"), "timestamp"),
@@ -63,8 +56,8 @@ def _fetch(url: str | None, stores: Stores, source: str) -> str | None:
 def avro_columns(schema: str, source: str) -> tuple[Column, ...]:
     """As in Hive, every column allows nulls."""
     try:
-        record = _column("", json.loads(schema), {})
-    except (ValueError, KeyError, TypeError, AttributeError):
+        record = parse_avro_schema(schema, Dialect(_scalar, _union, _fields))
+    except MALFORMED:
         record = None
     if record is None or record.kind is not Kind.STRUCT:
         message = f"The Avro schema of {source} is not a record in JSON. Mend the table's {TABLE_SCHEMA} or {_URL}."
@@ -72,44 +65,23 @@ def avro_columns(schema: str, source: str) -> tuple[Column, ...]:
     return record.children
 
 
-def _column(name: str, schema: Any, named: dict[str, Column]) -> Column:
-    if isinstance(schema, list):
-        branches = [_column(name, branch, named) for branch in schema if branch not in ("null", {"type": "null"})]
-        if len(branches) > 1:
-            return Column(name, Kind.UNSUPPORTED, doc=f"uniontype<{', '.join(b.type_name for b in branches)}>")
-        return branches[0] if branches else Column(name, Kind.VOID)
-    node = {"type": schema} if isinstance(schema, str) else schema
-    if not isinstance(node["type"], str):
-        return _column(name, node["type"], named)
-    if node["type"] not in ("record", "enum", "fixed"):
-        return _unnamed(name, node, named)
-    short = node["name"].rpartition(".")[2]
-    names = (short, node["name"] if "." in node["name"] else f"{node.get('namespace', '')}.{short}")
-    named.update(dict.fromkeys(names, Column(name, Kind.UNSUPPORTED, doc=f"the recursive record {short}")))
-    column = _unnamed(name, node, named)
-    named.update(dict.fromkeys(names, column))
-    return column
-
-
-def _unnamed(name: str, node: Mapping[str, Any], named: dict[str, Column]) -> Column:
+def _scalar(node: Node) -> Column:
     match node["type"], node.get("logicalType"):
-        case "record", _:
-            return Column(name, Kind.STRUCT, tuple(_field(field, named) for field in node["fields"]))
-        case "array", _:
-            return Column(name, Kind.LIST, (_column("element", node["items"], named),))
-        case "map", _:
-            key = Column("key", Kind.STRING, required=True)
-            return Column(name, Kind.MAP, (key, _column("value", node["values"], named)))
         case "bytes" | "fixed", "decimal":
-            return parse_hive_type(name, f"decimal({node['precision']},{node.get('scale', 0)})")
+            return parse_hive_type("", f"decimal({node['precision']},{node.get('scale', 0)})")
         case "string", "char":
-            return parse_hive_type(name, f"char({node['maxLength']})")
-        case word, logical if word in _PLAIN:
-            return parse_hive_type(name, _LOGICAL.get(logical or "", _PLAIN[word]))
-    reference = node["type"]
-    return replace(named.get(reference) or named[reference.rpartition(".")[2]], name=name)
+            return parse_hive_type("", f"char({node['maxLength']})")
+        case _, logical if logical in _LOGICAL:
+            return parse_hive_type("", _LOGICAL[logical])
+    return Column("", SCALARS[node["type"]])
 
 
-def _field(field: Mapping[str, Any], named: dict[str, Column]) -> Column:
-    column = _column(field["name"], field["type"], named)
-    return column if column.kind is Kind.UNSUPPORTED else replace(column, doc=field.get("doc") or None)
+def _union(branches: Sequence[Column]) -> Column:
+    return Column("", Kind.UNSUPPORTED, doc=f"uniontype<{', '.join(branch.type_name for branch in branches)}>")
+
+
+def _fields(columns: Sequence[Column], declared: Sequence[Node]) -> tuple[Column, ...]:
+    return tuple(
+        column if column.kind is Kind.UNSUPPORTED else replace(column, doc=field.get("doc") or None)
+        for column, field in zip(columns, declared, strict=True)
+    )
