@@ -134,6 +134,22 @@ def test_a_rerun_adopts_the_batches_of_both_writers(lake, monkeypatch):
     assert not stray_files(lake)
 
 
+def test_a_failure_takes_away_the_files_that_it_had_written_and_no_others(lake, monkeypatch):
+    lake.write("p=1/a", {"id": [1]})
+    lake.run("ctas", *QUICK)
+    lake.write("p=2/a", {"id": [2]})
+    run, written = copying._Copier.run, []
+
+    def out_of_memory_at_the_end(*arguments):
+        run(*arguments)
+        written.extend(stray_files(lake))
+        raise MemoryError
+
+    monkeypatch.setattr(copying._Copier, "run", out_of_memory_at_the_end)
+    lake.run("sync", *QUICK, source=False, expect=4)
+    assert (len(written), stray_files(lake), lake.column("id")) == (1, set(), [1])
+
+
 def test_many_small_files_are_read_once_for_a_new_layout_and_the_ledger_knows_what_each_fed(lake, monkeypatch):
     monkeypatch.setattr(rewrite, "_MANY_FILES", 2)
     lake.write("a", {"k": [1, 2], "n": [9, 8]})

@@ -135,9 +135,9 @@ class Rewriter:
         source = source.only(copyable(source, self.plan.arrangement))
         if not source.files.num_rows:
             return no_paths()
-        properties = writing_properties(self.metadata)
+        properties, mark = writing_properties(self.metadata), uuid.uuid4().hex
         inputs, files, declined = copy(
-            source, Destination(source.stores, source.shape.columns, self.plan.arrangement, properties, settings)
+            source, Destination(source.stores, source.shape.columns, self.plan.arrangement, properties, settings, mark)
         )
         if declined:
             path = min(declined)

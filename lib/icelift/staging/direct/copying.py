@@ -70,8 +70,13 @@ def copy(source: SourceRows, destination: Destination) -> Copy:
     wanted = files.select(["path", "size", "layout", "folder", "partitions"])
     tasks = tasks_for(wanted, destination.settings.file_bytes, engine.parallelism if is_large else 1)
     work = _Copier(source.shape, source.layouts, destination).run
-    with source.explaining_failures():
-        results = spread(engine, tasks, on_executors=is_large, task_each=True).collect(work)
+    try:
+        with source.explaining_failures():
+            results = spread(engine, tasks, on_executors=is_large, task_each=True).collect(work)
+    except Exception:
+        with suppress(OSError):  # the error that brought us here matters more
+            destination.delete_written()
+        raise
     packs = [pack for result in results for pack in result]
     declined = {path: pack.declined for pack in packs if pack.declined for path in pack.paths}
     spoilt = [file.file_path for pack in packs if pack.paths[0] in declined for file in pack.files]

@@ -19,6 +19,7 @@ from pyiceberg.typedef import Record
 
 from icelift.core.columns import Column, Kind, leaves, walk
 from icelift.core.iceberg_types import iceberg_type, id_of, to_schema
+from icelift.core.locations import canonical
 from icelift.planning.arrangement import Arrangement, Bound
 from icelift.planning.placement import Partition
 from icelift.staging.direct.conversion import DeclinedError, field_of
@@ -39,9 +40,10 @@ class Destination:
     arrangement: Arrangement
     properties: dict[str, str]  # the table's for writing, with its data folder
     settings: Settings
+    mark: str  # starts the name of each file, so that those of a failed job can be found
 
     def __reduce__(self) -> tuple[Any, ...]:  # without the cached values
-        return Destination, (self.stores, self.columns, self.arrangement, self.properties, self.settings)
+        return Destination, (self.stores, self.columns, self.arrangement, self.properties, self.settings, self.mark)
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -64,13 +66,19 @@ class Destination:
         return to_schema(self.columns)
 
     def new_path(self, partition: Partition) -> str:
-        name, option = f"{uuid.uuid4()}.parquet", "write.object-storage."
+        name, option = f"{self.mark}-{uuid.uuid4().hex[:16]}.parquet", "write.object-storage."
         is_hashed = self.properties.get(f"{option}enabled", "").lower() == "true"
         is_flat = is_hashed and self.properties.get(f"{option}partitioned-paths", "true").lower() != "true"
         if partition and not is_flat:
             name = f"{self.arrangement.spec.partition_to_path(Record(*partition), self._iceberg_schema)}/{name}"
         hashing = {f"{option}enabled": str(is_hashed), f"{option}partitioned-paths": str(not is_flat)}
         return load_location_provider("", self.properties | hashing).new_data_location(name)
+
+    def delete_written(self) -> None:
+        """Lists the whole data folder, since a failed job reports no file."""
+        folder = canonical(self.properties["write.data.path"])
+        paths = [entry.path for entry in self.stores.at(folder).walk(folder)]
+        self.stores.delete(path for path in paths if path.rpartition("/")[2].startswith(f"{self.mark}-"))
 
     def write(self, partition: Partition, batches: Iterable[pa.RecordBatch]) -> Iterator[DataFile]:
         """Each file, once it is stored."""
