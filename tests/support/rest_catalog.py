@@ -87,3 +87,8 @@ class RestServer:
 
 def described(table):
     return {"metadata-location": table.metadata_location, "metadata": json.loads(table.metadata.model_dump_json())}
+
+
+def intercepting(front, first):
+    otherwise = front.intercept or front.forward
+    front.intercept = lambda request: first(request, otherwise) or otherwise(request)

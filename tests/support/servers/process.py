@@ -51,3 +51,7 @@ def _wait(child, probe):
                 return f"was not ready after {START_SECONDS} s ({error!r})"
         time.sleep(0.1)
     return f"exited with code {child.returncode}"
+
+
+def nowhere():
+    return f"{HOST}:{free_ports(1)[0]}"

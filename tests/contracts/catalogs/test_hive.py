@@ -1,0 +1,75 @@
+"""What is special to a Hive metastore as the target."""
+
+from importlib.util import find_spec
+
+import pytest
+from hive_metastore import ttypes
+from pyiceberg.table import update
+
+from icelift.catalogs.clients import metastore_client
+from icelift.core.errors import LostRaceError, RefusedError, UsageError
+from support.catalogs import s3_storage
+from support.publishing import ROWS, next_commit, publish, rows_of, shape
+from support.servers.process import nowhere
+
+pytestmark = pytest.mark.parametrize("kind", ["hive"])
+
+
+def entry_of(target):
+    with metastore_client(target.spec) as client:
+        return client.get_table(*target.identifier)
+
+
+def test_the_entry_copies_what_fits(target):
+    properties = {"comment": "é" * 3000, "owner": "ana", "team": "data", "transactional": "true"}
+    publish(target, shape(doc="d" * 300), properties)
+    next_commit(target, update.SetPropertiesUpdate(updates={"team": "x" * 4001})).to(target)
+    entry, table = entry_of(target), target.require()
+    assert (entry.owner, entry.parameters["comment"], entry.sd.cols[0].comment) == ("ana", "é" * 2000, "d" * 256)
+    assert (entry.tableType, entry.sd.cols[2].type) == ("EXTERNAL_TABLE", "timestamp")
+    assert not entry.parameters.keys() & {"team", "transactional"}
+    assert (len(table.properties["team"]), len(table.schema().fields[0].doc)) == (4001, 300)
+
+
+def test_a_hive_table_takes_the_name(target):
+    target.ensure_namespace()
+    storage = ttypes.StorageDescriptor([ttypes.FieldSchema("id", "int")], serdeInfo=ttypes.SerDeInfo())
+    with metastore_client(target.spec) as client:
+        client.create_table(ttypes.Table("t", target.identifier[0], sd=storage, tableType="MANAGED_TABLE"))
+    with pytest.raises(RefusedError, match="not an Iceberg table") as error:
+        target.load()
+    assert error.value.findings[0].code == "target-taken"
+
+
+def test_tables_go_to_s3_though_the_metastore_cannot(config, open_target, moto, fresh_name):
+    moto.client("s3").create_bucket(Bucket=fresh_name)
+    properties = {"warehouse": f"s3a://{fresh_name}/w", **s3_storage(moto)}
+    for name in ("first", "second"):
+        target = open_target(config, properties, name)
+        assert publish(target).location() == f"s3://{fresh_name}/w/{fresh_name}.db/{name}"
+    next_commit(target).to(target)
+    assert rows_of(target.require()) == ROWS * 2
+
+
+def test_the_next_uri_is_tried(config, open_target, metastore):
+    target = open_target(config, {"uri": f"thrift://{nowhere()}, {metastore.uri}", "ugi": "ana:staff"})
+    assert rows_of(publish(target)) == ROWS
+
+
+def test_a_held_lock_is_a_lost_race(config, open_target):
+    target = open_target(config, {"lock-check-retries": 1})
+    publish(target)
+    with target.catalog._locked(*target.identifier), pytest.raises(LostRaceError, match="lock"):
+        next_commit(target).to(target)
+
+
+def test_a_port_that_stays_silent_times_out(config, open_target, rest):
+    silent = {"uri": rest[1].endpoint.replace("http", "thrift"), "icelift.connect-timeout": 0.2}
+    with pytest.raises(UsageError, match="no metastore answered"):
+        open_target(config, silent).load()
+
+
+@pytest.mark.skipif(find_spec("puresasl") is not None, reason="the kerberos extra is installed")
+def test_kerberos_names_its_extra(config, open_target):
+    with pytest.raises(UsageError, match=r'pip install "icelift\[kerberos\]"'):
+        open_target(config, {"hive.kerberos-authentication": True}).load()
