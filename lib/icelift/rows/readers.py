@@ -15,6 +15,7 @@ from icelift.core.columns import Column, Kind
 from icelift.core.errors import LostRaceError
 from icelift.core.locations import canonical
 from icelift.engine import extras, frames, sql
+from icelift.engine.batch_sizes import shrink_batches
 from icelift.engine.failures import UnreadableFileError
 from icelift.engine.session import Engine
 from icelift.formats.avro import TABLE_SCHEMA
@@ -53,6 +54,7 @@ def open_files(
         return _open_with_arrow(engine, stores, files, own, wanted)
     if layout.format == "avro":
         engine.need(extras.AVRO)
+    shrink_batches(engine.spark, layout.format, wanted)
     paths = files["path"].to_pylist()
     frame = frames.read_files(engine.spark, layout.format, paths, _schema(layout, wanted), _options(layout))
     uris = {path_of(uri): uri for uri in frames.input_files(frame)}
