@@ -10,8 +10,8 @@ _METASTORE_WRITES = [name for name in vars(Client) if name.startswith(("create_"
 
 
 @contextmanager
-def catalog_writes(first=lambda send: send()):
-    """Gives the list of the writes' names. The first is made by `first`, whose own writes are not listed."""
+def around_writes(hook):
+    """Each write becomes hook(number, name, send). Gives the list of their names, without the hook's own writes."""
     seen, busy = [], []
 
     def through(name, send):
@@ -20,7 +20,7 @@ def catalog_writes(first=lambda send: send()):
         seen.append(name)
         busy.append(name)
         try:
-            return first(send) if len(seen) == 1 else send()
+            return hook(len(seen) - 1, name, send)
         finally:
             busy.clear()
 
@@ -36,6 +36,11 @@ def catalog_writes(first=lambda send: send()):
         for name in _METASTORE_WRITES:
             patch.setattr(Client, name, wrapped(name, getattr(Client, name)))
         yield seen
+
+
+def catalog_writes(first=lambda send: send()):
+    """The first write is made by `first`."""
+    return around_writes(lambda number, name, send: send() if number else first(send))
 
 
 def after(action):

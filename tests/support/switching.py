@@ -1,12 +1,8 @@
 """An old table whose name is to be switched, and ways to disturb its catalog's writes."""
 
-from contextlib import contextmanager
 from itertools import count
 
-import pytest
-from botocore.client import BaseClient
 from botocore.exceptions import ClientError, ReadTimeoutError
-from hive_metastore.ThriftHiveMetastore import Client
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import new_table_metadata
@@ -17,19 +13,13 @@ from thrift.transport.TTransport import TTransportException
 from icelift.catalogs.opening import open_declared
 from icelift.sources.hive.catalog import fetch_partitions, find_table
 from icelift.switching.board import switchboard
+from support.catalog_writes import around_writes
 
 COLUMNS = {"id": "int", "name": "string"}
 SCHEMA = Schema(
     NestedField(1, "id", IntegerType()), NestedField(2, "name", StringType()), NestedField(3, "p", IntegerType())
 )
 PARTITIONED = {"keys": {"p": "int"}, "partitions": ["1", "2", "3"]}
-METASTORE_WRITES = (
-    "create_table",
-    "alter_table_with_environment_context",
-    "add_partitions",
-    "alter_partitions_with_environment_context",
-    "drop_partition",
-)
 
 
 class Killed(BaseException):
@@ -110,35 +100,6 @@ class Subject:
         assert self.partitions() == wanted.hive_partitions()
         assert not self.on_glue or self.indexes() == [index["IndexName"] for index in wanted.indexes]
         assert self.files() == self._files
-
-
-@contextmanager
-def around_writes(hook):
-    """Each write to either catalog becomes hook(number, name, send). Gives the list of their names."""
-    seen, busy = [], []
-
-    def through(name, send):
-        if busy:  # the hook's own writes
-            return send()
-        seen.append(name)
-        busy.append(name)
-        try:
-            return hook(len(seen) - 1, name, send)
-        finally:
-            busy.clear()
-
-    def wrapped(name, stock):
-        return lambda *arguments, **named: through(name, lambda: stock(*arguments, **named))
-
-    def api_call(client, name, arguments, stock=BaseClient._make_api_call):
-        reads = name.startswith("Get")
-        return stock(client, name, arguments) if reads else through(name, lambda: stock(client, name, arguments))
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(BaseClient, "_make_api_call", api_call)
-        for name in METASTORE_WRITES:
-            patch.setattr(Client, name, wrapped(name, getattr(Client, name)))
-        yield seen
 
 
 def killed_after(writes, work):

@@ -9,8 +9,9 @@ from icelift.core.errors import LostRaceError, OutcomeUnknownError
 from icelift.sources.hive.readings import format_of
 from icelift.switching.board import Holder
 from icelift.switching.saved import SavedEntry
+from support.catalog_writes import around_writes
 from support.hive_tables import STORED, Partition, spark_parameters
-from support.switching import PARTITIONED, around_writes, first_doing, killed_after, unanswered
+from support.switching import PARTITIONED, first_doing, killed_after, unanswered
 
 SPARK = spark_parameters({"id": "integer", "name": "string", "p": "integer"}, "csv", ["p"])
 every_way = pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from icelift.core.errors import LostRaceError, RefusedError, RetryableError, Usa
 from icelift.core.findings import Code
 from icelift.switching import glue_indexes
 from icelift.switching.board import switchboard
+from support.catalog_writes import around_writes
 from support.servers.proxy import proxy
-from support.switching import PARTITIONED, around_writes, first_doing, killed_after, rejecting
+from support.switching import PARTITIONED, first_doing, killed_after, rejecting
 
 pytestmark = pytest.mark.parametrize("tables", ["glue"], indirect=True)
 

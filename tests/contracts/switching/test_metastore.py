@@ -10,8 +10,9 @@ from thrift.transport.TTransport import TTransportException
 from icelift.catalogs.opening import open_declared
 from icelift.core.errors import RefusedError, RetryableError, UsageError
 from icelift.switching.board import switchboard
+from support.catalog_writes import around_writes
 from support.hive_tables import STORED
-from support.switching import COLUMNS, PARTITIONED, around_writes
+from support.switching import COLUMNS, PARTITIONED
 
 pytestmark = pytest.mark.parametrize("tables", ["metastore"], indirect=True)
 
