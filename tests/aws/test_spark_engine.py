@@ -210,6 +210,18 @@ def test_a_run_that_dies_after_its_commit_is_finished_by_the_next(lake, step, mo
     assert objects(step("start"), OUTCOMES) == {"a.parquet": "migrated"}
 
 
+def test_a_last_step_that_is_denied_twice_leaves_the_migration_open(lake, step, monkeypatch):
+    def deny(_):
+        raise icelift.UsageError("denied")
+
+    lake.write("a.parquet", {"id": [1]})
+    with monkeypatch.context() as patched:
+        patched.setattr(run.Run, "_succeed", deny)
+        assert [state(step("start", expect=2)) for _ in range(2)] == ["migrating", "migrating"]
+    finished = step("start")
+    assert (state(finished), objects(finished, OUTCOMES)) == ("succeeded", {"a.parquet": "migrated"})
+
+
 @pytest.mark.parametrize("creates_first", [False, True])
 def test_a_rest_catalog_keeps_the_requests_ids(lake, step, creates_first):
     lake.write("a.parquet", {"id": [1], "name": ["a"]})

@@ -75,6 +75,9 @@ class Run:
             with suppress(OSError, IceliftError):
                 self._fail(failure)
             raise failure from error.__cause__
+        if self.record.migration.state != PENDING_REVIEW:  # the table is there, so a failure from here on is rerun
+            self.after_publishing()
+            self._succeed()
 
     def _source(self) -> Source:
         if source := find_source(self.record.source, self.context.config, self.context.stores):
@@ -102,11 +105,9 @@ class Run:
             raise RefusedError.because(fault(Code.SOURCE_CHANGED, message))
         if self.records.verdict_on(record) == "cancel":
             raise _CancelledError("")
+        self._save(state="migrating", objects_pending=prepared.plan.source.files.num_rows if prepared else 0)
         if prepared:
-            self._save(state="migrating", objects_pending=prepared.plan.source.files.num_rows)
             carry_out(context, self.target, prepared)
-        self.after_publishing()
-        self._succeed()
 
     def _find_objects(self) -> None:
         """Before the listing, so that a file that comes meanwhile is not taken for one that was left out."""
