@@ -14,7 +14,7 @@ from icelift.api.arguments import AwsPolicyArguments, Location
 from icelift.api.estates import chosen_members
 from icelift.api.requests import managed_source, read_request, spark_ends, wishes_of
 from icelift.api.running import location_of, run, source_of
-from icelift.core.errors import UsageError
+from icelift.core.errors import UsageError, inside_the_source
 from icelift.core.findings import Code, warning
 from icelift.core.locations import contains, join, resolve
 from icelift.core.options import Options, Strategy, choose, flag_of, words_of
@@ -53,9 +53,7 @@ def aws_policy(
         if "out" in given:
             folder = resolve(given["out"])
             if any(contains(root, folder) for root in context.report.source_folders):
-                raise UsageError(
-                    f"--out {folder} is inside the source, where icelift never writes. Choose another place."
-                )
+                raise inside_the_source("--out", folder)
             for name, document in documents.items():
                 context.stores.at(folder).write(
                     join(folder, f"{name}.json"), json.dumps(document, indent=2).encode() + b"\n"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from contextlib import closing
 from typing import TYPE_CHECKING, Any, Unpack
 
 from icelift.api.arguments import (
@@ -19,7 +18,7 @@ from icelift.api.arguments import (
     Location,
 )
 from icelift.api.running import location_of, run, source_of
-from icelift.core.errors import UsageError
+from icelift.core.errors import UsageError, inside_the_source
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options
 from icelift.core.report import Report
@@ -49,9 +48,7 @@ def aws_migration_generate(
         if arguments.get("out") is not None and not context.controls.dry_run:
             storage = context.stores.at(path := resolve(arguments["out"]))
             if any(contains(folder, path) for folder in context.report.source_folders):
-                raise UsageError(
-                    f"--out {path} is inside the source, where icelift never writes. Choose another place."
-                )
+                raise inside_the_source("--out", path)
             if storage.stat(path):
                 context.controls.confirm(f"This replaces {path}, which you may have edited.")
             storage.write(path, json.dumps(context.report.request, indent=2, ensure_ascii=False).encode() + b"\n")
@@ -73,16 +70,11 @@ def aws_migration_preflight(
             raise UsageError("Give either --request, or --source with an optional --table-bucket.")
         if request is not None:
             parsed = read_request(context, request)
-            result = preflight.check_request(context, parsed, managed_source(context, parsed), requires_kms=needs_kms)
+            name, checks = managed_source(context, parsed), preflight.Preflight(context, parsed.table_bucket, parsed)
         else:
-            checks = preflight.Preflight(
-                context, None if bucket is None else parse_arn(bucket, "table bucket", "--table-bucket")
-            )
-            with context.step("preflight", "Checking the source and the buckets"):
-                checks.check_source(source_of(context))
-                checks.check_table_bucket(requires_kms=needs_kms)
-            result = checks.result
-        preflight.accept(context, result)
+            arn = None if bucket is None else parse_arn(bucket, "table bucket", "--table-bucket")
+            name, checks = source_of(context), preflight.Preflight(context, arn)
+        preflight.accept(context, checks.check_all(name, requires_kms=needs_kms))
 
     return run("aws migration preflight", source, None, arguments, work, AwsPreflightArguments)
 
@@ -155,13 +147,13 @@ def managed_source(context: Context, request: Request) -> str:
 def spark_ends(context: Context, request: Request, target: str | None, location: str | None) -> tuple[str, Target]:
     """The command line's --source and --target take the place of the request's."""
     from icelift.aws.places import bucket_target, glue_source
-    from icelift.catalogs.target import parse_target
+    from icelift.lifecycle.whereabouts import named
 
     if context.report.source is None:
         context.config, context.report.source = glue_source(context.config, request)
     if target is None:
         context.config, target = bucket_target(context.config, request)
-    table = context.engine.cleanup.enter_context(closing(parse_target(target, context.config, location)))
+    table = named(context, target, location=location)
     context.report.target, context.stores = str(table), table.stores
     return context.report.source, table
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -43,3 +43,14 @@ def calling(service: str, action: str) -> Iterator[None]:
         if cause is Cause.UNREACHABLE:
             raise RetryableError(f"Cannot reach {name}: {detail}. Check the network, and run again.") from error
         raise RetryableError(f"{name} is busy or failing: {detail}. Run the command again.") from error
+
+
+def unless_missing(action: str, call: Callable[[], Any]) -> Any:
+    """A call of S3 Tables. None if what it names does not exist."""
+    with calling("s3tables", action):
+        try:
+            return call()
+        except ClientError as error:
+            if has_code(error, "NotFoundException"):
+                return None
+            raise

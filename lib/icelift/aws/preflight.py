@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 
 from icelift.aws import eligibility
 from icelift.aws.arns import Arn
-from icelift.aws.calls import calling, client_for, has_code
+from icelift.aws.calls import calling, client_for, has_code, unless_missing
 from icelift.aws.eligibility import Home
 from icelift.aws.places import glue_place
 from icelift.aws.request import ENCRYPTION, REPORTS, UNMATCHED, Request
@@ -44,6 +44,13 @@ class Preflight:
     @property
     def result(self) -> Eligibility:
         return Eligibility(not self._obstacles, tuple(self._obstacles), tuple(self._unchecked))
+
+    def check_all(self, source: str, *, requires_kms: bool) -> Eligibility:
+        with self.context.step("preflight", "Checking the source and the buckets"):
+            self.check_source(source)
+            self.check_table_bucket(requires_kms=requires_kms)
+            self.check_output()
+        return self.result
 
     def check_source(self, source: str, inventory: Inventory | None = None) -> None:
         """`inventory` is its listing, where the caller has one."""
@@ -84,13 +91,7 @@ class Preflight:
         client, bucket = client_for("s3tables", self.context.config, self.bucket.region), str(self.bucket)
 
         def find(action: str, call: Any, **names: str) -> Any:
-            with calling("s3tables", action):
-                try:
-                    return call(tableBucketARN=bucket, **names)
-                except ClientError as error:
-                    if has_code(error, "NotFoundException"):
-                        return None
-                    raise
+            return unless_missing(action, lambda: call(tableBucketARN=bucket, **names))
 
         with self._trying("the table bucket"):
             if find("GetTableBucket", client.get_table_bucket) is None:
@@ -175,15 +176,6 @@ class Preflight:
             if only_if_denied and not has_code(error.__cause__ or error, "AccessDeniedException"):
                 raise
             self._unchecked.append(f"Could not check {what}: {error}")
-
-
-def check_request(context: Context, request: Request, source: str, *, requires_kms: bool) -> Eligibility:
-    preflight = Preflight(context, request.table_bucket, request)
-    with context.step("preflight", "Checking the source and the buckets"):
-        preflight.check_source(source)
-        preflight.check_table_bucket(requires_kms=requires_kms)
-        preflight.check_output()
-    return preflight.result
 
 
 def accept(context: Context, result: Eligibility, *, forced: bool = False) -> None:

@@ -14,7 +14,7 @@ import typer
 from icelift.api.running import write_report
 from icelift.cli.commands import COMMANDS, GROUPS, SETTINGS, Command
 from icelift.cli.flags import parameters, with_switch_values
-from icelift.core.errors import IceliftError, RetryableError, UsageError
+from icelift.core.errors import IceliftError, RetryableError, UsageError, inside_the_source
 from icelift.core.locations import contains, resolve
 from icelift.core.redaction import redact
 from icelift.core.report import Report
@@ -123,7 +123,7 @@ def _execute(name: str, command: Command, given: dict[str, Any], paths: _Paths, 
     try:
         for key, path in paths.items():
             if _inside_source(path, source):
-                raise _misplaced(key, path)
+                raise inside_the_source(f"--{key}", path)
         with terminal_progress() as progress:
             return command.function(**given, progress=progress)
     except IceliftError as error:
@@ -145,17 +145,13 @@ def _finish(report: Report, paths: _Paths, source: str | None, config: str | Non
             continue
         try:
             if any(contains(folder, resolve(path)) for folder in report.source_folders):
-                raise _misplaced(key, path)
+                raise inside_the_source(f"--{key}", path)
             write_report(report, path, config, as_html=key == "html")
         except IceliftError as error:
             print_error(str(error))
             ending = ending if ending.exit_code else Ending(error.exit_code, str(error))
     print_summary(report)
     return ending
-
-
-def _misplaced(key: str, path: str | None) -> UsageError:
-    return UsageError(f"--{key} {path} is inside the source, where icelift never writes. Choose another place.")
 
 
 def _inside_source(path: str | None, source: str | None) -> bool:

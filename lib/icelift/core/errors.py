@@ -68,3 +68,7 @@ class CallersError(Exception):
     def __init__(self, original: Exception) -> None:
         super().__init__()
         self.original = original
+
+
+def inside_the_source(flag: str, path: object) -> UsageError:
+    return UsageError(f"{flag} {path} is inside the source, where icelift never writes. Choose another place.")

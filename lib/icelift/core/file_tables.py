@@ -53,6 +53,11 @@ def unlike(files: pa.Table, other: pa.Table, column: str) -> pa.Table:
     return files.filter(pc.not_equal(files[column], lookup(files, other, column)))
 
 
+def changed_or_gone(files: pa.Table, now: pa.Table, *columns: str) -> pa.Table:
+    """A file comes once for each of these columns in which it differs."""
+    return pa.concat_tables([excluding(files, now["path"]), *(unlike(files, now, column) for column in columns)])
+
+
 def first_path(files: pa.Table) -> str:
     return str(files["path"][0].as_py())
 

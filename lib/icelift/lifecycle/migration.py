@@ -13,7 +13,7 @@ from pyiceberg.table import Table
 
 from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError, UsageError
-from icelift.core.file_tables import excluding, first_path, unlike
+from icelift.core.file_tables import changed_or_gone, first_path
 from icelift.core.findings import Code, note
 from icelift.core.locations import canonical, join
 from icelift.core.options import Options, Strategy
@@ -139,8 +139,7 @@ def _check_source_unchanged(context: Context, prepared: Prepared) -> None:
     listed = context.list_source(prepared.feed.source, prepared.options.partition_filter)
     if record_of(listed.declared) != prepared.feed.declared:
         raise LostRaceError(f"The schema of {listed.source} changed during the run. Run the command again.")
-    changed = (unlike(planned, listed.files, column) for column in ("token", "folder"))
-    if (moved := pa.concat_tables([excluding(planned, listed.files["path"]), *changed])).num_rows:
+    if (moved := changed_or_gone(planned, listed.files, "token", "folder")).num_rows:
         raise LostRaceError(f"{first_path(moved)} changed during the run. Pause jobs that overwrite it, and run again.")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from icelift.core.columns import dotted
-from icelift.core.errors import UsageError
+from icelift.core.errors import inside_the_source
 from icelift.core.evidence import Profile
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options
@@ -21,9 +21,7 @@ def profile(context: Context, source: str, options: Options, suite_path: str | N
     assert prepared
     report.plan, rows, path = None, prepared.plan.source, suite_path and resolve(suite_path)
     if path and any(contains(root, path) for root in prepared.inventory.roots):
-        raise UsageError(
-            f"--write-suite {suite_path} is inside the source, where icelift never writes. Choose another place."
-        )
+        raise inside_the_source("--write-suite", suite_path)
     if path and context.stores.at(path).stat(path):
         context.controls.confirm(f"{path} exists, and may have been edited by hand.")
     key = key_paths(rows.shape.columns, context.checks)

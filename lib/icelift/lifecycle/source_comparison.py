@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import pyarrow as pa
 from pyiceberg.table import Table
 
 from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError, RetryableError
 from icelift.core.evidence import Reconciliation, SchemaDifference
-from icelift.core.file_tables import excluding, first_path, total, unlike
+from icelift.core.file_tables import changed_or_gone, first_path, total
 from icelift.core.findings import Code, Severity, fault
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
@@ -74,7 +73,7 @@ def _check_pinned(context: Context, inventory: Inventory) -> None:
     """New files are not read, so appends do no harm. A file that changed while it was read is no difference."""
     if inventory.delta_version is None and inventory.files.num_rows:
         files, now = inventory.files, context.list_source(inventory.source).files
-        if (moved := pa.concat_tables([excluding(files, now["path"]), unlike(files, now, "token")])).num_rows:
+        if (moved := changed_or_gone(files, now, "token")).num_rows:
             raise LostRaceError(f"{first_path(moved)} changed while it was being compared. Run the command again.")
 
 

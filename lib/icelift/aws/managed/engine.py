@@ -43,9 +43,8 @@ class ManagedEngine:
             if not self.context.controls.dry_run:
                 self._follow(latest.id)
             return
-        checked = preflight.check_request(
-            self.context, self.request, self.source, requires_kms=self.steering.requires_kms
-        )
+        checks = preflight.Preflight(self.context, self.request.table_bucket, self.request)
+        checked = checks.check_all(self.source, requires_kms=self.steering.requires_kms)
         preflight.accept(self.context, checked, forced=self.context.controls.force)
         if not self.context.controls.dry_run:
             self._follow(self._service.start())

@@ -9,7 +9,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from icelift.aws.calls import AWS_ERRORS, calling, client_for, has_code
+from icelift.aws.calls import AWS_ERRORS, calling, client_for, has_code, unless_missing
 from icelift.aws.request import REPORTS, REVIEW, Request
 from icelift.catalogs.config import Config
 from icelift.catalogs.failures import Cause, cause_of, detail_of
@@ -30,14 +30,9 @@ class Service:
 
     def migrations(self) -> list[Migration]:
         """Those into the request's table, the newest first, without their figures."""
-        with calling("s3tables", "ListTableMigrations"):
-            try:
-                pages = self._client.get_paginator("list_table_migrations").paginate(**self._request.destination)
-                return [migration_of(summary) for page in pages for summary in page["migrations"]]
-            except ClientError as error:
-                if has_code(error, "NotFoundException"):  # the bucket or the namespace, which the preflight names
-                    return []
-                raise
+        pages = self._client.get_paginator("list_table_migrations").paginate(**self._request.destination)
+        found = unless_missing("ListTableMigrations", lambda: list(pages))  # the preflight names what is missing
+        return [migration_of(summary) for page in found or () for summary in page["migrations"]]
 
     def describe(self, migration_id: str) -> Reply:
         with calling("s3tables", "GetTableMigration"):
@@ -45,25 +40,15 @@ class Service:
         return reply
 
     def table(self) -> Reply | None:
-        with calling("s3tables", "GetTable"):
-            try:
-                reply: Reply = self._client.get_table(**self._request.destination)
-            except ClientError as error:
-                if has_code(error, "NotFoundException"):
-                    return None
-                raise
+        reply: Reply | None = unless_missing("GetTable", lambda: self._client.get_table(**self._request.destination))
         return reply
 
     def encryption(self) -> Reply | None:
         """The table's."""
-        with calling("s3tables", "GetTableEncryption"):
-            try:
-                reply: Reply = self._client.get_table_encryption(**self._request.destination)["encryptionConfiguration"]
-            except ClientError as error:
-                if has_code(error, "NotFoundException"):
-                    return None
-                raise
-        return reply
+        reply = unless_missing(
+            "GetTableEncryption", lambda: self._client.get_table_encryption(**self._request.destination)
+        )
+        return reply["encryptionConfiguration"] if reply else None
 
     def start(self) -> str:
         return self._begin("StartTableMigration", lambda: self._once.start_table_migration(**self._request.document))

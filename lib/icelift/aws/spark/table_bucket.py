@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError
 
 from icelift.aws import request as names
 from icelift.aws.arns import Arn, parse_arn, partition_of
-from icelift.aws.calls import calling, has_code
+from icelift.aws.calls import calling, has_code, unless_missing
 from icelift.aws.model import conformed
 from icelift.aws.request import Request
 from icelift.catalogs.creation import Shape
@@ -94,11 +94,8 @@ class TableBucket:
                 self._client.put_table_maintenance_configuration(**self._names, type=kind, value=value)
 
     def has_kms_by_default(self) -> bool:
-        with calling("s3tables", "GetTableBucketEncryption"):
-            try:
-                found = self._client.get_table_bucket_encryption(tableBucketARN=str(self._bucket))
-            except ClientError as error:
-                if not has_code(error, "NotFoundException"):
-                    raise
-                found = {}
-        return bool(found.get("encryptionConfiguration", {}).get("sseAlgorithm") == "aws:kms")
+        found = unless_missing(
+            "GetTableBucketEncryption",
+            lambda: self._client.get_table_bucket_encryption(tableBucketARN=str(self._bucket)),
+        )
+        return bool(found and found.get("encryptionConfiguration", {}).get("sseAlgorithm") == "aws:kms")

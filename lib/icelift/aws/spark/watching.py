@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from icelift.core.errors import RefusedError
-from icelift.core.file_tables import among, excluding, first_path, unlike
+from icelift.core.file_tables import among, changed_or_gone, excluding, first_path
 from icelift.core.findings import Code, fault, note
 from icelift.core.inventory import Inventory
 from icelift.core.partition_filter import Condition
@@ -45,8 +45,7 @@ class Watch:
 
 def as_reviewed(inventory: Inventory, reviewed: pa.Table) -> Inventory:
     files = inventory.files
-    changed = (unlike(reviewed, files, column) for column in ("token", "folder"))
-    if (moved := pa.concat_tables([excluding(reviewed, files["path"]), *changed])).num_rows:
+    if (moved := changed_or_gone(reviewed, files, "token", "folder")).num_rows:
         message = f"{first_path(moved)} has changed or gone since the plan was made. Make a new plan, and review that."
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(moved), count=moved.num_rows))
     if not (later := excluding(files, reviewed["path"])).num_rows:

@@ -77,8 +77,8 @@ class Destination:
     def delete_written(self) -> None:
         """Lists the whole data folder, since a failed job reports no file."""
         folder = canonical(self.properties["write.data.path"])
-        paths = [entry.path for entry in self.stores.at(folder).walk(folder)]
-        self.stores.delete(path for path in paths if path.rpartition("/")[2].startswith(f"{self.mark}-"))
+        paths = (entry.path for entry in self.stores.at(folder).walk(folder))
+        self.stores.delete([path for path in paths if path.rpartition("/")[2].startswith(f"{self.mark}-")])
 
     def write(self, partition: Partition, batches: Iterable[pa.RecordBatch]) -> Iterator[DataFile]:
         """Each file, once it is stored."""
