@@ -137,6 +137,15 @@ def test_an_estate_gets_one_policy_from_either_engine(account):
     assert named == {"s3tables:namespace": account.name, "s3tables:tableName": ["t", "u"]}
 
 
+def test_policies_are_written_to_a_folder_but_never_into_the_source(account):
+    account.table()
+    ends, folder = {"source": account.source, "target": "glue.ice.t"}, account.lake.folder / "policies"
+    refused = account.lake.run("aws policy", "--out", f"s3://{account.name}/t/iam", expect=2, **ends)
+    assert "inside the source" in refused["error"]
+    documents = policy_for(account, "--out", folder, **ends)
+    assert {path.stem: json.loads(path.read_text()) for path in folder.iterdir()} == documents
+
+
 def test_a_name_stays_text_and_a_long_policy_is_split():
     account = Account("aws", "us-east-1", ACCOUNT)
     folders = [f"s3://b/{'x' * 90}{number}" for number in range(200)] + ["s3://b/a*"]

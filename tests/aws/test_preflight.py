@@ -179,6 +179,7 @@ def test_a_generated_request_passes_the_preflight_and_starts(account, capsys):
         return account.lake.run("aws migration generate", *flags, *more, source=account.source, **options)
 
     assert "may have edited" in generate(expect=3)["error"]
+    assert "inside the source" in generate("--out", f"s3://{account.name}/t/request.json", expect=2)["error"]
     generate("--dry-run")
     assert "schema" not in account.request.read_text()
     capsys.readouterr()

@@ -3,6 +3,7 @@
 import pytest
 
 from icelift.core.columns import Column, Kind
+from icelift.engine import frames
 from icelift.engine.batch_sizes import shrink_batches
 
 
@@ -15,3 +16,16 @@ def test_batches_shrink_with_the_number_of_fields_and_never_grow(spark, file_for
         shrink_batches(session, file_format, [struct])
         sizes.append(int(session.conf.get(f"spark.sql.{file_format}.columnarReaderBatchSize")))
     assert sizes == [4096, 4096, 128, 128, 64]
+
+
+def test_a_wide_source_is_verified_in_smaller_batches(lake, monkeypatch):
+    lake.write("a", {f"c{n}": [n] for n in range(64)})
+    read, sizes = frames.read_files, []
+
+    def watched(spark, *arguments):
+        sizes.append(spark.conf.get("spark.sql.parquet.columnarReaderBatchSize"))
+        return read(spark, *arguments)
+
+    monkeypatch.setattr(frames, "read_files", watched)
+    lake.run("snapshot")
+    assert sizes[-1] == "2048"
