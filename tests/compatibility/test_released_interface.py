@@ -26,7 +26,8 @@ def test_no_released_fact_has_gone_or_changed(part):
 
 
 @pytest.mark.parametrize("command", FLAGS)
-def test_the_parser_takes_every_released_flag(command):
+def test_the_parser_takes_every_released_flag(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where --report writes
     flags = [word for flag in FLAGS[command] if flag != "--help" for word in (flag, "true")]
     code, printed = command_line(*command.split(), *flags, "--no-such-flag")
     assert code == 2
