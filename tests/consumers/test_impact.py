@@ -141,7 +141,7 @@ def test_trinos_history_and_its_views_get_their_verdicts(shop, capsys):
         (trino("char", "select id from t where cc = 'US'"), CHANGES),
         (trino("char in a view", "execute immediate 'select id from deep where country = ''US'''"), CHANGES),
         (trino("overwrite", "insert into t select * from u", sessionProperties=overwriting), CHANGES),
-        (trino("analyze", "analyze t"), SETTING),
+        (trino("analyze", "analyze t"), FAILS),
     ]
     shop.put("events.jsonl", "\n".join(json.dumps(record) for record, _ in expected))
 

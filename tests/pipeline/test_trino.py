@@ -1,8 +1,11 @@
 """Trino as a reader and a writer of migrated tables. They are in one file, so that one worker starts it."""
 
+import json
+import shutil
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -193,6 +196,74 @@ def test_what_a_cutover_changes_for_trino_and_what_it_can_keep(trino, awkward):
     assert seen() == expected
     table.run("rollback", "--yes")
     assert texts() == definitions
+
+
+def test_each_verdict_on_trinos_own_history_comes_true(trino, awkward):
+    table, overwriting = awkward("stored as orc"), {"hive.insert_existing_partitions_behavior": "OVERWRITE"}
+    name = f"{table.database}.t"
+
+    def reload():
+        trino.rows(f"insert into {name} (id, p) values (70, 7)", source="reload", **overwriting)
+        return trino.rows(f"select id from {name} where p = 7")
+
+    def asking(job, statement, zone="UTC", catalog="hive"):
+        return job, partial(trino.rows, statement, zone, catalog, job)
+
+    late, sync = f"select count(*) from {name} where {FILTERS[0]}", "system.sync_partition_metadata"
+    same = [
+        asking("plain", f"select id, price from {name} where p = 1 order by id"),
+        asking("in utc", late),
+        asking("full width", f"select count(*) from {name} where cc = 'GBR'"),
+        asking("trimmed", f"select count(*) from {name} where rtrim(cc) = 'US'"),
+        ("delete", lambda: len(trino.rows(f"delete from {name} where p = 9", source="delete"))),
+        ("statistics", lambda: len(trino.rows(f"show stats for {name}", source="statistics"))),
+    ]
+    analyze = asking("analyze", f"analyze {name} with (columns = array['id'])")
+    changing = [
+        asking("away", late, AWAY),
+        asking("short", f"select count(*) from {name} where cc = 'US'"),
+        asking("partitions", f'select * from {table.database}."t$partitions" order by 1'),
+        ("reload", reload),
+    ]
+    alone, syncing = (
+        asking("alone", f"select count(id) from {name}", catalog="hive_alone"),
+        asking("sync", f"call {sync}('{table.database}', 't', 'ADD')"),
+    )
+    reload()
+    answers = {job: run() for job, run in (*same, *changing, alone, syncing, analyze)}
+    mine = [query for query in trino.history() if table.database in query["query"]]
+    (history := table.lake.folder / "history.json").write_text(json.dumps(mine))
+
+    report = table.lake.run("impact", "--workload", history, source=table.source, target=None)["impact"]
+    judged = {job["name"]: job for job in report["tables"][0]["jobs"] if job["name"] in answers}
+    assert {job: found["verdict"] for job, found in judged.items()} == {
+        **{job: "needs-setting" for job, _ in (*same, alone)},
+        **{job: "changes-meaning" for job, _ in (*changing, syncing)},
+        "analyze": "fails-loudly",
+    }
+    assert judged["alone"]["effects"][0]["settings"] == ["hive.iceberg-catalog-name=iceberg"]
+
+    table.migrate("snapshot")
+    table.run("cutover", *READY)
+
+    assert {job for job, run in (*same, *changing) if run() != answers[job]} == dict(changing).keys()
+    for _, run in (alone, analyze):
+        with pytest.raises(TrinoQueryError, match="Cannot query Iceberg table"):
+            run()
+    rows = trino.rows(f"select count(*) from {name}")
+    shutil.copytree(table.lake.source / "p=1", table.lake.source / "p=8")
+    with suppress(TrinoQueryError):
+        syncing[1]()
+    assert trino.rows(f"select count(*) from {name}") == rows
+
+    instead = {job: found["effects"][0]["instead"] for job, found in judged.items()}
+    assert trino.rows(f"select count(*) from {name} where {instead['short']}") == answers["short"]
+    assert sorted(trino.rows(instead["partitions"], catalog="iceberg")) == answers["partitions"]
+    trino.rows(instead["analyze"])
+    trino.rows(instead["reload"].partition(";")[0].replace("...", "7"))
+    assert reload() == answers["reload"]
+    trino.rows(f"delete from {name}")  # what takes the place of a DROP TABLE raises no alert
+    assert "partitions-emptied" not in table.run("status", expect=1).codes
 
 
 def test_a_rollback_brings_back_what_trino_wrote(trino, awkward):

@@ -67,7 +67,7 @@ _RULES = {
     Action.READ_PARTITIONS: (
         _CHANGES,
         "$partitions gets another shape: the keys are in one row-typed column, beside counts and sizes.",
-        "SELECT partition.* FROM {p}",
+        "SELECT {keys} FROM {p}",
     ),
 }
 
@@ -96,7 +96,10 @@ def effects_of(
         return
     if access.action is Action.UNKNOWN:
         yield Effect(Verdict.UNKNOWN, f"{access.detail[:1].upper()}{access.detail[1:]}.")
-    elif access.action in _RULES and not (access.action is Action.ANALYZE and engine == "trino"):
+    elif access.action is Action.ANALYZE and engine == "trino":
+        why = "Trino does not redirect ANALYZE, so it fails in the hive catalog."
+        yield Effect(_FAILS, why, _filled("ANALYZE iceberg.{t}", change, engine))
+    elif access.action in _RULES:
         yield by_rule(change, access.action, engine)
     elif access.action is Action.OVERWRITE:
         yield from _overwrite(change, access, session)
@@ -165,7 +168,7 @@ def _overwrite(change: TableChange, access: Access, session: Session) -> Iterato
 def _column(
     change: TableChange, engine: EngineName, name: str, shift: Shift, use: ColumnUse, session: Session, *, inserts: bool
 ) -> Iterator[Effect]:
-    constants, column = sorted(text for own, text in use.compared if own == name), show_name(name)
+    constants, column = sorted(text for own, text in use.compared if own == name), _spelled(name, engine)
     if shift is Shift.PADDED:
         width = change.width_of(name)
         short = [text for text in constants if len(text) < width or VARIABLE in text]
@@ -220,6 +223,16 @@ def _set_up(change: TableChange, engine: EngineName, session: Session) -> Iterat
 
 
 def _filled(template: str, change: TableChange, engine: EngineName) -> str:
-    table, where = show_path(change.name), " AND ".join(f"{show_name(key)} = ..." for key in change.keys) or "..."
-    partitions = f"{table}.partitions" if engine == "spark" else f'{change.name[0]}."{change.name[1]}$partitions"'
-    return template.format(t=table, p=partitions, where=where)
+    table, keys = ".".join(_spelled(part, engine) for part in change.name), [_spelled(k, engine) for k in change.keys]
+    if engine == "spark":
+        partitions = f"{table}.partitions"
+    else:
+        partitions = f"{_spelled(change.name[0], engine)}.{_spelled(f'{change.name[1]}$partitions', engine)}"
+    where, fields = " AND ".join(f"{key} = ..." for key in keys), ", ".join(f"partition.{key}" for key in keys)
+    return template.format(t=table, p=partitions, where=where or "...", keys=fields or "*")
+
+
+def _spelled(name: str, engine: EngineName) -> str:
+    """Trino and Athena take no backticks."""
+    shown = show_name(name)
+    return shown if engine == "spark" or shown == name else '"' + name.replace('"', '""') + '"'

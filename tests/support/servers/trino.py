@@ -4,10 +4,12 @@ The catalogs `hive`, `iceberg` and `delta` redirect a table of another's format 
 `hive_micros` reads timestamps to the microsecond.
 """
 
+import json
 import os
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 from trino.dbapi import connect
 
@@ -37,11 +39,17 @@ PLUGINS = ("hive", "iceberg", "delta-lake")
 class Trino:
     port: int
 
-    def rows(self, statement, zone="UTC", catalog="hive", **session):
+    def rows(self, statement, zone="UTC", catalog="hive", source="tests", **session):
         """As tuples. `session` has session properties, as in **{"hive.timestamp_precision": "MICROSECONDS"}."""
         settings = {"user": "tests", "catalog": catalog, "timezone": zone, "session_properties": session}
+        settings["source"] = source
         with closing(connect(HOST, self.port, max_attempts=1, **settings)) as connection:
             return [tuple(row) for row in connection.cursor().execute(statement).fetchall()]
+
+    def history(self):
+        """The coordinator's list of recent queries, as its API gives it."""
+        with urlopen(Request(f"http://{HOST}:{self.port}/v1/query", headers={"X-Trino-User": "tests"})) as answer:
+            return json.load(answer)
 
     def types(self, relation, **settings):
         return {name: kind for name, kind, *_ in self.rows(f"describe {relation}", **settings)}
