@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from support import catalogs
 from support.faults import stop_at_every_write
 from support.hive_tables import GlueTables
 from support.lake import contents
@@ -15,6 +17,7 @@ from support.spark_sessions import with_delta
 
 pytestmark = pytest.mark.extra
 ROWS = [(1, 1), (2, 2)]
+MAPPING = "schema.name-mapping.default"
 
 
 @pytest.fixture(params=["chained", pytest.param("afresh", marks=pytest.mark.long)])
@@ -143,6 +146,60 @@ def test_finalize(lake, stopping):
 
     arguments = ["finalize", "--retention", "0", "--delete-source", "--yes"]
     stopping(live, arguments, safe, lambda: safe() and not unused.exists(), source_stays=False)
+
+
+def test_restoring_emptied_partitions(lake, stopping):
+    live = filled(Live(lake))
+    live.run("cutover")
+    live.sql(live.name, "insert overwrite {t} partition (p) values (3, 3)")
+    whole = [*ROWS, (3, 3)]
+    arguments = ["sync", "--emptied-partitions", "restore"]
+    writes = stopping(live, arguments, lambda: live.rows() in ([(3, 3)], whole), lambda: live.rows() == whole)
+    assert "commit" in writes
+    live.run("status")
+
+
+@pytest.mark.parametrize("command", ["cutover", "register", "rollback"])
+@pytest.mark.parametrize("kind", [pytest.param("metastore", marks=pytest.mark.long), "glue"])
+def test_putting_back_a_table_that_lost_its_properties_and_its_entry(request, lake, stopping, kind, command):
+    live = filled(live_in(kind, request, lake))
+    live.run("cutover")
+    table = live.table(live.name)
+    table.transaction().remove_properties(*table.properties.keys() - {MAPPING}).commit_transaction()
+    file, live.target = live.table(live.name).metadata_location, live.name
+    table.catalog.drop_table(table.name())
+
+    def whole():
+        return "t" not in live.names() or live.visible()[1] == ROWS
+
+    def done():
+        return (live.names(), live.visible()) == (["t"], ("hive" if command == "rollback" else "iceberg", ROWS))
+
+    assert stopping(
+        live, [command, *{"register": ["--source", file], "rollback": ["--yes"]}.get(command, [])], whole, done
+    )
+    if command == "cutover":
+        assert live.run("status")["table"]["phase"] == "cutover"
+
+
+def test_a_change_of_scheme(lake, moto, fresh_name):
+    live, config = Live(lake), catalogs.glue_config(moto, fresh_name)
+    for p in (1, 2):
+        moto.s3.put_object(Bucket=fresh_name, Key=f"raw/p={p}/f", Body=live.put(p, [p]).read_bytes())
+    lake.configure(config)
+    live.source, live.target = f"s3://{fresh_name}/raw", f"lake.{fresh_name}.t"
+    live.start("snapshot", *QUICK)
+
+    def schemes():
+        assert live.rows() == ROWS
+        return {task.file.file_path.partition(":")[0] for task in live.table().scan().plan_files()}
+
+    def midway():
+        assert schemes() in ({"s3"}, {"s3a"})
+
+    command = partial(live.main, "evolve", "--scheme", "s3a", "--yes")
+    assert {"PutObject", "UpdateTable"} <= set(stop_at_every_write(live, command, midway, schemes, afresh=False))
+    assert schemes() == {"s3a"}
 
 
 def test_real_kills(request, lake):

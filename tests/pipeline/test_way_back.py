@@ -5,13 +5,18 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
+from botocore.exceptions import ClientError
+from hive_metastore.ttypes import MetaException, NoSuchObjectException
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from icelift.sources.hive.metastore import read_entry
 from icelift.switching.metastore import MetastoreBoard
+from support.hive_tables import GlueTables
 from support.live import Live, live_in
 from support.patching import once_before
 from support.remedies import flags_in
@@ -205,6 +210,93 @@ def test_partitions_that_an_overwrite_emptied_come_back_beside_later_writes(hive
     spark.sql(f"insert overwrite {name} select * from {name}")
     spark.sql(f"update {name} set id = 9 where p = 8")
     live.run("status")
+
+
+def test_rows_that_a_delete_may_have_taken_come_back_only_when_confirmed(hive, metastore):
+    live, spark, name = hive, with_iceberg(hive.lake.spark, metastore), f"{hive.database}.t"
+    restore = ("sync", "--emptied-partitions", "restore")
+    spark.sql(f"insert overwrite {name} partition (p = 1) select /*+ coalesce(1) */ * from values (1), (10)")
+    spark.sql(f"delete from {name} where id % 9 <> 1 or id = 10")
+    assert "DELETE" in live.run("status", expect=1).finding("partitions-emptied")["message"]
+    assert "not-confirmed" in live.run(*restore, expect=3).codes
+
+    spark.sql(f"insert overwrite {name} partition (p) values (40, 4)")
+    for expect in (0, 3):
+        live.run(*restore, expect=expect)
+        assert ids(spark, name) == [(1, 1), (40, 4)]
+    assert live.run("status", expect=1).finding("partitions-emptied")["count"] == 2
+    live.run("sync", "--emptied-partitions", "accept")
+
+    spark.sql(f"insert overwrite {name} partition (p) values (50, 5), (51, 5)")
+    spark.sql(f"delete from {name} where id in (40, 51)")
+    assert "later DELETE" in live.run(*restore, expect=3)["error"]
+    live.run(*restore, "--yes")
+    assert ids(spark, name) == [(1, 1), (40, 4), (50, 5)]
+    live.run("status")
+
+
+def expire_all(table):
+    table.maintenance.expire_snapshots().older_than(datetime.now(UTC)).commit()
+
+
+@pytest.mark.parametrize("appends", [0, 1])
+def test_the_alert_outlasts_another_engines_expiry(lake, appends):
+    live = cut_over(Live(lake))
+    live.sql(live.name, "insert overwrite {t} partition (p) values (40, 4)")
+    for _ in range(appends):
+        live.append(live.name, id=[50], p=[5])
+    expire_all(live.table())
+    assert live.run("status", expect=1).finding("partitions-emptied")["count"] == 3
+    live.run("maintain", "--steps", "expire", "--max-snapshots", "1")
+    assert "at the cutover" in live.run("sync", "--emptied-partitions", "restore", expect=3)["error"]
+    live.run("sync", "--emptied-partitions", "restore", "--yes")
+    assert live.rows() == [*ROWS, (40, 4), *[(50, 5)] * appends]
+    live.run("status")
+
+
+def test_partitions_that_were_deleted_raise_no_alert_after_an_expiry(lake):
+    live = cut_over(Live(lake))
+    live.table().delete("p = 1")
+    live.append(live.name, id=[40], p=[4])
+    expire_all(live.table())
+    live.run("status")
+    live.table().delete("p < 4")
+    live.append(live.name, id=[50], p=[5])
+    live.run("sync", "--emptied-partitions", "accept")
+    live.table().delete("p = 4")
+    live.append(live.name, id=[60], p=[6])
+    live.run("maintain", "--steps", "expire", "--max-snapshots", "1")
+    assert len(live.table().snapshots()) == 2
+    live.run("status")
+
+
+@pytest.mark.parametrize("kind", ["metastore", "glue"])
+def test_a_partition_sensor_never_fires_and_its_replacement_does(request, lake, kind):
+    """Airflow's sensors ask Glue for get_partitions, and a metastore for get_partition_by_name."""
+    live = live_in(kind, request, lake)
+    live.put(1, [1])
+
+    def is_sensed(p):
+        if isinstance(live.tables, GlueTables):
+            asked = {"DatabaseName": live.database, "TableName": "t", "Expression": f"p = {p}"}
+            with suppress(ClientError):
+                return bool(live.tables.glue.get_partitions(**asked)["Partitions"])
+        else:
+            with live.tables.client() as client, suppress(NoSuchObjectException, MetaException):
+                return bool(client.get_partition_by_name(live.database, "t", f"p={p}"))
+        return False
+
+    def replacement_finds(p):
+        query = effect["instead"].replace(f"{live.database}.t", "rows").replace("...", str(p))
+        return bool(live.table(live.name).scan().to_duckdb("rows").sql(query).fetchall())
+
+    effects = live.lake.run("impact", source=live.source, target=None)["impact"]["tables"][0]["statements"]
+    [effect] = [one for one in effects if "sensor" in one["why"]]
+    assert (effect["verdict"], is_sensed(1), is_sensed(4)) == ("fails-loudly", True, False)
+    live.start()
+    live.run("cutover")
+    live.append(live.name, id=[4], p=[4])
+    assert (is_sensed(4), replacement_finds(4), replacement_finds(5)) == (False, True, False)
 
 
 def test_a_rollback_can_be_given_up(hive, monkeypatch):

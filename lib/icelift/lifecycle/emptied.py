@@ -5,7 +5,10 @@ Hive replaces only the partitions that a job writes. By default, Iceberg replace
 
 from __future__ import annotations
 
-from dataclasses import replace
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import reduce
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,10 +19,12 @@ from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
+from icelift.catalogs.history import is_root
 from icelift.catalogs.holdings import held_files
 from icelift.catalogs.manifest_entries import entries_of
 from icelift.core.errors import RefusedError
-from icelift.core.findings import Code, Finding, fault, note, warning
+from icelift.core.file_tables import where
+from icelift.core.findings import Code, Finding, Severity, fault, note, warning
 from icelift.core.inventory import rows_of
 from icelift.core.locations import join
 from icelift.core.quoting import shell_word
@@ -28,7 +33,7 @@ from icelift.core.units import counted
 from icelift.lifecycle.comparison import accept, view_of
 from icelift.lifecycle.context import Context
 from icelift.lifecycle.phases import commit, require_phase
-from icelift.lifecycle.state import Phase
+from icelift.lifecycle.state import CUTOVER_TAG, Phase
 from icelift.lifecycle.whereabouts import Found
 from icelift.lifecycle.writing.landing import Landing, discarding
 from icelift.lifecycle.writing.to_iceberg import append, explaining_batch
@@ -44,17 +49,21 @@ from icelift.staging.workbench import workbench
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-SETTLED = "icelift-overwrites-settled"  # the snapshot up to which they have been restored or accepted
-_ROW_LEVEL = ("spark.merge-into.", "spark.update.", "spark.delete.")  # Spark 4.1 counts these commands' rows
+SETTLED = "icelift-overwrites-settled"  # the snapshot up to which none is left to restore or accept
+_RESTORED = "icelift-restored"  # in a snapshot's summary: the overwrites whose rows it brought back
+_ROW_LEVEL = ("spark.merge-into.", "spark.update.", "spark.delete.", "trino_query_id")  # Trino has no overwrite
+_MARKS_MERGES = (4, 1)  # from this Spark on
 Partition = tuple[int, tuple[str | None, ...]]  # its spec, and its values
 
 
 class Overwrite(NamedTuple):
-    snapshot: Snapshot
+    snapshot_id: int
+    origin: str  # which commit it was, for the user to look up
+    before: Snapshot | None  # where its rows can be read, if anywhere
     emptied: frozenset[Partition]
     rows: int
-    example: str
     appended_to: frozenset[Partition]  # by later commits
+    doubt: str | None  # why bringing the rows back may be wrong
 
 
 class _Files(NamedTuple):
@@ -62,64 +71,177 @@ class _Files(NamedTuple):
     removed: list[Placed]
 
 
+@dataclass
+class _Later:
+    """What the commits after some snapshot have done."""
+
+    replaced: set[Partition] = field(default_factory=set)
+    appended: set[Partition] = field(default_factory=set)
+    restored: set[str] = field(default_factory=set)
+    changed_rows: bool = False
+
+
 def emptied_findings(context: Context, found: Found) -> list[Finding]:
-    if not (overwrites := _overwrites(context, found)):
-        return []
+    overwrites = _overwrites(context, found)
+    groups = [one for one in overwrites if not one.doubt], [one for one in overwrites if one.doubt]
+    return [_finding(found, group) for group in groups if group]
+
+
+def _finding(found: Found, overwrites: list[Overwrite]) -> Finding:
     first, partitions = overwrites[-1], {one for overwrite in overwrites for one in overwrite.emptied}
+    spec_id, values = min(first.emptied, key=str)
+    keys = found.table.metadata.specs()[spec_id].fields
+    example = "/".join(f"{key.name}={value}" for key, value in zip(keys, values, strict=True))
     sync = f"icelift sync --target {shell_word(str(found.target))} --emptied-partitions"
-    message = (
-        f"Since the cutover, an overwrite (snapshot {first.snapshot.snapshot_id}) has emptied "
-        f"{counted(len(partitions), 'partition')} to which it wrote nothing, such as {first.example}, with "
-        f"{counted(sum(one.rows for one in overwrites), 'row')}. Give its job "
-        "spark.sql.sources.partitionOverwriteMode=dynamic. To bring them back and keep the later writes, run: "
-        f"{sync} restore. If it was meant, or was a DELETE, UPDATE or MERGE, pass accept instead."
+    what = (
+        f"Since the cutover, {first.origin} has emptied {counted(len(partitions), 'partition')} to which it wrote "
+        f"nothing, such as {example}, with {counted(sum(one.rows for one in overwrites), 'row')}."
     )
-    return [fault(Code.PARTITIONS_EMPTIED, message, count=len(partitions))]
+    setting = "spark.sql.sources.partitionOverwriteMode=dynamic"
+    if first.before is None:
+        way_on = f"Those rows have expired. Load them again if they are needed, and then run: {sync} accept."
+    elif first.doubt:
+        way_on = (
+            f"{first.doubt} If the rows are rightly gone, run: {sync} accept. If an overwrite took them, give its job "
+            f"{setting}, and pass restore --yes instead."
+        )
+    else:
+        way_on = (
+            f"Give its job {setting}. To bring them back and keep the later writes, run: {sync} restore. "
+            "If it was meant, pass accept instead."
+        )
+    return fault(Code.PARTITIONS_EMPTIED, f"{what} {way_on}", count=len(partitions))
 
 
-def needed_to_restore(context: Context, found: Found) -> set[int]:
-    """The snapshots of main back to the one before the earliest such overwrite. Expiry must keep them."""
+class Unsettled(NamedTuple):
+    """What an expiry must leave behind, so that it neither hides an overwrite nor seems to have."""
+
+    snapshots: frozenset[int]
+    properties: dict[str, str]
+
+
+def unsettled(context: Context, found: Found) -> Unsettled:
+    metadata = found.table.metadata
+    if not _is_watched(found):
+        return Unsettled(frozenset(), {})
     if not (overwrites := _overwrites(context, found)):
-        return set()
-    earliest, metadata = overwrites[-1].snapshot, found.table.metadata
-    later = takewhile(
-        lambda s: s.snapshot_id != earliest.snapshot_id, ancestors_of(metadata.current_snapshot(), metadata)
-    )
-    return {earliest.snapshot_id, earliest.parent_snapshot_id or 0, *(snapshot.snapshot_id for snapshot in later)}
+        return Unsettled(frozenset(), {SETTLED: str(metadata.current_snapshot_id)})
+    history = [snapshot.snapshot_id for snapshot in ancestors_of(metadata.current_snapshot(), metadata)]
+    before = overwrites[-1].before
+    if before and before.snapshot_id in history:
+        needed = history[: history.index(before.snapshot_id) + 1]
+        return Unsettled(frozenset(needed), {SETTLED: str(before.snapshot_id)})
+    return Unsettled(frozenset(history), {})
+
+
+def _is_watched(found: Found) -> bool:
+    return bool(found.state.cutover and found.is_record) and found.state.phase is not Phase.FINALIZED
 
 
 def _overwrites(context: Context, found: Found) -> list[Overwrite]:
     """The latest first. A partition that a later commit has replaced or deleted is no longer missed."""
     metadata, cutover = found.table.metadata, found.state.cutover
-    if not (cutover and found.is_record) or found.state.phase is Phase.FINALIZED:
+    if not (cutover and _is_watched(found)):
         return []
-    ends = {str(cutover.snapshot_id), metadata.properties.get(SETTLED)}
-    since = list(
-        takewhile(lambda s: str(s.snapshot_id) not in ends, ancestors_of(metadata.current_snapshot(), metadata))
-    )
+    at_cutover = metadata.snapshot_by_name(CUTOVER_TAG) or metadata.snapshot_by_id(cutover.snapshot_id)
+    ends = {str(at_cutover.snapshot_id if at_cutover else cutover.snapshot_id), metadata.properties.get(SETTLED, "")}
+    history = list(ancestors_of(metadata.current_snapshot(), metadata))
+    since = list(takewhile(lambda snapshot: str(snapshot.snapshot_id) not in ends, history))
+    has_gap = bool(since) and since == history and _follows_gap(since[-1], at_cutover, ends)
     last_suspect = max((index for index, one in enumerate(since) if _may_empty(one)), default=-1)
-    overwrites, replaced, appended = [], set[Partition](), set[Partition]()
-    written = set[Partition]()
-    for snapshot in since[: last_suspect + 1]:
+
+    overwrites, later, written = [], _Later(), set[Partition]()
+    for snapshot in since if has_gap else since[: last_suspect + 1]:
         if _operation(snapshot) is Operation.REPLACE:
             continue
         files = _files_of(context, snapshot)
         emptied = _emptied(context, metadata, snapshot, files) if _may_empty(snapshot) else set()
         if emptied and not files.added:  # PyIceberg's overwrite is a delete, and then an append
-            replaced |= written
+            later.replaced |= written
         written = set(map(_partition, files.added))
-        if lost := [one for one in files.removed if _partition(one) in emptied - replaced]:
-            spec = metadata.specs()[lost[0].spec_id]
-            example = "/".join(
-                f"{field.name}={value}" for field, value in zip(spec.fields, lost[0].partition, strict=True)
-            )
-            rows, partitions = sum(one.file.record_count for one in lost), frozenset(map(_partition, lost))
-            overwrites.append(Overwrite(snapshot, partitions, rows, example, partitions & appended))
-        if emptied or _is_dynamic(snapshot):
-            replaced |= written
-        else:
-            appended |= written
+        if (lost := emptied - later.replaced) and str(snapshot.snapshot_id) not in later.restored:
+            overwrites.append(_overwrite(metadata, snapshot, files, frozenset(lost), later, at_cutover))
+        (later.replaced if emptied or _is_dynamic(snapshot) else later.appended).update(written)
+        later.restored.update(((snapshot.summary and snapshot.summary[_RESTORED]) or "").split())
+        later.changed_rows |= not emptied and _may_change_rows(snapshot)
+    if has_gap and at_cutover:
+        overwrites += _expired_overwrite(context, metadata, at_cutover, since[-1], later)
     return overwrites
+
+
+def _overwrite(
+    metadata: TableMetadata,
+    snapshot: Snapshot,
+    files: _Files,
+    lost: frozenset[Partition],
+    later: _Later,
+    at_cutover: Snapshot | None,
+) -> Overwrite:
+    parent = metadata.snapshot_by_id(snapshot.parent_snapshot_id or 0)
+    if parent is None:
+        doubt = "The snapshot before it has expired, so the rows can only come back as they were at the cutover."
+    elif _may_be_row_level(snapshot, files):
+        doubt = "A DELETE or MERGE would have left the same snapshot, so look that job up."
+    elif later.changed_rows:
+        doubt = "A later DELETE, UPDATE or MERGE may have been meant for those rows too, and must then run again."
+    else:
+        doubt = None
+    at = datetime.fromtimestamp(snapshot.timestamp_ms // 1000, UTC).isoformat()
+    job = snapshot.summary and (snapshot.summary["app-id"] or snapshot.summary["spark.app.id"])
+    origin = f"a write at {at} (snapshot {snapshot.snapshot_id}{f', application {job}' if job else ''})"
+    rows = sum(one.file.record_count for one in files.removed if _partition(one) in lost)
+    return Overwrite(snapshot.snapshot_id, origin, parent or at_cutover, lost, rows, lost & later.appended, doubt)
+
+
+def _may_be_row_level(snapshot: Snapshot, files: _Files) -> bool:
+    """A DELETE leaves fewer rows wherever it writes. A MERGE may leave any number where it rewrites files."""
+    growth = Counter[Partition]()
+    for one in files.added:
+        growth[_partition(one)] += one.file.record_count
+    rewritten = [one for one in files.removed if _partition(one) in growth]
+    for one in rewritten:
+        growth[_partition(one)] -= one.file.record_count
+    return all(rows < 0 for rows in growth.values()) or (bool(rewritten) and not _marks_merges(snapshot))
+
+
+def _marks_merges(snapshot: Snapshot) -> bool:
+    summary = snapshot.summary
+    if summary is None or summary["engine-name"] != "spark":
+        return False
+    return tuple(map(int, re.findall(r"\d+", summary["engine-version"] or "")[:2])) >= _MARKS_MERGES
+
+
+def _follows_gap(oldest: Snapshot, at_cutover: Snapshot | None, ends: set[str]) -> bool:
+    """Whether commits that nobody has looked at were expired before this one."""
+    is_later = at_cutover is not None and oldest.timestamp_ms > at_cutover.timestamp_ms
+    return is_later and not is_root(oldest) and str(oldest.parent_snapshot_id) not in ends
+
+
+def _expired_overwrite(
+    context: Context, metadata: TableMetadata, at_cutover: Snapshot, oldest: Snapshot, later: _Later
+) -> list[Overwrite]:
+    """By the cutover's partitions that have gone. An overwrite spares no file that differs in the last key alone."""
+    then, now = (_data_files(context, snapshot) for snapshot in (at_cutover, oldest))
+    now |= {one.path: (_partition(one), 0) for one in _files_of(context, oldest).removed}
+    present = {partition for partition, _ in now.values()} | later.replaced
+    spared = {(spec_id, values[:-1]) for path, ((spec_id, values), _) in then.items() if path in now}
+    gone = {one for one, _ in then.values() if one[1] and one not in present and (one[0], one[1][:-1]) not in spared}
+    lost = frozenset(
+        one for one in gone if not any(_may_meet(metadata, one, other) for other in present if other[0] != one[0])
+    )
+    if not lost:
+        return []
+    rows = sum(count for partition, count in then.values() if partition in lost)
+    origin = "a write whose snapshot another engine has expired"
+    doubt = "It may have been a DELETE, and the rows can only come back as they were at the cutover."
+    return [Overwrite(at_cutover.snapshot_id, origin, at_cutover, lost, rows, lost & later.appended, doubt)]
+
+
+def _data_files(context: Context, snapshot: Snapshot) -> dict[str, tuple[Partition, int]]:
+    """Each with its partition and its rows."""
+    held = where(held_files(None, context.stores, snapshot), "deletes", False)
+    files = rows_of(held, "path", "spec_id", "partition", "rows")
+    return {path: ((spec_id, tuple(values)), rows) for path, spec_id, values, rows in files}
 
 
 def _emptied(context: Context, metadata: TableMetadata, snapshot: Snapshot, files: _Files) -> set[Partition]:
@@ -149,9 +271,9 @@ def _may_meet(metadata: TableMetadata, one: Partition, other: Partition) -> bool
     specs = metadata.specs()
     first, second = (
         {
-            field.field_id: value
-            for field, value in zip(specs[spec].fields, values, strict=True)
-            if str(field.transform) != "void"
+            key.field_id: value
+            for key, value in zip(specs[spec].fields, values, strict=True)
+            if str(key.transform) != "void"
         }
         for spec, values in (one, other)
     )
@@ -167,6 +289,10 @@ def _may_empty(snapshot: Snapshot) -> bool:
         return False
     wipes = summary.operation is Operation.DELETE and summary["total-data-files"] == "0"
     return summary["deleted-data-files"] not in (None, "0") and (wipes or summary.operation is Operation.OVERWRITE)
+
+
+def _may_change_rows(snapshot: Snapshot) -> bool:
+    return _operation(snapshot) in (Operation.DELETE, Operation.OVERWRITE) and not _is_dynamic(snapshot)
 
 
 def _is_dynamic(snapshot: Snapshot) -> bool:
@@ -199,10 +325,10 @@ def settle_emptied(context: Context, found: Found) -> None:
     metadata, overwrites = table.metadata, _overwrites(context, found)
     if not overwrites:
         return
-    rows, settled = sum(one.rows for one in overwrites), {SETTLED: str(metadata.current_snapshot_id)}
+    settled = {SETTLED: str(metadata.current_snapshot_id)}
     if context.controls.emptied == "restore":
-        context.report.add(note(Code.PARTITIONS_EMPTIED, f"Bringing back up to {counted(rows, 'row')}.", count=rows))
-        _restore(context, found, overwrites, settled)
+        chosen = _to_restore(context, found, overwrites)
+        _restore(context, found, chosen, settled if chosen == overwrites else {})
     elif not context.controls.dry_run:
         definition = Definition(metadata, (update.SetPropertiesUpdate(updates=settled),))
         commit(
@@ -214,10 +340,24 @@ def settle_emptied(context: Context, found: Found) -> None:
         )
 
 
+def _to_restore(context: Context, found: Found, overwrites: list[Overwrite]) -> list[Overwrite]:
+    """Rows that may have been deleted on purpose come back only with --yes."""
+    doubted = [one for one in overwrites if one.doubt]
+    if doubted and doubted != overwrites and not context.controls.yes:
+        context.report.add(replace(_finding(found, doubted), severity=Severity.WARNING))
+        return [one for one in overwrites if not one.doubt]
+    if expired := [one for one in overwrites if one.before is None]:
+        raise RefusedError.because(_finding(found, expired))
+    if doubted:
+        context.controls.confirm(f"This brings back what {doubted[-1].origin} took out. {doubted[-1].doubt}")
+    return overwrites
+
+
 def _restore(context: Context, found: Found, overwrites: list[Overwrite], settled: dict[str, str]) -> None:
     """The rows are copied, since expiry deletes a file that has left the table even if it has come back."""
     metadata, view = found.table.metadata, view_of(context, found.table)
-    parents = [_parent(found, one.snapshot) for one in overwrites]
+    most = sum(one.rows for one in overwrites)
+    context.report.add(note(Code.PARTITIONS_EMPTIED, f"Bringing back up to {counted(most, 'row')}.", count=most))
     if again := {partition for one in overwrites for partition in one.appended_to}:
         message = f"{counted(len(again), 'partition')} got rows after being emptied, which stay beside the old."
         context.report.add(warning(Code.PARTITIONS_EMPTIED, message, count=len(again)))
@@ -225,10 +365,7 @@ def _restore(context: Context, found: Found, overwrites: list[Overwrite], settle
         return
     empty = as_of(metadata, None)
     with workbench(context.engine, context.stores, empty, found.target.state_folder) as bench:
-        before = (
-            _before(context, view, metadata, parent, one, join(bench.start.location, "before"))
-            for parent, one in zip(parents, overwrites, strict=True)
-        )
+        before = (_before(context, view, metadata, one, join(bench.start.location, "before")) for one in overwrites)
         with context.step("stage", "Bringing the rows back"), view.explaining_failures(), explaining_batch():
             append(bench, rows := reduce(_union, before))
         change = bench.change()
@@ -244,30 +381,21 @@ def _restore(context: Context, found: Found, overwrites: list[Overwrite], settle
             accept(context, Verdict(verification, differences), " Nothing was published.")
 
             def approve(definition: Definition, _: Snapshot) -> Definition:
-                return definition.then(update.SetPropertiesUpdate(updates=settled))
+                return definition.then(update.SetPropertiesUpdate(updates=settled)) if settled else definition
 
+            marks = {_RESTORED: " ".join(str(one.snapshot_id) for one in overwrites)}
             with context.step("publish", "Publishing"):
-                Landing(context, found.target, metadata, change, change.meets, approve=approve).land()
+                Landing(context, found.target, metadata, change, change.meets, marks=marks, approve=approve).land()
 
 
 def _union(one: DataFrame, other: DataFrame) -> DataFrame:
     return one.unionByName(other)
 
 
-def _parent(found: Found, snapshot: Snapshot) -> Snapshot:
-    if parent := found.table.metadata.snapshot_by_id(snapshot.parent_snapshot_id or 0):
-        return parent
-    message = (
-        f"The snapshot of {found.target} from before the overwrite has expired. Load the partitions again and pass "
-        "--emptied-partitions accept, or go back to the cutover with rollback --discard-changes --yes."
-    )
-    raise RefusedError.because(fault(Code.PARTITIONS_EMPTIED, message))
-
-
-def _before(
-    context: Context, view: TableView, metadata: TableMetadata, parent: Snapshot, overwrite: Overwrite, folder: str
-) -> DataFrame:
+def _before(context: Context, view: TableView, metadata: TableMetadata, overwrite: Overwrite, folder: str) -> DataFrame:
     """The rows that the emptied partitions had, in today's columns."""
+    parent = overwrite.before
+    assert parent
     stores, then, held = context.stores, as_of(metadata, parent), held_files(context.engine, context.stores, parent)
     wanted = (
         is_delete_file or (spec_id, tuple(values)) in overwrite.emptied
@@ -275,5 +403,5 @@ def _before(
     )
     manifests = only_files(context.engine, stores, then, held.filter(pa.array(wanted, pa.bool_())), folder)
     writer = SnapshotWriter(stores, then, then.new_snapshot_id())
-    location = writer.view(Definition(then, ()), folder, str(parent.snapshot_id), manifests)
+    location = writer.view(Definition(then, ()), folder, str(overwrite.snapshot_id), manifests)
     return replace(view, metadata_location=location).rows()

@@ -21,10 +21,12 @@ from icelift.core.locations import in_scheme
 from icelift.core.report import Amount
 from icelift.core.units import counted
 from icelift.core.upkeep import Difference
+from icelift.lifecycle.emptied import emptied_findings
 from icelift.lifecycle.migration import retrying
 from icelift.lifecycle.phases import commit
 from icelift.lifecycle.safekeeping import tag_on
 from icelift.lifecycle.state import CUTOVER_TAG
+from icelift.lifecycle.whereabouts import Found
 from icelift.lifecycle.writing.landing import discarding
 from icelift.maintenance.entries import POSITIONS, read_entries
 from icelift.maintenance.reach import named_by
@@ -83,6 +85,9 @@ def _change(subject: Subject, scheme: str) -> None:
 
 
 def _check(subject: Subject) -> None:
+    found = subject.state and Found(subject.target, subject.table, subject.state)
+    if emptied := found and emptied_findings(subject.context, found):  # only the history has their rows
+        raise RefusedError.because(*emptied)
     if refs := sorted(subject.metadata.refs.keys() - {"main", CUTOVER_TAG}):
         message = f"{subject} has the branch or tag {refs[0]!r}, which would keep the old names. Publish or drop it."
         raise RefusedError.because(fault(Code.UNSAFE_CHANGE, message))

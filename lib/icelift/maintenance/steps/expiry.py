@@ -14,7 +14,7 @@ from icelift.core.file_tables import excluding, first_path, paths_of, total
 from icelift.core.findings import Code, note, warning
 from icelift.core.inventory import rows_of
 from icelift.core.units import counted, format_duration, format_size
-from icelift.lifecycle.emptied import needed_to_restore
+from icelift.lifecycle.emptied import unsettled
 from icelift.lifecycle.forgotten import remember
 from icelift.lifecycle.ledger import read_with_retired
 from icelift.lifecycle.migration import retrying
@@ -77,7 +77,7 @@ def _expiry(subject: Subject) -> Expiry:
     expiry, state = expiry_of(subject.metadata, subject.state, subject.policy, now_ms()), subject.state
     if not (state and expiry.snapshots):
         return expiry
-    needed = needed_to_restore(subject.context, Found(subject.target, subject.table, state))
+    needed = unsettled(subject.context, Found(subject.target, subject.table, state)).snapshots
     if spared := [one for one in expiry.snapshots if one in needed]:
         message = f"{subject} keeps its snapshots until the partitions that status reports are restored or accepted."
         subject.context.report.add(warning(Code.PARTITIONS_EMPTIED, message, count=len(spared)))
@@ -111,7 +111,7 @@ def _commit(subject: Subject, planned: Expiry) -> None:
     due, metadata = _expiry(subject), subject.metadata
     leaving, refs = set(planned.snapshots) & set(due.snapshots), set(planned.refs) & set(due.refs)
     updates = [*(update.RemoveSnapshotRefUpdate(ref_name=name) for name in sorted(refs)), *removal_of(subject, leaving)]
-    if subject.state and (remembered := same_rows_note(metadata, subject.state.snapshot_id)):
+    if remembered := _told_by_history(subject):
         updates.append(update.SetPropertiesUpdate(updates=remembered))
     if leaving or refs:
         commit(
@@ -121,6 +121,14 @@ def _commit(subject: Subject, planned: Expiry) -> None:
             metadata.current_snapshot_id,
             lambda now: not (leaving & {snapshot.snapshot_id for snapshot in now.snapshots} or refs & now.refs.keys()),
         )
+
+
+def _told_by_history(subject: Subject) -> dict[str, str]:
+    """The properties that go on saying what the expired snapshots showed."""
+    if subject.state is None:
+        return {}
+    overwrites = unsettled(subject.context, Found(subject.target, subject.table, subject.state))
+    return same_rows_note(subject.metadata, subject.state.snapshot_id) | overwrites.properties
 
 
 def removal_of(subject: Subject, leaving: set[int]) -> Iterator[update.TableUpdate]:
