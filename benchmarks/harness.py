@@ -13,8 +13,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from data import Data
 from icelift import Report
-from icelift.engine.launch import LaunchSettings, spark_session
-from icelift.engine.session import add_path_catalog
+from icelift.spark.launch import LaunchSettings, spark_session
+from icelift.spark.session import add_path_catalog
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # for the real servers in `support`
 

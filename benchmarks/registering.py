@@ -13,8 +13,8 @@ from pyspark.sql import DataFrame
 import icelift
 from harness import STOCK, Bench, new_name, race, stages, timed
 from icelift.core.progress import Silent
-from icelift.engine import extras
-from icelift.engine.launch import LaunchSettings
+from icelift.spark import optional_jars
+from icelift.spark.launch import LaunchSettings
 from icelift.storage.aws import aws_client
 from slow_network import delayed
 
@@ -111,7 +111,7 @@ def on_s3(bench: Bench) -> None:
         patient = aws_client("s3", s3_properties(server.endpoint), "s3")  # a new server fails its first writes
         for key, path in files.items():
             patient.put_object(Bucket="lake", Key=key, Body=path.read_bytes())
-        extras.load(bench.spark, extras.S3, LaunchSettings(), Silent())
+        optional_jars.load(bench.spark, optional_jars.S3, LaunchSettings(), Silent())
         hadoop = bench.spark.sparkContext._jsc.hadoopConfiguration()
         s3a = {"endpoint": network.endpoint, "endpoint.region": REGION, "access.key": KEY, "secret.key": KEY}
         for key, value in (s3a | {"path.style.access": "true"}).items():
@@ -141,5 +141,5 @@ def on_s3(bench: Bench) -> None:
         bench.at_least("times as fast as Spark with its defaults", seconds[SPARK] / seconds[OURS], 10)
         bench.at_least("times as fast as Spark at its best parallelism", seconds[tuned] / seconds[OURS], 10)
         bench.at_most("requests a file", requests[OURS] / 2000, 1.1)
-        bench.spark.conf.set("fs.s3.impl", extras.S3.witness)
+        bench.spark.conf.set("fs.s3.impl", optional_jars.S3.witness)
         bench.agree(*sides.tables())

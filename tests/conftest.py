@@ -19,8 +19,8 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from icelift.core.errors import IceliftError  # noqa: E402
-from icelift.engine import isolation  # noqa: E402
-from icelift.engine.launch import LaunchSettings, spark_session  # noqa: E402
+from icelift.spark import isolation  # noqa: E402
+from icelift.spark.launch import LaunchSettings, spark_session  # noqa: E402
 from support.lake import Lake  # noqa: E402
 
 pytest_plugins = ["support.servers.fixtures"]

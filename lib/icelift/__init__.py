@@ -114,3 +114,12 @@ def run_job(command: str) -> None:
     from icelift.cli.jobs import run_job
 
     run_job(command)
+
+
+def _render_html(report: Report, *, whole_page: bool) -> str:
+    from icelift.render.html import render
+
+    return render(report, whole_page=whole_page)
+
+
+Report.html_renderer = _render_html

@@ -11,8 +11,8 @@ import pytest
 from pyiceberg.table import StaticTable
 
 from icelift.aws.athena import client, sql
-from icelift.aws.athena.answers import differences
 from icelift.aws.athena.client import Answer
+from icelift.aws.athena.result_diff import differences
 from icelift.core.checks import Tolerance
 from icelift.core.options import parse_options
 from icelift.core.type_syntax import parse_schema

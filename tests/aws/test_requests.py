@@ -9,7 +9,7 @@ import yaml
 from icelift import RefusedError, UsageError
 from icelift.aws.request import parse_request, request_of
 from icelift.aws.spark.settings import Site, settle
-from icelift.catalogs.abilities import Abilities
+from icelift.catalogs.capabilities import Abilities
 from support.s3_tables import KMS, request_for
 
 EXAMPLE = Path(__file__).parents[2] / "conf/requests/orders.json"

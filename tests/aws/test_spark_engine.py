@@ -11,7 +11,7 @@ from deltalake import write_deltalake
 
 import icelift
 from icelift.aws.spark import run
-from icelift.lifecycle import migration
+from icelift.migration import pipeline
 from support import catalogs
 from support.patching import once_before
 from support.s3_tables import request_for
@@ -188,7 +188,7 @@ def test_a_cancellation_holds_until_the_commit(lake, step, monkeypatch):
     lake.write("a.parquet", {"id": [1]})
     where = {"engine": "spark", "source": lake.source, "target": "db.t", "warehouse": lake.warehouse}
     once_before(
-        monkeypatch, migration, "_check_table_unchanged", lambda: icelift.aws_migration_cancel(step.request, **where)
+        monkeypatch, pipeline, "_check_table_unchanged", lambda: icelift.aws_migration_cancel(step.request, **where)
     )
     assert state(step("start", expect=3)) == "cancelled"
     assert not lake.catalog().table_exists("db.t")
@@ -255,7 +255,7 @@ def test_a_claim_without_its_commit_is_no_success(lake, step, monkeypatch):
     lake.write("a.parquet", {"id": [1]})
     step("start")
     lake.write("b.parquet", {"id": [2]})
-    once_before(monkeypatch, migration, "commit", die)
+    once_before(monkeypatch, pipeline, "commit", die)
     step("sync", expect=4)
     lake.put("b.parquet", b"PAR1 and no more")
     assert state(step("sync", expect=3)) == "failed"

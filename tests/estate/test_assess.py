@@ -13,12 +13,12 @@ import yaml
 from deltalake import write_deltalake
 
 import icelift
-from icelift.catalogs.abilities import Abilities
-from icelift.core.estates import TableAssessment
+from icelift.catalogs.capabilities import Abilities
 from icelift.core.findings import Code, warning
+from icelift.core.results.estate import TableAssessment
 from icelift.core.units import GB
+from icelift.estate.classify import judged
 from icelift.estate.file import parse_estate
-from icelift.estate.judging import judged
 from icelift.estate.settings import json_schema
 from support.lake import contents
 from support.live import live_in

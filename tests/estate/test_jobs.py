@@ -13,7 +13,7 @@ from icelift.cli.commands import COMMANDS
 from icelift.cli.flags import FLAGS
 from icelift.cli.jobs import without_glues
 from icelift.core.options import flag_of
-from icelift.engine import extras
+from icelift.spark import optional_jars
 from support.catalogs import s3_storage
 from support.every_job import JOBS, lay_out, report_in, script_of
 from support.servers.spark_cluster import SPARK_HOME, spark_cluster, without_this_python
@@ -83,7 +83,7 @@ def test_every_script_runs_on_a_standalone_cluster_against_s3(spark, seaweed, tm
     subprocess.run([build, archive], env=environment | {"PYTHON": sys._base_executable}, check=True)
     with tarfile.open(archive) as packed:  # in client mode the driver is not given the archive
         packed.extractall(tmp_path / "driver", filter="fully_trusted")
-    for extra in (extras.S3, extras.DELTA, extras.UNIFORM):
+    for extra in (optional_jars.S3, optional_jars.DELTA, optional_jars.UNIFORM):
         load(spark, extra)
     # On every node's class path, as EMR has its own.
     environment["SPARK_DIST_CLASSPATH"] = ":".join(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import icelift
-from icelift.maintenance import reach
+from icelift.maintenance import reachable_files
 from icelift.maintenance.steps import expiry
 from support.catalogs import config_for, table_name
 from support.lake import contents
@@ -93,7 +93,7 @@ def test_only_old_visible_files_in_icebergs_own_folders_are_orphans(lake, monkey
     age(*contents(folder_of(table)))
     assert "not-confirmed" in lake.refused("maintain", "--orphan-age", "1h", source=False).codes
 
-    once_before(monkeypatch, reach, "require_sole_occupant", lambda: table.add_files([str(late)]))
+    once_before(monkeypatch, reachable_files, "require_sole_occupant", lambda: table.add_files([str(late)]))
     assert steps_of(look_after(lake, "maintain", "--steps", "orphans"))["orphans"]["before"]["orphan_files"] == 1
     assert [path.exists() for path in (orphan, *spared, lake.folder / "elsewhere" / "a")] == [False, *[True] * 5]
     assert lake.column("id") == [0, 1]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from icelift.maintenance import actions
-from icelift.maintenance.replacing import Replacement
+from icelift.maintenance.replace_commit import Replacement
 from support.lake import contents
 from support.live import QUICK, Live
 from support.patching import once_before

@@ -6,8 +6,8 @@ import pytest
 
 import icelift
 from icelift.catalogs.target import Target
-from icelift.lifecycle.shadow import dual_write, leases
-from icelift.lifecycle.writing.journal import Journal
+from icelift.shadow import dual_write, leases
+from icelift.writers.journal import Journal
 from support.faults import stop_at_every_write
 from support.lake import contents
 from support.live import Live, live_in

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import icelift
+from icelift.consumers.consumer_view import Relation, ViewColumn, view_relation
+from icelift.consumers.consumer_view.definition import Definition, Mark
+from icelift.consumers.consumer_view.query import query_of
 from icelift.core.columns import Column, Kind
-from icelift.lifecycle import migration
-from icelift.lifecycle.shadow import sightings
-from icelift.switching.consumer_view import Relation, ViewColumn, view_relation
-from icelift.switching.consumer_view.definition import Definition, Mark
-from icelift.switching.consumer_view.query import query_of
+from icelift.migration import pipeline
+from icelift.shadow import live_compare
 from support.live import Live, live_in
 from support.shadows import advance_to, batch, start_shadow, step, writer_for
 from support.spark_sessions import with_hive
@@ -67,7 +67,7 @@ def test_without_sync_only_what_differs_twice_counts_and_is_repaired(live, monke
 
     def while_settling(action):
         clock = type("Clock", (), {"sleep": staticmethod(lambda _: action()), "time": time.time})
-        monkeypatch.setattr(sightings, "time", clock)
+        monkeypatch.setattr(live_compare, "time", clock)
 
     live.put(1, [4])
     while_settling(lambda: (live.append(live.target, id=[4], p=[1]), live.put(1, [5])))
@@ -107,7 +107,7 @@ def test_a_repair_gets_past_a_writer_that_never_rests(live, monkeypatch, method)
     start_shadow(live)
     for file in live.lake.data_files()[:1]:
         Path(file.file_path).unlink()
-    ids, verify, writer = itertools.count(10), migration.verify_candidate, writer_for(live, max_wait="0s")
+    ids, verify, writer = itertools.count(10), pipeline.verify_candidate, writer_for(live, max_wait="0s")
 
     def racing(context, *arguments):
         verify(context, *arguments)
@@ -115,7 +115,7 @@ def test_a_repair_gets_past_a_writer_that_never_rests(live, monkeypatch, method)
             with suppress(icelift.RetryableError):  # it is being held
                 getattr(writer, method)(batch(live, (next(ids), 2)))
 
-    monkeypatch.setattr(migration, "verify_candidate", racing)
+    monkeypatch.setattr(pipeline, "verify_candidate", racing)
     step(live, "repair")
     assert live.rows() == live.source_rows()
     assert max(live.rows())[0] >= 10

@@ -19,7 +19,7 @@ from hive_metastore.ThriftHiveMetastore import Client
 from sqlalchemy.orm import Session
 
 import icelift
-from icelift.engine import isolation
+from icelift.spark import isolation
 from icelift.storage.local import LocalStorage
 from support.hive_tables import GlueTables
 

@@ -14,9 +14,9 @@ import icelift
 from icelift.catalogs.config import load_config
 from icelift.catalogs.target import parse_target
 from icelift.core.locations import canonical
-from icelift.engine.session import add_path_catalog
-from icelift.lifecycle.whereabouts import load_if_iceberg
-from icelift.switching.board import switchboard
+from icelift.metastore.factory import switchboard
+from icelift.spark.session import add_path_catalog
+from icelift.state.locate import load_if_iceberg
 from support.hive_tables import GlueTables, MetastoreTables
 
 QUICK = ("--verify", "metadata")

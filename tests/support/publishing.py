@@ -26,7 +26,8 @@ from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
 from pyiceberg.types import LongType, NestedField, StringType, StructType, TimestamptzType
 
-from icelift.catalogs.target import PENDING
+from icelift.catalogs.creation import begin_table
+from icelift.catalogs.placeholder import PENDING
 from icelift.storage import Stores
 
 ROWS = [{"id": 1, "region": "eu"}, {"id": 2, "region": "eu"}]
@@ -119,7 +120,7 @@ def append(base, grants, *changes):
 
 def publish(target, wanted=None, properties=()):
     wanted = wanted or shape()
-    first_commit(target.begin(*wanted), wanted, properties).to(target)
+    first_commit(begin_table(target, *wanted), wanted, properties).to(target)
     return target.require()
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyiceberg.expressions import EqualTo, IsNull
 from pyiceberg.table import StaticTable
 
-from icelift.engine.frames import to_arrow
+from icelift.spark.frames import to_arrow
 
 
 @cache

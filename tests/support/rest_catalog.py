@@ -11,7 +11,7 @@ from pyiceberg.catalog.rest import CreateTableRequest
 from pyiceberg.table import CommitTableRequest, StagedTable
 
 from icelift.catalogs.metadata.files import LostMetadataError
-from icelift.catalogs.metadata.parsing import decode
+from icelift.catalogs.metadata.parser import decode
 from icelift.catalogs.sql import Sql
 
 STATUS = {

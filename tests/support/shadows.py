@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import icelift
-from icelift.engine.launch import LaunchSettings, spark_session
-from icelift.lifecycle.shadow import dual_write
+from icelift.shadow import dual_write
+from icelift.spark.launch import LaunchSettings, spark_session
 from support.live import QUICK, Live
 from support.spark_sessions import with_delta
 

@@ -1,15 +1,15 @@
 """Sessions beside the shared one, in the same JVM, in which tests write sources as their users would."""
 
 from icelift.core.progress import Silent
-from icelift.engine import delta_session, extras
-from icelift.engine.frames import to_arrow
-from icelift.engine.launch import LaunchSettings
+from icelift.spark import delta_session, optional_jars
+from icelift.spark.frames import to_arrow
+from icelift.spark.launch import LaunchSettings
 
 SETTINGS = {"spark.sql.session.timeZone": "UTC", "spark.sql.shuffle.partitions": "1"}
 
 
 def load(spark, extra):
-    extras.load(spark, extra, LaunchSettings(), Silent())
+    optional_jars.load(spark, extra, LaunchSettings(), Silent())
 
 
 def with_hive(spark, metastore):
@@ -32,7 +32,7 @@ def with_hive(spark, metastore):
 
 
 def with_delta(spark):
-    load(spark, extras.DELTA)
+    load(spark, optional_jars.DELTA)
     session = delta_session.new_delta_session(spark, own_catalog=False)
     for key, value in (delta_session.SETTINGS | SETTINGS | {"spark.databricks.delta.snapshotPartitions": "1"}).items():
         session.conf.set(key, value)

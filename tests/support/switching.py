@@ -11,9 +11,9 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.types import IntegerType, NestedField, StringType
 from thrift.transport.TTransport import TTransportException
 
-from icelift.catalogs.opening import open_declared
-from icelift.sources.hive.catalog import fetch_partitions, find_table
-from icelift.switching.board import switchboard
+from icelift.catalogs.factory import open_declared
+from icelift.metastore.factory import switchboard
+from icelift.metastore.lookup import fetch_partitions, find_table
 from support.catalog_writes import around_writes
 
 COLUMNS = {"id": "int", "name": "string"}

@@ -6,14 +6,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
-from icelift.core.aws import EngineName
 from icelift.core.checks import ComparisonOptions
 from icelift.core.controls import Consumers, Duration, Method
+from icelift.core.maintenance_policy import Compaction
 from icelift.core.options import Char, Codec, Items, Level, MigrationOptions, Strategy, Timestamps
-from icelift.core.policy import Compaction
 from icelift.core.progress import Progress
 from icelift.core.read_options import ReadArguments
-from icelift.core.shadowing import Dialect
+from icelift.core.results.aws import EngineName
+from icelift.core.results.shadow import Dialect
 
 Location = str | os.PathLike[str]
 Switch = bool | str

@@ -14,13 +14,13 @@ from icelift.api.arguments import (
     Settings,
 )
 from icelift.core.errors import IceliftError, UsageError
-from icelift.core.estates import Assessment, TableAssessment
 from icelift.core.locations import contains, join, resolve
 from icelift.core.options import is_on, whole_number
 from icelift.core.report import Report
+from icelift.core.results.estate import Assessment, TableAssessment
 
 if TYPE_CHECKING:
-    from icelift.lifecycle.context import Context
+    from icelift.state.context import Context
 
 
 def assess(
@@ -28,8 +28,8 @@ def assess(
 ) -> Report:
     """Class and price every table of a catalog, a database or a prefix, and write an estate file and an HTML report."""
     from icelift.aws.arns import Arn, parse_arn
-    from icelift.estate import assessing
-    from icelift.estate.drafting import draft_estate
+    from icelift.estate import assessment
+    from icelift.estate.draft import draft_estate
     from icelift.estate.inspection import inspect_table
 
     def table_bucket() -> Arn | None:
@@ -55,11 +55,11 @@ def assess(
         estate, html, storage = join(folder, "estate.yaml"), join(folder, "assessment.html"), context.stores.at(folder)
         if storage.stat(estate):
             context.controls.confirm(f"This replaces {estate}, which you may have edited. --out names another folder.")
-        scope = assessing.Scope(context, names)
+        scope = assessment.Scope(context, names)
         _check_outside(folder, scope.tables)
         parallel = whole_number(arguments.get("parallel") or 4, "--parallel", 1, 64)
         with context.step("plan", "Assessing"):
-            report.assessment = Assessment(assessing.assess(context, scope, target, inspect, parallel), quick)
+            report.assessment = Assessment(assessment.assess(context, scope, target, inspect, parallel), quick)
         report.source = ", ".join(names)
         report.source_folders = [root for table in report.assessment.tables for root in table.folders]
         _check_outside(folder, report.source_folders)

@@ -18,36 +18,36 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from icelift.catalogs.target import Target
-    from icelift.lifecycle.context import Context
-    from icelift.lifecycle.writing.batch import Write
+    from icelift.state.context import Context
+    from icelift.writers.batch import Write
 
 
 def wap_start(target: str, branch: str, **arguments: Unpack[Settings]) -> Report:
     """Make a branch at main, for any engine to write to."""
-    from icelift.lifecycle import auditing
+    from icelift.shadow import write_audit_publish
 
-    return _run("wap start", target, branch, arguments, auditing.start, Settings)
+    return _run("wap start", target, branch, arguments, write_audit_publish.start, Settings)
 
 
 def wap_check(target: str, branch: str, **arguments: Unpack[AuditArguments]) -> Report:
     """Run a suite, or queries that must find nothing, on a branch."""
-    from icelift.lifecycle import auditing
+    from icelift.shadow import write_audit_publish
 
-    return _run("wap check", target, branch, arguments, auditing.check, AuditArguments)
+    return _run("wap check", target, branch, arguments, write_audit_publish.check, AuditArguments)
 
 
 def wap_publish(target: str, branch: str, **arguments: Unpack[AuditArguments]) -> Report:
     """Check main as it would be with the branch's rows and, if that passes, make it so in one commit."""
-    from icelift.lifecycle import auditing
+    from icelift.shadow import write_audit_publish
 
-    return _run("wap publish", target, branch, arguments, auditing.publish, AuditArguments)
+    return _run("wap publish", target, branch, arguments, write_audit_publish.publish, AuditArguments)
 
 
 def wap_discard(target: str, branch: str, **arguments: Unpack[Settings]) -> Report:
     """Remove a branch, and leave main as it is."""
-    from icelift.lifecycle import auditing
+    from icelift.shadow import write_audit_publish
 
-    return _run("wap discard", target, branch, arguments, auditing.discard, Settings)
+    return _run("wap discard", target, branch, arguments, write_audit_publish.discard, Settings)
 
 
 class Audit:
@@ -65,10 +65,10 @@ class Audit:
         self._settings: Any = {key: value for key, value in arguments.items() if key in Settings.__annotations__}
 
     def __enter__(self) -> Self:
-        from icelift.lifecycle import auditing
+        from icelift.shadow import write_audit_publish
 
         # With the checks, so that one that cannot be parsed shows before the rows are written.
-        _run("wap start", self._target, self.branch, self._arguments, auditing.start, AuditArguments)
+        _run("wap start", self._target, self.branch, self._arguments, write_audit_publish.start, AuditArguments)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -95,10 +95,10 @@ class Audit:
         return self._write(write_of(rows, "merge", key=key, delete=delete))
 
     def _write(self, write: Write) -> Report:
-        from icelift.lifecycle import auditing
+        from icelift.shadow import write_audit_publish
 
         def work(context: Context, table: Target, branch: str) -> None:
-            auditing.write(context, table, branch, write)
+            write_audit_publish.write(context, table, branch, write)
 
         return _run("write", self._target, self.branch, self._settings, work, Settings)
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from icelift.core.errors import UsageError
 from icelift.core.options import Items, listed
-from icelift.core.shadowing import Mode
+from icelift.core.results.shadow import Mode
 from icelift.core.syntax import Scanner
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from icelift.lifecycle.writing.batch import Write
+    from icelift.writers.batch import Write
 
 
 def write_of(
@@ -23,7 +23,7 @@ def write_of(
     key: Items = (),
     delete: str | None = None,
 ) -> Write:
-    from icelift.lifecycle.writing.batch import BatchId, Write
+    from icelift.writers.batch import BatchId, Write
 
     if not hasattr(rows, "_jdf"):
         raise UsageError("A batch must be a DataFrame of a classic Spark session. Spark Connect is not supported.")

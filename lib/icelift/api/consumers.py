@@ -17,16 +17,16 @@ from icelift.core.options import MigrationOptions, Options, parse_options, whole
 from icelift.core.report import Report
 
 if TYPE_CHECKING:
-    from icelift.lifecycle.context import Context
+    from icelift.state.context import Context
 
 
 def impact(
     source: Location | Sequence[Location] | None = None, target: str | None = None, **arguments: Unpack[ImpactArguments]
 ) -> Report:
     """Show which jobs, views and types a cutover would change, for a table, a database or an estate."""
-    from icelift.estate.assessing import Scope
+    from icelift.estate.assessment import Scope
     from icelift.estate.impact import Candidate, impact_of
-    from icelift.estate.naming import target_for
+    from icelift.estate.target_names import target_for
 
     def of_estate(context: Context) -> list[Candidate]:
         found, members = [], chosen_members(context, arguments)[1]

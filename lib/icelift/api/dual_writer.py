@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from icelift.catalogs.target import Target
-    from icelift.lifecycle.context import Context
-    from icelift.lifecycle.writing.batch import Write
+    from icelift.state.context import Context
+    from icelift.writers.batch import Write
 
 
 class DualWriter:
@@ -60,7 +60,7 @@ class DualWriter:
         return self._write(write_of(rows, "merge", self._name, batch_id, key, delete))
 
     def _write(self, write: Write) -> Report:
-        from icelift.lifecycle.shadow.dual_write import DualWrite, WriterSettings
+        from icelift.shadow.dual_write import DualWrite, WriterSettings
 
         def work(context: Context, table: Target, options: Options) -> None:
             settings = WriterSettings(self._raises, self._patience, self._write_source)

@@ -17,17 +17,17 @@ from icelift.api.arguments import (
     ShadowStartArguments,
 )
 from icelift.core.errors import IceliftError, UsageError
-from icelift.core.estates import TableOutcome
 from icelift.core.locations import in_scheme
 from icelift.core.options import Options, flag_of, whole_number
 from icelift.core.report import Lag, Report
+from icelift.core.results.estate import TableOutcome
 
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target
     from icelift.estate.file import Estate
     from icelift.estate.members import Member
-    from icelift.lifecycle.context import Context
-    from icelift.lifecycle.whereabouts import Found
+    from icelift.state.context import Context
+    from icelift.state.locate import Found
 
 Work = Callable[["Context", Any, Options], None]
 _LOOKS_ONLY = ("status", "verify", "health", "shadow reconcile")  # so no number of failures stops them
@@ -43,9 +43,9 @@ class _MemberArguments(ShadowStartArguments, total=False):
 
 def run(estate: Location, **arguments: Unpack[RunArguments]) -> Report:
     """Migrate the tables of an estate file, wave by wave and several at once. A rerun skips what is done."""
-    from icelift.estate.attending import migrate_member, record_failure
+    from icelift.estate.run_table import migrate_member, record_failure
     from icelift.estate.settings import SHADOW_ONLY
-    from icelift.maintenance.subject import Asked
+    from icelift.maintenance.table import Asked
 
     def attend(member: Member, context: Context, table: Target, options: Options) -> str | None:
         try:
@@ -76,7 +76,7 @@ def run_on(
     """For one table, or for those of an estate."""
     if arguments.get("estate") is None or target is not None or source is not None:
         return running.run(command, source, target, arguments, _alone(arguments, work), accepted)
-    from icelift.estate.attending import NOT_MIGRATED, find_member, last_failure, why_passed_over
+    from icelift.estate.run_table import NOT_MIGRATED, find_member, last_failure, why_passed_over
 
     def attend(member: Member, context: Context, table: Target, options: Options) -> str | None:
         if why := why_passed_over(command, context, table, find_member(context, member, table)):
@@ -145,7 +145,7 @@ class _Wave:
         return running.run(self.command, None, None, self.arguments, lambda context, *_: self._work(context), accepted)
 
     def _work(self, context: Context) -> None:
-        from icelift.estate.scheduling import in_waves, raise_failures
+        from icelift.estate.scheduler import in_waves, raise_failures
 
         get, (estate, members) = self.arguments.get, chosen_members(context, self.arguments)
         parallel = whole_number(get("parallel") or estate.parallel, "--parallel", 1, 64)
@@ -161,8 +161,8 @@ class _Wave:
         raise_failures(report.estate)
 
     def _outcome(self, whole: Context, member: Member) -> TableOutcome:
-        from icelift.estate.attending import NOT_MIGRATED, find_member
-        from icelift.lifecycle.standing import has_changed_since_verified
+        from icelift.estate.run_table import NOT_MIGRATED, find_member
+        from icelift.migration.target_state import has_changed_since_verified
 
         reasons: list[str | None] = []
         standing: list[Found | None] = []

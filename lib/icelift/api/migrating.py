@@ -29,7 +29,7 @@ from icelift.core.report import Report
 
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target
-    from icelift.lifecycle.context import Context
+    from icelift.state.context import Context
 
 
 def plan(
@@ -41,9 +41,9 @@ def plan(
 ) -> Report:
     """Show what a migration, or the next sync of a table, would do, and write nothing."""
     from icelift.aws.athena.limits import athena_limits
-    from icelift.aws.places import glue_place
-    from icelift.lifecycle.preparation import prepare
-    from icelift.lifecycle.syncing import plan_sync
+    from icelift.aws.catalogs import glue_place
+    from icelift.migration.preparation import prepare
+    from icelift.migration.sync import plan_sync
 
     def work(context: Context, table: Target | None, options: Options) -> None:
         if strategy is not None:
@@ -77,21 +77,21 @@ def ctas(source: Location, target: str, **arguments: Unpack[MigrationArguments])
 
 def sync(target: str | None = None, **arguments: Unpack[SyncArguments]) -> Report:
     """Bring a migrated table up to date with its source, in one verified commit."""
-    from icelift.lifecycle import syncing
+    from icelift.migration import sync as sync_command
 
-    return run_on("sync", target, arguments, syncing.sync, SyncArguments)
+    return run_on("sync", target, arguments, sync_command.sync, SyncArguments)
 
 
 def cutover(target: str | None = None, **arguments: Unpack[CutoverArguments]) -> Report:
     """Make the Iceberg table the table of record: under the source's own name, where they share a catalog."""
-    from icelift.lifecycle import cutover
+    from icelift.switchover import cutover
 
     return run_on("cutover", target, arguments, cutover.cutover, CutoverArguments)
 
 
 def migrate(source: Location, target: str | None = None, **arguments: Unpack[MigrateArguments]) -> Report:
     """Snapshot, verify and cut over in one command, so that the source's own name is the Iceberg table."""
-    from icelift.lifecycle import cutover
+    from icelift.switchover import cutover
 
     def work(context: Context, table: Target, options: Options) -> None:
         if options.source_version is not None:
@@ -105,7 +105,7 @@ def rollback(
     target: str | None = None, *, location: Location | None = None, **arguments: Unpack[RollbackArguments]
 ) -> Report:
     """Go back to the source, with all that was written since the cutover. Before one, drop what icelift made."""
-    from icelift.lifecycle import rollback
+    from icelift.switchover import rollback
 
     def work(context: Context, table: Target, _: Options) -> None:
         rollback.rollback(context, table, location_of({"location": location}))
@@ -115,7 +115,7 @@ def rollback(
 
 def finalize(target: str | None = None, **arguments: Unpack[FinalizeArguments]) -> Report:
     """End the way back: hand the borrowed files to the Iceberg table, and turn garbage collection on."""
-    from icelift.lifecycle import finalize
+    from icelift.switchover import finalize
 
     def work(context: Context, table: Target, _: Options) -> None:
         finalize.finalize(context, table)
@@ -126,7 +126,7 @@ def finalize(target: str | None = None, **arguments: Unpack[FinalizeArguments]) 
 def verify(target: str | None = None, source: Location | None = None, **arguments: Unpack[VerifyArguments]) -> Report:
     """Compare a table with the files that it was migrated from, or with any source, and explain what differs."""
     from icelift.aws.athena.comparison import prepare_check
-    from icelift.lifecycle import verification
+    from icelift.migration import verify as verify_command
 
     def work(context: Context, table: Target, options: Options) -> None:
         name = None if source is None else source_of(context)
@@ -134,7 +134,7 @@ def verify(target: str | None = None, source: Location | None = None, **argument
         if workgroup is None and output is not None:
             raise UsageError("--athena-output is for the results of --athena. Give that too, or leave it out.")
         athena = None if workgroup is None else prepare_check(context, table, name, options, workgroup, output)
-        verification.verify(context, table, name, options)
+        verify_command.verify(context, table, name, options)
         if athena:
             athena.run()
 
@@ -143,17 +143,19 @@ def verify(target: str | None = None, source: Location | None = None, **argument
 
 def profile(source: Location, *, write_suite: Location | None = None, **arguments: Unpack[ProfileArguments]) -> Report:
     """Show each column's nulls, minimum, maximum and sum, and write a Great Expectations suite from them."""
-    from icelift.lifecycle import profiling
+    from icelift.migration import profile as profile_command
 
     def work(context: Context, _: None, options: Options) -> None:
-        profiling.profile(context, source_of(context), options, None if write_suite is None else os.fspath(write_suite))
+        profile_command.profile(
+            context, source_of(context), options, None if write_suite is None else os.fspath(write_suite)
+        )
 
     return run("profile", source, None, arguments, work, ProfileArguments)
 
 
 def status(target: str | None = None, **arguments: Unpack[StatusArguments]) -> Report:
     """Show a migrated table's state, its history, and how far it lags behind the source."""
-    from icelift.lifecycle import table_status
+    from icelift.switchover import table_status
 
     return run_on(
         "status", target, arguments, lambda context, table, _: table_status.status(context, table), StatusArguments
@@ -163,7 +165,7 @@ def status(target: str | None = None, **arguments: Unpack[StatusArguments]) -> R
 def register(source: Location, target: str, **arguments: Unpack[Settings]) -> Report:
     """Move an Iceberg table from one catalog to another, or put a lost entry back from its metadata file."""
     from icelift.catalogs.target import parse_target
-    from icelift.lifecycle import registration
+    from icelift.switchover import registration
 
     def work(context: Context, table: Target, _: Options) -> None:
         if ".metadata.json" in (typed := os.fspath(source)):
@@ -177,7 +179,7 @@ def register(source: Location, target: str, **arguments: Unpack[Settings]) -> Re
 
 def uniform(source: Location, *, dry_run: bool | str = False, **arguments: Unpack[UniformArguments]) -> Report:
     """Turn on UniForm, so that Iceberg readers see a table that Delta goes on writing, and verify what they see."""
-    from icelift.lifecycle.uniform import enable_uniform
+    from icelift.migration.uniform import enable_uniform
 
     def work(context: Context, _: None, options: Options) -> None:
         context.report.dry_run = choose(dry_run, "--dry-run", ("true", "false")) == "true"
@@ -188,15 +190,15 @@ def uniform(source: Location, *, dry_run: bool | str = False, **arguments: Unpac
 
 def demo(**arguments: Unpack[Settings]) -> Report:
     """Build a small untidy lake, migrate it, and show what was found and proved."""
-    from icelift.lifecycle.demo_lake import DEMO_TABLE, run_demo
+    from icelift.api.demo_lake import DEMO_TABLE, run_demo
 
     return run("demo", None, DEMO_TABLE, arguments, lambda context, table, _: run_demo(context, table), Settings)
 
 
 def _migrate(strategy: Strategy, source: Location, target: str, arguments: Mapping[str, Any]) -> Report:
-    from icelift.lifecycle import migration
+    from icelift.migration import pipeline
 
     def work(context: Context, table: Target, options: Options) -> None:
-        migration.migrate(context, strategy, source_of(context), table, options)
+        pipeline.migrate(context, strategy, source_of(context), table, options)
 
     return run(strategy, source, target, arguments, work)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from icelift.aws.iam.managed import ManagedJob
     from icelift.aws.iam.spark import SparkJob
     from icelift.aws.iam.survey import Surveyor
-    from icelift.lifecycle.context import Context
+    from icelift.state.context import Context
 
 _POLICIES_A_ROLE = 10
 _OF_A_REQUEST = ("table_bucket", "role", "report_bucket")
@@ -100,10 +100,10 @@ def _inputs(given: Mapping[str, Any]) -> list[str]:
 
 def _managed_jobs(context: Context, target: str | None, given: Mapping[str, Any]) -> Iterator[ManagedJob]:
     from icelift.aws.arns import parse_arn
-    from icelift.aws.generating import generate
+    from icelift.aws.catalogs import glue_place
     from icelift.aws.iam.managed import ManagedJob
     from icelift.aws.iam.survey import source_folders
-    from icelift.aws.places import glue_place
+    from icelift.aws.request_generator import generate
 
     keys = [str(parse_arn(key, "KMS key", "--kms-key")) for key in words_of(given.get("kms_key", ()))]
     if "request" in given:
@@ -121,7 +121,7 @@ def _managed_jobs(context: Context, target: str | None, given: Mapping[str, Any]
 
 def _spark(context: Context, target: str | None, given: Mapping[str, Any]) -> dict[str, Document]:
     from icelift.aws.athena.client import results_folder
-    from icelift.aws.iam.neighbours import neighbour_reads
+    from icelift.aws.iam.shared_files import neighbour_reads
     from icelift.aws.iam.spark import COVERS, FINALIZING, PRINCIPALS, Workgroup, spark_policies
     from icelift.aws.iam.survey import Surveyor
 
@@ -145,7 +145,7 @@ def _spark(context: Context, target: str | None, given: Mapping[str, Any]) -> di
 
 def _spark_jobs(surveyor: Surveyor, target: str | None, given: Mapping[str, Any]) -> Iterator[SparkJob]:
     from icelift.aws.request import REPORTS
-    from icelift.lifecycle.whereabouts import named
+    from icelift.state.locate import named
 
     context = surveyor.context
     if "request" in given:

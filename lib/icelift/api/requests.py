@@ -24,10 +24,10 @@ from icelift.core.options import Options
 from icelift.core.report import Report
 
 if TYPE_CHECKING:
-    from icelift.aws.generating import Wishes
     from icelift.aws.request import Request
+    from icelift.aws.request_generator import Wishes
     from icelift.catalogs.target import Target
-    from icelift.lifecycle.context import Context
+    from icelift.state.context import Context
 
 
 def aws_migration_generate(
@@ -40,7 +40,7 @@ def aws_migration_generate(
     **arguments: Unpack[AwsGenerateArguments],
 ) -> Report:
     """Write the request that migrates a Glue table to S3 Tables, for you to edit."""
-    from icelift.aws.generating import generate
+    from icelift.aws.request_generator import generate
 
     def work(context: Context, _: None, options: Options) -> None:
         wishes = wishes_of(table_bucket, role, report_bucket, target, arguments.get("kms_key"))
@@ -62,7 +62,7 @@ def aws_migration_preflight(
     """Say whether the managed service would refuse a request or a table, and why."""
     from icelift.aws import preflight
     from icelift.aws.arns import parse_arn
-    from icelift.aws.steering import requires_kms
+    from icelift.aws.options import requires_kms
 
     def work(context: Context, *_: object) -> None:
         bucket, needs_kms = arguments.get("table_bucket"), requires_kms(arguments, context.config)
@@ -111,8 +111,8 @@ def aws_migration_complete(request: Location, **arguments: Unpack[AwsCompleteArg
 
 def _step(step: str, path: Location, arguments: Mapping[str, Any], accepted: type) -> Report:
     from icelift.aws.managed.engine import ManagedEngine
+    from icelift.aws.options import parse_steering
     from icelift.aws.spark.engine import SparkEngine
-    from icelift.aws.steering import parse_steering
 
     def work(context: Context, _: None, options: Options) -> None:
         steering = parse_steering(arguments, context.config)
@@ -137,7 +137,7 @@ def read_request(context: Context, path: Location) -> Request:
 
 
 def managed_source(context: Context, request: Request) -> str:
-    from icelift.aws.places import glue_source
+    from icelift.aws.catalogs import glue_source
 
     context.config, context.report.source = glue_source(context.config, request)
     context.report.target = f"{request.table_bucket.name}.{request.namespace}.{request.name}"
@@ -146,8 +146,8 @@ def managed_source(context: Context, request: Request) -> str:
 
 def spark_ends(context: Context, request: Request, target: str | None, location: str | None) -> tuple[str, Target]:
     """The command line's --source and --target take the place of the request's."""
-    from icelift.aws.places import bucket_target, glue_source
-    from icelift.lifecycle.whereabouts import named
+    from icelift.aws.catalogs import bucket_target, glue_source
+    from icelift.state.locate import named
 
     if context.report.source is None:
         context.config, context.report.source = glue_source(context.config, request)
@@ -160,7 +160,7 @@ def spark_ends(context: Context, request: Request, target: str | None, location:
 
 def wishes_of(bucket: str, role: str, reports: str, target: str | None = None, key: str | None = None) -> Wishes:
     from icelift.aws.arns import parse_arn
-    from icelift.aws.generating import Wishes
+    from icelift.aws.request_generator import Wishes
     from icelift.storage.s3_paths import S3Path, is_s3
 
     namespace, _, name = (target or "").partition(".")

@@ -19,10 +19,10 @@ from icelift.core.locations import resolve, scheme_of
 from icelift.core.options import MigrationOptions, Options, flag_of, parse_options
 from icelift.core.progress import Silent
 from icelift.core.report import Report
-from icelift.engine import isolation
+from icelift.spark import isolation
 
 if TYPE_CHECKING:
-    from icelift.lifecycle.context import Context
+    from icelift.state.context import Context
     from icelift.storage import Stores
 
 _FILE_NAME = re.compile(r"[^\s,<(]+|.*\.(json|sql|ddl|txt)", re.IGNORECASE)
@@ -67,7 +67,7 @@ def run(
     except OSError as error:
         raise _reported(storage_failure(error), report) from error
     except Exception as error:
-        from icelift.engine.failures import unexplained
+        from icelift.spark.failures import unexplained
 
         raise _reported(unexplained(error, f"Unexpected {type(error).__name__}"), report) from error
     return report
@@ -81,14 +81,14 @@ def _run_in_context(
     # Imported late, so that `import icelift` and --help stay quick.
     from icelift.catalogs.config import load_config
     from icelift.catalogs.target import parse_target
-    from icelift.engine.launch import LaunchSettings
-    from icelift.engine.session import Engine
-    from icelift.lifecycle.context import Context
-    from icelift.lifecycle.whereabouts import staged_name
-    from icelift.reconcile.expectations import parse_suite
     from icelift.sources.source import source_name
+    from icelift.spark.launch import LaunchSettings
+    from icelift.spark.session import Engine
+    from icelift.state.context import Context
+    from icelift.state.locate import staged_name
     from icelift.storage import Stores
     from icelift.storage.text import read_text
+    from icelift.verification.expectations import parse_suite
 
     get = arguments.get
     config = load_config(get("config"), {"warehouse": get("warehouse"), "state": get("state"), "jars": get("jars")})

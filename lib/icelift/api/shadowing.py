@@ -22,12 +22,12 @@ from icelift.core.shadow_options import ShadowOptions, parse_shadow_options
 
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target
-    from icelift.lifecycle.context import Context
+    from icelift.state.context import Context
 
 
 def shadow_start(source: Location, target: str, **arguments: Unpack[ShadowStartArguments]) -> Report:
     """Backfill a new Iceberg table as ctas does, and open the dual-write phase."""
-    from icelift.lifecycle.shadow.start import start
+    from icelift.shadow.start import start
 
     def work(context: Context, table: Target, options: Options) -> None:
         if options.source_version is not None:
@@ -39,28 +39,28 @@ def shadow_start(source: Location, target: str, **arguments: Unpack[ShadowStartA
 
 def shadow_reconcile(target: str | None = None, **arguments: Unpack[ShadowReconcileArguments]) -> Report:
     """Compare the two copies, and add the result to the history that the gates go by. Run it daily."""
-    from icelift.lifecycle.shadow.reconciling import reconcile
+    from icelift.shadow.reconcile import reconcile
 
     return _run("reconcile", target, arguments, reconcile, ShadowReconcileArguments)
 
 
 def shadow_repair(target: str, **arguments: Unpack[ShadowRepairArguments]) -> Report:
     """Rebuild the partitions that differ from the source."""
-    from icelift.lifecycle.shadow.repairing import repair
+    from icelift.shadow.repair import repair
 
     return _run("repair", target, arguments, repair, ShadowRepairArguments)
 
 
 def shadow_advance(target: str, **arguments: Unpack[ShadowAdvanceArguments]) -> Report:
     """Take the next step, if its gate is open: dual-write, reads-on-iceberg, iceberg-only, retired."""
-    from icelift.lifecycle.shadow.steps import advance
+    from icelift.shadow.steps import advance
 
     return _run("advance", target, arguments, advance, ShadowAdvanceArguments)
 
 
 def shadow_revert(target: str, **arguments: Unpack[ShadowRevertArguments]) -> Report:
     """Take one step back. What only the Iceberg table has is written back to the source."""
-    from icelift.lifecycle.shadow.steps import revert
+    from icelift.shadow.steps import revert
 
     return _run("revert", target, arguments, revert, ShadowRevertArguments)
 

@@ -19,28 +19,28 @@ from icelift.api.estates import check_one_or_many, run_on
 from icelift.api.running import run
 from icelift.core.errors import UsageError
 from icelift.core.evolution_options import Wanted, parse_wanted
+from icelift.core.maintenance_policy import parse_settings
 from icelift.core.options import Options, choose, flag_of, is_on, whole_number
-from icelift.core.policy import parse_settings
 from icelift.core.report import Report
-from icelift.core.upkeep import Grade
+from icelift.core.results.maintenance import Grade
 
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target
-    from icelift.lifecycle.context import Context
-    from icelift.maintenance.subject import Asked
+    from icelift.maintenance.table import Asked
+    from icelift.state.context import Context
 
 
 def evolve(target: str, **arguments: Unpack[EvolveArguments]) -> Report:
     """Change a table's partitioning, sort order or columns, and on request rewrite its old data."""
-    from icelift.maintenance.evolution import evolving
+    from icelift.maintenance.evolution import evolve as evolve_command
     from icelift.maintenance.evolution.scheme import change_scheme
-    from icelift.maintenance.subject import open_subject
+    from icelift.maintenance.table import open_subject
 
     def work(context: Context, table: Target, options: Options) -> None:
         wanted, rewrites = parse_wanted(arguments, options), is_on(arguments, "rewrite")
         subject = open_subject(context, table, _asked(arguments), dict(wanted.properties))
         if (scheme := arguments.get("scheme")) is None:
-            evolving.evolve(subject, wanted, rewrites=rewrites)
+            evolve_command.evolve(subject, wanted, rewrites=rewrites)
         elif wanted != Wanted() or rewrites:
             raise UsageError("--scheme is a commit of its own. Give the other changes in a second evolve.")
         else:
@@ -67,17 +67,17 @@ def health(target: str | None = None, **arguments: Unpack[HealthArguments]) -> R
 
 def maintain(target: str | None = None, **arguments: Unpack[MaintainArguments]) -> Report:
     """Compact, expire and clean up a table, a namespace or a catalog, as far as each table needs it."""
-    from icelift.maintenance import maintaining
+    from icelift.maintenance import maintain as maintain_command
 
     def work(context: Context, name: str) -> None:
-        maintaining.maintain(context, name, _asked(arguments))
+        maintain_command.maintain(context, name, _asked(arguments))
 
     return _run_on_many("maintain", target, arguments, work, MaintainArguments)
 
 
 def policy(target: str, **arguments: Unpack[Settings]) -> Report:
     """Show the maintenance policy that applies to a table, and where each value comes from."""
-    from icelift.maintenance.subject import open_subject
+    from icelift.maintenance.table import open_subject
 
     def work(context: Context, table: Target, _: Options) -> None:
         context.report.policy = tuple(open_subject(context, table, _asked(arguments)).settings)
@@ -87,9 +87,9 @@ def policy(target: str, **arguments: Unpack[Settings]) -> Report:
 
 def advise(target: str, queries: Location, **arguments: Unpack[AdviseArguments]) -> Report:
     """Try partitionings and sort orders on a sample, and show what a file of your queries would scan under each."""
-    from icelift.maintenance.advice import advising
+    from icelift.maintenance.advice import advise as advise_command
     from icelift.maintenance.advice.queries import DIALECTS
-    from icelift.maintenance.subject import open_subject
+    from icelift.maintenance.table import open_subject
     from icelift.storage.text import read_text
 
     def work(context: Context, table: Target, _: Options) -> None:
@@ -97,7 +97,7 @@ def advise(target: str, queries: Location, **arguments: Unpack[AdviseArguments])
         rows = whole_number(arguments.get("sample_rows") or 500_000, "--sample-rows", 1000, 10**9)
         text = read_text(context.stores, os.fspath(queries), "--queries")
         subject = open_subject(context, table, _asked(arguments))
-        advising.advise(subject, text, DIALECTS if dialect == "auto" else [dialect], rows)
+        advise_command.advise(subject, text, DIALECTS if dialect == "auto" else [dialect], rows)
 
     return run("advise", None, target, arguments, work, AdviseArguments)
 
@@ -106,7 +106,7 @@ def aws_optimizers(target: str, role: str, **arguments: Unpack[AwsOptimizersArgu
     """Set Glue's table optimizers from the table's maintenance policy."""
     from icelift.aws.arns import parse_arn
     from icelift.aws.optimizers import configure
-    from icelift.maintenance.subject import open_subject
+    from icelift.maintenance.table import open_subject
 
     def work(context: Context, table: Target, _: Options) -> None:
         arn = parse_arn(role, "role", "--role")
@@ -130,7 +130,7 @@ def _run_on_many(
 
 
 def _asked(arguments: Mapping[str, Any]) -> Asked:
-    from icelift.maintenance.subject import Asked
+    from icelift.maintenance.table import Asked
 
     partitions = arguments.get("partition") or ()
     places = {key: arguments.get(key) for key in ("config", "warehouse", "state", "jars")}

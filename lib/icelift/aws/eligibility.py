@@ -10,16 +10,16 @@ from typing import Any
 from icelift.aws.arns import Arn
 from icelift.aws.request import SCHEMA, UNMATCHED, Request
 from icelift.catalogs.config import Config
-from icelift.core.aws import Obstacle
 from icelift.core.columns import Column, Kind, dotted, walk, walk_keys
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code
 from icelift.core.inventory import Inventory
+from icelift.core.results.aws import Obstacle
 from icelift.core.units import counted
-from icelift.sources.hive.kinds import is_acid, is_open_table_format
-from icelift.sources.hive.places import stated_location
-from icelift.sources.hive.readings import format_of
-from icelift.sources.hive.table import HiveTable
+from icelift.metastore.spark_table import stated_location
+from icelift.metastore.table import HiveTable
+from icelift.sources.hive.serdes import format_of
+from icelift.sources.hive.table_types import is_acid, is_open_table_format
 from icelift.storage.s3_paths import is_s3
 
 _OTHER_BUCKETS = ("--x-s3", "--table-s3", "-s3alias", "--ol-s3", ".mrap")

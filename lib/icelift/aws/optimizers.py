@@ -7,20 +7,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from icelift.aws.arns import Arn
-from icelift.aws.calls import calling
+from icelift.aws.clients import calling
 from icelift.catalogs.clients import glue_client
-from icelift.core.aws import Optimizer
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import first_path
 from icelift.core.findings import Code, Finding, fault, note, warning
-from icelift.core.policy import DAY, Policy
+from icelift.core.maintenance_policy import DAY, Policy
+from icelift.core.results.aws import Optimizer
 from icelift.core.units import format_size
-from icelift.lifecycle.state import Phase
-from icelift.maintenance.occupants import require_sole_occupant
 from icelift.maintenance.ownership import GC
-from icelift.maintenance.reach import named_by
-from icelift.maintenance.subject import Subject
-from icelift.staging.ordering import DEFAULT_FILE_SIZE
+from icelift.maintenance.reachable_files import named_by
+from icelift.maintenance.shared_folders import require_sole_occupant
+from icelift.maintenance.table import Subject
+from icelift.staging.sort_order import DEFAULT_FILE_SIZE
+from icelift.state.model import Phase
 
 _COMPACTION, _RETENTION, _ORPHANS = "compaction", "retention", "orphan_file_deletion"
 _SECTIONS = {

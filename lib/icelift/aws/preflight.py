@@ -11,21 +11,21 @@ from botocore.exceptions import ClientError
 
 from icelift.aws import eligibility
 from icelift.aws.arns import Arn
-from icelift.aws.calls import calling, client_for, has_code, unless_missing
+from icelift.aws.catalogs import glue_place
+from icelift.aws.clients import calling, client_for, has_code, unless_missing
 from icelift.aws.eligibility import Home
-from icelift.aws.places import glue_place
 from icelift.aws.request import ENCRYPTION, REPORTS, UNMATCHED, Request
 from icelift.catalogs.clients import explaining, glue_client
 from icelift.catalogs.spec import CatalogSpec
-from icelift.core.aws import Eligibility, Obstacle, Reason
 from icelift.core.errors import IceliftError, RefusedError, UsageError
 from icelift.core.findings import Code, Finding, Severity, fault, warning
 from icelift.core.inventory import Inventory
 from icelift.core.locations import canonical, contains
-from icelift.lifecycle.context import Context
-from icelift.sources.hive import glue
-from icelift.sources.hive.places import stated_location
-from icelift.sources.hive.table import HiveTable
+from icelift.core.results.aws import Eligibility, Obstacle, Reason
+from icelift.metastore import glue_reader
+from icelift.metastore.spark_table import stated_location
+from icelift.metastore.table import HiveTable
+from icelift.state.context import Context
 from icelift.storage.aws import aws_client
 from icelift.storage.s3_errors import status_of
 from icelift.storage.s3_paths import S3Path
@@ -61,13 +61,13 @@ class Preflight:
         client = glue_client(spec)
         home, entry = Home(client.meta.region_name, self.request.catalog_id if self.request else None), None
         with self._trying("the Glue table", only_if_denied=True), explaining(spec):
-            if (entry := glue.read_entry(client, database, name)) is None:
+            if (entry := glue_reader.read_entry(client, database, name)) is None:
                 self._add("catalog", f"Glue has no table {database}.{name} in {home.region}.")
         home = Home(home.region, home.account or (entry or {}).get("CatalogId"))
         self._obstacles += eligibility.in_homes(home, self.bucket, regions)
         if entry is None:
             return
-        table = glue.table_of(entry, database, name)
+        table = glue_reader.table_of(entry, database, name)
         self._obstacles += (unfit := list(eligibility.in_entry(entry, table)))
         if not any(obstacle.reason not in ("lake-formation", "table-type") for obstacle in unfit):
             self._check_objects(source, spec, table, inventory, home)
@@ -129,7 +129,7 @@ class Preflight:
     ) -> None:
         if table.keys and table.flag("projection.enabled"):
             with self._trying("the partitions"):
-                if not glue.fetch_partitions(spec, table):
+                if not glue_reader.fetch_partitions(spec, table):
                     self._add("partitions", "It has partition projection, and no registered partitions.")
         root, wanted = stated_location(table), Home(self.bucket.region, self.bucket.account) if self.bucket else home
         self._check_bucket(S3Path.of(root).bucket, wanted, "Its bucket", None, canonical(root))

@@ -11,7 +11,7 @@ from typing import Any
 
 from icelift.aws.arns import Arn, parse_arn
 from icelift.aws.model import conformed, start_shape
-from icelift.catalogs.documents import parse_document
+from icelift.catalogs.config_documents import parse_document
 from icelift.core.clauses import SortTerm, Term
 from icelift.core.columns import Column, scalars
 from icelift.core.errors import UsageError
@@ -19,7 +19,7 @@ from icelift.core.limits import MAX_DOCUMENT_BYTES
 from icelift.core.locations import join
 from icelift.core.options import Options
 from icelift.core.type_syntax import parse_schema
-from icelift.planning.arrangement import arrange_new
+from icelift.planning.partitioning import arrange_new
 
 REPORTS = ("tableCompatibilityReport", "objectCompatibilityReport", "objectMigrationReport")
 _MAINTENANCE = "dataMigration.maintenanceSettings"

@@ -8,10 +8,10 @@ from pyiceberg import exceptions
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import ValidatableTableRequirement
 
-from icelift.catalogs.entries import POINTER_KEYS
 from icelift.catalogs.failures import Cause, cause_of, detail_of, status_of
+from icelift.catalogs.field_ids import has_shape
+from icelift.catalogs.pointer_entries import POINTER_KEYS
 from icelift.catalogs.spec import CatalogSpec
-from icelift.catalogs.stand_in import has_shape
 from icelift.core.errors import IceliftError, LostRaceError, OutcomeUnknownError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
 

@@ -7,10 +7,10 @@ from typing import Any, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from icelift.catalogs.ambient import ambient_catalog, ambient_names
-from icelift.catalogs.documents import expand, flatten, parse_document, unknown_key
-from icelift.catalogs.policies import Policies, parse_policies
+from icelift.catalogs.config_documents import expand, flatten, parse_document, unknown_key
+from icelift.catalogs.maintenance_policies import Policies, parse_policies
 from icelift.catalogs.properties import check_keys, spec_of
+from icelift.catalogs.pyiceberg_catalogs import ambient_catalog, ambient_names
 from icelift.catalogs.spec import FALSE, TRUE, CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.core.locations import join, parent, resolve, scheme_of

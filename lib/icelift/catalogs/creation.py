@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, cast
 
@@ -17,33 +15,32 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, SortOrder
 from pyiceberg.types import IntegerType, NestedField
 
 from icelift.catalogs.failures import status_of
-from icelift.catalogs.stand_in import adding, has_shape, stand_in_for, survives_renumbering
-from icelift.core.errors import LostRaceError, RefusedError
+from icelift.catalogs.field_ids import adding, has_shape, stand_in_for, survives_renumbering
+from icelift.catalogs.placeholder import PENDING, Shape, Start, is_placeholder
+from icelift.catalogs.target import Target
+from icelift.core.errors import IceliftError, LostRaceError, RefusedError
 from icelift.core.findings import Code, fault
 
 if TYPE_CHECKING:
     from icelift.catalogs.rest import Rest
-    from icelift.catalogs.target import Target
 
-PENDING = "icelift-pending"
-Shape = tuple[Schema, PartitionSpec, SortOrder]
-Creator = Callable[[Shape, Mapping[str, str]], None]  # makes an empty table with these properties
 _NO_STAGING = (400, 405, 406, 422, 501)
 
 
-@dataclass(frozen=True)
-class Start:
-    location: str
-    table_uuid: uuid.UUID | None  # the creating commit must assign this one, where it is given
-    grants: dict[str, str] = field(repr=False)
-    table: Table | None = field(default=None, repr=False)  # a placeholder, which the first commit must build on
+def begin_table(target: Target, schema: Schema, spec: PartitionSpec, order: SortOrder) -> Start:
+    """Call it once, just before the first write of a new table. It may create the namespace and a placeholder."""
+    with target.explaining():
+        return _begin(target, (schema, spec, order))
 
 
-def is_placeholder(table: Table) -> bool:
-    return PENDING in table.metadata.properties and not table.metadata.snapshots
+def abandon_table(target: Target, start: Start) -> None:
+    """After a failed run: drop its placeholder, if that is still empty. One that stays is adopted by a rerun."""
+    if start.table:
+        with suppress(IceliftError, OSError), target.explaining():
+            discard(target, start.table.metadata.table_uuid)
 
 
-def begin(target: Target, shape: Shape) -> Start:
+def _begin(target: Target, shape: Shape) -> Start:
     found = target.load()
     if found is None and not target.abilities.create_first:
         if not target.abilities.chooses_location:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from itertools import chain, count, filterfalse
 
-from icelift.catalogs.abilities import delegates_access
+from icelift.catalogs.capabilities import delegates_access
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.locations import as_spelled, contains, join
 from icelift.storage import Storage

@@ -12,8 +12,8 @@ from pyiceberg.table import Table
 from pyiceberg.typedef import Identifier
 
 from icelift.catalogs.clients import glue_client
-from icelift.catalogs.entries import POINTER_KEYS, Edit, Parameters
 from icelift.catalogs.metadata.files import MetadataFiles
+from icelift.catalogs.pointer_entries import POINTER_KEYS, Edit, Parameters
 from icelift.catalogs.schema_registry import as_declared
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import RefusedError, RetryableError

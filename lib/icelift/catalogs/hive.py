@@ -23,11 +23,11 @@ from pyiceberg.utils.properties import property_as_bool
 from thrift.Thrift import TException
 
 from icelift.catalogs.clients import metastore_client, thrift_context
-from icelift.catalogs.entries import Edit, Parameters
 from icelift.catalogs.failures import UnreachableError, lacks_file_system
 from icelift.catalogs.hive_alter import POINTER, alter, lost_race, require_protection
 from icelift.catalogs.hive_parameters import parameters_after
 from icelift.catalogs.metadata.files import MetadataFiles
+from icelift.catalogs.pointer_entries import Edit, Parameters
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import RetryableError
 from icelift.core.locations import join

@@ -13,7 +13,7 @@ from hive_metastore.ttypes import EnvironmentContext, FieldSchema, InvalidOperat
 
 from icelift.core.errors import LostRaceError, RefusedError
 from icelift.core.findings import Code, fault
-from icelift.engine.hadoop_conf import hadoop_setting
+from icelift.spark.hadoop_conf import hadoop_setting
 
 POINTER = "metadata_location"
 NO_POINTER = ""  # a metastore can compare and set a parameter, but cannot compare and remove it

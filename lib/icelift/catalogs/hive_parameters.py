@@ -8,7 +8,7 @@ from pyiceberg.catalog.hive import _construct_parameters
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.entries import Parameters
+from icelift.catalogs.pointer_entries import Parameters
 
 _TOTALS = {"numFiles": "total-data-files", "numRows": "total-records", "totalSize": "total-files-size"}
 _PURGE = "external.table.purge"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from icelift.catalogs.clients import glue_client
 from icelift.catalogs.target import Target
-from icelift.core.policy import StepName
+from icelift.core.maintenance_policy import StepName
 
 _S3_TABLES: tuple[StepName, ...] = ("compact", "deletes", "expire", "metadata", "orphans")
 _GLUE: dict[str, tuple[StepName, ...]] = {

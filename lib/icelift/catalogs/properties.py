@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pyiceberg.io
 
-from icelift.catalogs.documents import unknown_key
+from icelift.catalogs.config_documents import unknown_key
 from icelift.catalogs.spec import FALSE, TRUE, CatalogSpec, Kind
 from icelift.core.errors import UsageError
 from icelift.core.locations import scheme_of

@@ -51,7 +51,7 @@ def check_loadable() -> None:
 
 def read() -> tuple[str, dict[str, Any]]:
     """Its path and content."""
-    from icelift.catalogs.documents import parse_document
+    from icelift.catalogs.config_documents import parse_document
     from icelift.storage import Stores
     from icelift.storage.text import read_text
 

@@ -31,14 +31,14 @@ from pyiceberg.typedef import EMPTY_DICT, Identifier, Properties
 from requests import HTTPError, Response, Session
 from urllib3 import Retry
 
-from icelift.catalogs.abilities import grants_access
+from icelift.catalogs.capabilities import grants_access
 from icelift.catalogs.failures import status_of
+from icelift.catalogs.field_ids import after_stand_in, stand_in_for, survives_renumbering
+from icelift.catalogs.metadata.all_snapshots import with_every_snapshot
 from icelift.catalogs.metadata.files import LostMetadataError
-from icelift.catalogs.metadata.parsing import UnreadableMetadataError, parse_metadata
-from icelift.catalogs.metadata.whole import with_every_snapshot
-from icelift.catalogs.opening import FILE_IO, overlaid
+from icelift.catalogs.metadata.parser import UnreadableMetadataError, parse_metadata
 from icelift.catalogs.spec import CatalogSpec
-from icelift.catalogs.stand_in import after_stand_in, stand_in_for, survives_renumbering
+from icelift.catalogs.storage_settings import FILE_IO, overlaid
 from icelift.core.errors import UsageError
 from icelift.core.locations import join
 from icelift.core.redaction import redact_reply, remember_secrets

@@ -9,32 +9,28 @@ from functools import cached_property
 
 from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog
-from pyiceberg.partitioning import PartitionSpec
-from pyiceberg.schema import Schema
 from pyiceberg.table import StagedTable, Table
 from pyiceberg.table.metadata import TableMetadata
-from pyiceberg.table.sorting import SortOrder
 from pyiceberg.table.update import AssertCreate, TableRequirement, TableUpdate
 
-from icelift.catalogs import creation, embedded, folders
-from icelift.catalogs.abilities import Abilities, abilities_of
+from icelift.catalogs import embedded, folders
+from icelift.catalogs.capabilities import Abilities, abilities_of
 from icelift.catalogs.commits import AssertRefNames, check_kept, check_properties, commit_failure
 from icelift.catalogs.config import Config
-from icelift.catalogs.creation import PENDING, Start, is_placeholder
+from icelift.catalogs.factory import open_declared
 from icelift.catalogs.failures import explaining
 from icelift.catalogs.metadata.files import MetadataFiles
-from icelift.catalogs.metadata.parsing import UnreadableMetadataError, read_metadata
+from icelift.catalogs.metadata.parser import UnreadableMetadataError, read_metadata
 from icelift.catalogs.names import identifier_in
-from icelift.catalogs.opening import FILE_IO, open_declared, table_storage
+from icelift.catalogs.placeholder import Creator, is_placeholder
 from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.storage_settings import FILE_IO, table_storage
 from icelift.core.errors import IceliftError, LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import as_spelled, canonical, in_scheme, join, resolve, scheme_of
 from icelift.core.syntax import Scanner, show_path
 from icelift.storage import Stores
 from icelift.storage.keys import TABLE_BUCKET, storage_part
-
-__all__ = ["PENDING", "Start", "Target", "is_placeholder", "parse_target"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Target:
     config: Config
     spec: CatalogSpec | None = None  # None for the embedded catalog
     location: str | None = None  # as --location gave it
-    creator: creation.Creator | None = field(default=None, repr=False, compare=False)  # in place of the catalog's
+    creator: Creator | None = field(default=None, repr=False, compare=False)  # in place of the catalog's
     _answers: list[bool] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -150,17 +146,6 @@ class Target:
         if self.spec:
             raise UsageError(f"There is no table {show_path(self.identifier)} in the {self.spec}. Check the name.")
         raise UsageError(f"There is no table {self} in {self.config.warehouse}. Check --target and --warehouse.")
-
-    def begin(self, schema: Schema, spec: PartitionSpec, order: SortOrder) -> Start:
-        """Call it once, just before the first write of a new table. It may create the namespace and a placeholder."""
-        with self.explaining():
-            return creation.begin(self, (schema, spec, order))
-
-    def discard(self, start: Start) -> None:
-        """After a failed run: drop its placeholder, if that is still empty. One that stays is adopted by a rerun."""
-        if start.table:
-            with suppress(IceliftError, OSError), self.explaining():
-                creation.discard(self, start.table.metadata.table_uuid)
 
     def commit(
         self, metadata: TableMetadata, requirements: Sequence[TableRequirement], updates: Sequence[TableUpdate]

@@ -94,8 +94,8 @@ def _handler(name: str, command: Command) -> Callable[..., Callable[[], Ending]]
 
 def _server_handler() -> Callable[..., Callable[[], Ending]]:
     def serve(given: dict[str, Any]) -> Ending:
-        from icelift.agent import serve
-        from icelift.reports.summary import print_error
+        from icelift.mcp import serve
+        from icelift.render.summary import print_error
 
         try:
             check_loadable()
@@ -120,7 +120,7 @@ def _declaring(
 
 
 def _execute(name: str, command: Command, given: dict[str, Any], paths: _Paths, source: str | None) -> Report:
-    from icelift.reports.progress import terminal_progress  # late, like the next, so that --help stays quick
+    from icelift.render.progress import terminal_progress  # late, like the next, so that --help stays quick
 
     report = Report(name, source=source, target=given.get("target"))
     try:
@@ -141,7 +141,7 @@ def _execute(name: str, command: Command, given: dict[str, Any], paths: _Paths, 
 
 
 def _finish(report: Report, paths: _Paths, source: str | None, config: str | None) -> Ending:
-    from icelift.reports.summary import print_error, print_summary
+    from icelift.render.summary import print_error, print_summary
 
     ending = Ending(report.exit_code, report.error)
     for key, path in paths.items():

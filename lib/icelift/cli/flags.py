@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from icelift.core.maintenance_policy import STEPS
 from icelift.core.options import flag_of
-from icelift.core.policy import STEPS
 
 
 class Flag(NamedTuple):

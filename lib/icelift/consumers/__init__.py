@@ -1,1 +1,1 @@
-"""Who uses a table, and what a cutover does to each of them."""
+"""Who uses a table, what a cutover does to each of them, and the views through which they read it."""

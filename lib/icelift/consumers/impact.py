@@ -8,14 +8,14 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
+from icelift.consumers.sql_trees import Name
 from icelift.consumers.table_change import ENGINES, TableChange, dangers_of
 from icelift.consumers.usage import EVERY, Access, Action, Gap, Job, Statement, Workload, words_of
 from icelift.consumers.verdicts import by_path, effects_of, for_any_job, settings_for
 from icelift.consumers.views import Dependent, Views, dependents_of
-from icelift.core.impact import Effect, JobImpact, TableImpact, Unread, Verdict, WorkloadSummary, gravest
 from icelift.core.locations import canonical, scheme_of
 from icelift.core.redaction import redact
-from icelift.core.sql_trees import Name
+from icelift.core.results.impact import Effect, JobImpact, TableImpact, Unread, Verdict, WorkloadSummary, gravest
 from icelift.core.syntax import show_path
 
 _WAVES = {Verdict.FINE: 1, Verdict.NEEDS_SETTING: 1, Verdict.FAILS: 2, Verdict.UNKNOWN: 3, Verdict.CHANGES: 3}

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
+from icelift.consumers.sql_trees import Name
 from icelift.core.columns import Column, Kind, fold, leaves
-from icelift.core.impact import ColumnChange
-from icelift.core.sql_trees import Name
-from icelift.engine import sql
+from icelift.core.results.impact import ColumnChange
+from icelift.spark import sql
 
 ENGINES = ("spark", "trino", "athena")
 _TYPE_WORD = re.compile(r"`(?:[^`]|``)*`|[\w ]+:|timestamp with local time zone|\w+|[<>]")

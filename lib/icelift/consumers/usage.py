@@ -8,8 +8,8 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Literal
 
-from icelift.core.impact import Unread
-from icelift.core.sql_trees import Name
+from icelift.consumers.sql_trees import Name
+from icelift.core.results.impact import Unread
 
 EngineName = Literal["spark", "trino", "athena", "sql"]
 EVERY = "*"

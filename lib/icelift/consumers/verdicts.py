@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from icelift.consumers.table_change import Shift, TableChange
 from icelift.consumers.usage import EVERY, VARIABLE, Access, Action, ColumnUse, EngineName, Session
-from icelift.core.impact import Effect, Verdict
 from icelift.core.quoting import sql_string
+from icelift.core.results.impact import Effect, Verdict
 from icelift.core.syntax import show_name, show_path
 
 SESSION_CATALOG = "org.apache.iceberg.spark.SparkSessionCatalog"

@@ -9,17 +9,17 @@ from typing import NamedTuple
 from icelift.catalogs.clients import explaining
 from icelift.catalogs.failures import detail_of
 from icelift.catalogs.spec import CatalogSpec
+from icelift.consumers.dependents.views import ViewQuery, queries_of, tables_read
+from icelift.consumers.sql_trees import Name, parse_sql
 from icelift.consumers.table_change import TableChange
 from icelift.consumers.usage import EVERY, Access, Action, ColumnUse, Gap, Session, words_of
 from icelift.consumers.verdicts import effects_of
 from icelift.consumers.workloads.sql_statements import columns_in
 from icelift.core.columns import fold
 from icelift.core.errors import IceliftError
-from icelift.core.impact import Unread, Verdict, ViewImpact
-from icelift.core.sql_trees import Name, parse_sql
+from icelift.core.results.impact import Unread, Verdict, ViewImpact
 from icelift.core.syntax import show_path
-from icelift.switching.dependents.entries import Entry, Unlisted, entries_of, problem_of
-from icelift.switching.dependents.views import ViewQuery, queries_of, tables_read
+from icelift.metastore.entries import Entry, Unlisted, entries_of, problem_of
 
 _NARROW = ("tinyint", "smallint")
 

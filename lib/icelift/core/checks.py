@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypedDict
 
-from icelift.core import user_sql
+from icelift.core import sql_text
 from icelift.core.columns import Path
 from icelift.core.errors import UsageError
 from icelift.core.options import Items, choose, flag_of, listed, whole_number
@@ -83,11 +83,11 @@ def parse_checks(given: Mapping[str, Any], read_file: Callable[[str, str], str])
         return list(map(str, values(key)))
 
     def fragment(key: str) -> str | None:
-        return user_sql.at_moment(", ".join(texts(key)), moment) or None
+        return sql_text.at_moment(", ".join(texts(key)), moment) or None
 
     def queries(key: str) -> tuple[str, ...]:
         found = (query for value in values(key) for query in _queries(value, flag_of(key), read_file))
-        return tuple(user_sql.at_moment(query, moment) for query in found)
+        return tuple(sql_text.at_moment(query, moment) for query in found)
 
     def switch(key: str, default: bool) -> bool:
         return choose(given.get(key, default), flag_of(key), ("true", "false")) == "true"
@@ -113,12 +113,12 @@ def parse_checks(given: Mapping[str, Any], read_file: Callable[[str, str], str])
 
 def _queries(given: object, flag: str, read_file: Callable[[str, str], str]) -> list[str]:
     text = os.fspath(given) if isinstance(given, os.PathLike) else str(given)
-    reads_as_name = not user_sql.names_table(text) and (text.lower().endswith(".sql") or len(text.split()) == 1)
-    found = user_sql.statements(read_file(text, flag) if reads_as_name or isinstance(given, os.PathLike) else text)
+    reads_as_name = not sql_text.names_table(text) and (text.lower().endswith(".sql") or len(text.split()) == 1)
+    found = sql_text.statements(read_file(text, flag) if reads_as_name or isinstance(given, os.PathLike) else text)
     if not found:
         raise UsageError(f"{flag}: {text} holds no query. Write one, or leave the option out.")
-    if other := next((query for query in found if not user_sql.names_table(query)), None):
-        raise UsageError(f"{flag}: {other!r} does not read the table. Write {user_sql.TABLE} in place of its name.")
+    if other := next((query for query in found if not sql_text.names_table(query)), None):
+        raise UsageError(f"{flag}: {other!r} does not read the table. Write {sql_text.TABLE} in place of its name.")
     return found
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from urllib.parse import parse_qsl, unquote
 
-from icelift.core.encodings import base64_forms, plain_forms, views_of
+from icelift.core.secret_encodings import base64_forms, plain_forms, views_of
 
 MASK = "***"
 _MIN_LENGTH = 6

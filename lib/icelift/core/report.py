@@ -5,17 +5,17 @@ from __future__ import annotations
 import json
 import threading
 from dataclasses import asdict, astuple, dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
-from icelift.core.aws import AthenaComparison, Eligibility, Migration, Optimizer
-from icelift.core.estates import Assessment, TableOutcome
-from icelift.core.evidence import Expectation, Profile, Reconciliation
 from icelift.core.findings import Finding
-from icelift.core.impact import Impact, readiness
 from icelift.core.quoting import printable_json
 from icelift.core.redaction import redact
-from icelift.core.shadowing import Batch, BranchStatus, ShadowStatus
-from icelift.core.upkeep import Advice, Difference, Setting, StepResult, TableHealth
+from icelift.core.results.aws import AthenaComparison, Eligibility, Migration, Optimizer
+from icelift.core.results.estate import Assessment, TableOutcome
+from icelift.core.results.impact import Impact, readiness
+from icelift.core.results.maintenance import Advice, Difference, Setting, StepResult, TableHealth
+from icelift.core.results.shadow import Batch, BranchStatus, ShadowStatus
+from icelift.core.results.verification import Expectation, Profile, Reconciliation
 
 REPORT_VERSION = 1
 _ABSORBING = threading.Lock()
@@ -137,9 +137,17 @@ class TableStatus:
     changed_since_verified: bool = False
 
 
+class HtmlRenderer(Protocol):
+    """Gives a whole page, or a fragment for a notebook."""
+
+    def __call__(self, report: Report, *, whole_page: bool) -> str: ...
+
+
 @dataclass
 class Report:
     """Filled in as a command runs, so that a failure still reports all that was learned before it."""
+
+    html_renderer: ClassVar[HtmlRenderer]  # set by `icelift` as it is imported, since rendering lies above this layer
 
     command: str
     status: str = "ok"
@@ -212,11 +220,7 @@ class Report:
 
     def to_html(self) -> str:
         """One page that needs no other file."""
-        from icelift.reports.html import render
-
-        return render(self, whole_page=True)
+        return Report.html_renderer(self, whole_page=True)
 
     def _repr_html_(self) -> str:
-        from icelift.reports.html import render
-
-        return render(self, whole_page=False)
+        return Report.html_renderer(self, whole_page=False)

@@ -8,7 +8,7 @@ from typing import Any, cast, get_args
 
 from icelift.core.errors import UsageError
 from icelift.core.options import choose, flag_of
-from icelift.core.shadowing import Dialect, Stage
+from icelift.core.results.shadow import Dialect, Stage
 from icelift.core.units import parse_duration
 
 DEFAULT_WAITS = tuple(days * 86_400.0 for days in (30, 14, 30))

@@ -79,7 +79,7 @@ def prints_back(text: str, column: Column) -> bool:
 
 
 def encode_value(value: Value | None) -> str | None:
-    """The text under which values travel to Spark and into the ledger. engine/sql.py holds the SQL twin."""
+    """The text under which values travel to Spark and into the ledger. spark/sql.py holds the SQL twin."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, bytes):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from icelift.core.estates import DECISION_TOPICS, Decision, TableAssessment
 from icelift.core.findings import Code, Finding, Severity
+from icelift.core.results.estate import DECISION_TOPICS, Decision, TableAssessment
 
 TIMESTAMPS, CHAR = "timestamps", "char"
 _NAMED = 5

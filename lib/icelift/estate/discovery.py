@@ -10,16 +10,16 @@ from typing import Literal, NamedTuple
 from icelift.catalogs.clients import explaining
 from icelift.catalogs.failures import detail_of
 from icelift.catalogs.spec import CatalogSpec
+from icelift.consumers.dependents.views import tables_read
 from icelift.core.errors import UsageError
 from icelift.core.findings import Code, Finding, warning
 from icelift.core.locations import join
 from icelift.core.syntax import show_path
-from icelift.lifecycle.write_back import is_written_back
+from icelift.metastore.entries import Entry, Unlisted, entries_of
 from icelift.sources.folder_values import is_hidden, is_partition_folder
 from icelift.sources.listing import explaining_listing
+from icelift.state.rollback_folders import is_written_back
 from icelift.storage import Storage
-from icelift.switching.dependents.entries import Entry, Unlisted, entries_of
-from icelift.switching.dependents.views import tables_read
 
 _MAX_DEPTH = 8
 _LOGS = ("_delta_log", ".hoodie", "_spark_metadata")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from icelift.catalogs.documents import expand, parse_document, unknown_key
+from icelift.catalogs.config_documents import expand, parse_document, unknown_key
 from icelift.core.controls import parse_controls
 from icelift.core.errors import UsageError
 from icelift.core.options import MigrationOptions, choose, is_on, parse_options, whole_number

@@ -12,14 +12,14 @@ from icelift.consumers.impact import impact_on, summary_of
 from icelift.consumers.table_change import TableChange
 from icelift.consumers.views import Views, read_views
 from icelift.core.errors import IceliftError, storage_failure
-from icelift.core.impact import Impact, TableImpact, readiness
 from icelift.core.options import Options
 from icelift.core.report import Report
-from icelift.estate.scheduling import side_by_side
-from icelift.lifecycle.consumer_check import change_of, remarks_on, workload_of
-from icelift.lifecycle.context import Context
-from icelift.lifecycle.same_files import feed_for
-from icelift.lifecycle.whereabouts import find_table, named, staged_name
+from icelift.core.results.impact import Impact, TableImpact, readiness
+from icelift.estate.scheduler import side_by_side
+from icelift.state.context import Context
+from icelift.state.locate import find_table, named, staged_name
+from icelift.state.source_identity import feed_for
+from icelift.switchover.consumer_check import change_of, remarks_on, workload_of
 
 
 class Candidate(NamedTuple):

@@ -13,7 +13,6 @@ from icelift.aws.arns import Arn
 from icelift.aws.preflight import Preflight
 from icelift.core.columns import dotted, walk
 from icelift.core.errors import IceliftError
-from icelift.core.estates import AssessedColumn, TableAssessment
 from icelift.core.file_tables import histogram, total
 from icelift.core.findings import Code, Finding, warning
 from icelift.core.inventory import Inventory
@@ -22,11 +21,12 @@ from icelift.core.options import Options
 from icelift.core.partition_filter import Condition
 from icelift.core.progress import Progress
 from icelift.core.read_options import ReadOptions
-from icelift.lifecycle.context import Context
-from icelift.lifecycle.preparation import prepare
+from icelift.core.results.estate import AssessedColumn, TableAssessment
+from icelift.metastore.spark_table import stated_location
+from icelift.migration.preparation import prepare
 from icelift.planning.chosen_types import as_chosen
-from icelift.sources.hive.places import stated_location
 from icelift.sources.source import Source
+from icelift.state.context import Context
 from icelift.storage import Stores
 
 QUICK_FILES = 32

@@ -15,11 +15,11 @@ from icelift.core.errors import UsageError
 from icelift.core.findings import Code, warning
 from icelift.core.locations import contains, join, parent, resolve, scheme_of
 from icelift.estate.file import Entry, Estate, Settings, check_settings
-from icelift.estate.naming import filled_in, target_for
 from icelift.estate.patterns import Matcher, is_like
 from icelift.estate.settings import DEFAULT_WAVE, arguments_of
-from icelift.lifecycle.context import Context
+from icelift.estate.target_names import filled_in, target_for
 from icelift.sources.source import is_location, source_name
+from icelift.state.context import Context
 
 
 @dataclass(frozen=True)

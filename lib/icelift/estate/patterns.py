@@ -13,12 +13,12 @@ from icelift.core.errors import RefusedError, RetryableError, UsageError
 from icelift.core.locations import join, parent, resolve
 from icelift.core.syntax import show_path
 from icelift.estate.discovery import Survey, children_of, survey_catalog, tables_below
-from icelift.estate.naming import target_for
-from icelift.lifecycle.context import Context
-from icelift.lifecycle.state import read_state
-from icelift.lifecycle.whereabouts import is_lost, load_if_iceberg, named, read_note
+from icelift.estate.target_names import target_for
 from icelift.maintenance.scope import tables_named
 from icelift.sources.source import is_location
+from icelift.state.context import Context
+from icelift.state.locate import is_lost, load_if_iceberg, named, read_note
+from icelift.state.model import read_state
 
 _WILDCARD = re.compile(r"[*?]")
 

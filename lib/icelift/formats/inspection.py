@@ -11,8 +11,8 @@ from icelift.core.file_tables import total, where
 from icelift.core.findings import Code
 from icelift.core.inventory import Reading
 from icelift.formats import avro, deletion_vector, parquet, text
+from icelift.formats.column_matching import matched
 from icelift.formats.footer import Footer, Hazard, Layout, UnusableFileError
-from icelift.formats.matching import matched
 from icelift.storage import Storage
 
 

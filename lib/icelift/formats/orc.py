@@ -13,7 +13,7 @@ from icelift.formats.names import path_hazards
 from icelift.formats.orc_schema import UNION, tree_of
 from icelift.formats.orc_statistics import leaf_statistics
 from icelift.formats.orc_tail import UNDECODABLE, Codec, Tail, WriterId, read_tail
-from icelift.formats.writers import Signs, habits_of
+from icelift.formats.writer_signs import Signs, habits_of
 from icelift.storage.base import Readable
 
 _PORTABLE_CODECS = (Codec.NONE, Codec.ZLIB, Codec.SNAPPY, Codec.ZSTD)

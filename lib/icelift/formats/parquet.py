@@ -17,7 +17,7 @@ from icelift.formats.parquet_schema import BOOLEAN, BYTE_ARRAY, FIXED, Element, 
 from icelift.formats.parquet_statistics import Leaf, decoder_for, doubtful_claims, merge_statistics
 from icelift.formats.parquet_thrift import decode_footer, schema_end
 from icelift.formats.schema_hints import Hints, categorical_leaves, hint_hazards, with_hinted_types
-from icelift.formats.writers import Calendar, Habits, Signs, habits_of, signs_in
+from icelift.formats.writer_signs import Calendar, Habits, Signs, habits_of, signs_in
 from icelift.storage.base import Readable
 
 MAGIC = b"PAR1"

@@ -13,7 +13,7 @@ from icelift.core.columns import FLOATS, Column, Kind, Stored
 from icelift.core.values import Value
 from icelift.formats.footer import Statistics
 from icelift.formats.parquet_schema import BOOLEAN, BYTE_ARRAY, DOUBLE, FIXED, FLOAT, INT32, INT64
-from icelift.formats.writers import Habits
+from icelift.formats.writer_signs import Habits
 
 Decoder = Callable[[bytes], Value]
 

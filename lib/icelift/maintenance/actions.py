@@ -8,8 +8,8 @@ from typing import Any
 
 from icelift.core.errors import IceliftError, RefusedError, RetryableError
 from icelift.core.findings import Code, fault
-from icelift.engine import failures
-from icelift.staging.workbench import Workbench
+from icelift.spark import failures
+from icelift.staging.private_table import Workbench
 
 
 def rewrite_data_files(bench: Workbench, options: Mapping[str, object], *, sort: bool) -> None:

@@ -14,13 +14,13 @@ from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import DoubleType, FloatType
 
-from icelift.catalogs.holdings import live_count, over_manifests
+from icelift.catalogs.live_files import live_count, over_manifests
 from icelift.catalogs.manifest_entries import entries_of, schema_for
 from icelift.core.columns import FLOATS
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import table_of
 from icelift.core.locations import canonical
-from icelift.engine.session import Engine
+from icelift.spark.session import Engine
 from icelift.staging.metrics import metrics_for
 from icelift.staging.snapshots import as_of
 from icelift.storage import Stores

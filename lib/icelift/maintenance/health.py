@@ -10,24 +10,24 @@ from typing import Literal, NamedTuple
 from icelift.core.errors import DataDiffersError, IceliftError, UsageError
 from icelift.core.file_tables import among, first_path, total, where
 from icelift.core.findings import Code, Severity, fault
+from icelift.core.maintenance_policy import StepName
 from icelift.core.options import flag_of
-from icelift.core.policy import StepName
+from icelift.core.results.maintenance import GRADES, Grade, Measures, Problem, TableHealth
 from icelift.core.units import counted, format_duration, format_size, percent
-from icelift.core.upkeep import GRADES, Grade, Measures, Problem, TableHealth
-from icelift.lifecycle.context import Context
+from icelift.maintenance.compaction_goals import goal_of, rewritable
 from icelift.maintenance.entries import data_files
-from icelift.maintenance.goals import goal_of, rewritable
-from icelift.maintenance.maintaining import others_steps
-from icelift.maintenance.measuring import measure, missing_files
-from icelift.maintenance.occupants import SharedFolderError
-from icelift.maintenance.reach import find_orphans
+from icelift.maintenance.file_selection import Goal, dangling_deletes, files_after, mergeable_deletes, needy_groups
+from icelift.maintenance.maintain import others_steps
+from icelift.maintenance.metrics import measure, missing_files
+from icelift.maintenance.reachable_files import find_orphans
 from icelift.maintenance.retention import expiry_of
 from icelift.maintenance.scope import tables_named, turning_to
-from icelift.maintenance.selection import Goal, dangling_deletes, files_after, mergeable_deletes, needy_groups
+from icelift.maintenance.shared_folders import SharedFolderError
 from icelift.maintenance.steps.manifests import spare_by_spec
 from icelift.maintenance.steps.statistics import MISSING, why_stale
-from icelift.maintenance.subject import Asked, Subject, open_subject
+from icelift.maintenance.table import Asked, Subject, open_subject
 from icelift.staging.snapshots import now_ms
+from icelift.state.context import Context
 
 # What loses data, then what slows every query, then what slows planning, then what only costs storage.
 _ORDER = (

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.core.locations import canonical, contains, join
-from icelift.lifecycle.state import Phase, State
 from icelift.staging.definition import GC_WAS_OFF, data_folder, metadata_folder
+from icelift.state.model import Phase, State
 
 GC = "gc.enabled"
 

@@ -9,8 +9,8 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRef, SnapshotRefType
 from pyiceberg.table.snapshots import Snapshot
 
-from icelift.core.policy import Policy
-from icelift.lifecycle.state import CUTOVER_TAG, Phase, State
+from icelift.core.maintenance_policy import Policy
+from icelift.state.model import CUTOVER_TAG, Phase, State
 
 _MAX_REF_AGE = "history.expire.max-ref-age-ms"
 

@@ -15,7 +15,7 @@ from icelift.core.columns import Path
 from icelift.core.errors import UsageError
 from icelift.core.report import Report
 from icelift.core.syntax import Scanner, show_path
-from icelift.lifecycle.context import Context
+from icelift.state.context import Context
 
 _FLAT = ("hive", "glue", "s3tables")
 

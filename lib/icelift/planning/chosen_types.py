@@ -10,7 +10,7 @@ from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options
 from icelift.core.remedies import cast_flag
-from icelift.planning.survey import LayoutUse
+from icelift.planning.footer_survey import LayoutUse
 
 
 def as_chosen(

@@ -13,15 +13,15 @@ from icelift.core.columns import INT96S
 from icelift.core.findings import Code
 from icelift.core.inventory import decode_folder, rows_of, table_of
 from icelift.core.values import encode_value
-from icelift.engine.isolation import sparing_the_driver
-from icelift.engine.shards import Shards
 from icelift.formats.footer import Footer, Hazard, Layout, UnusableFileError
+from icelift.planning.footer_survey import Survey, SurveyedShard, by_layout
 from icelift.planning.placement import Action, Placement, Placer
-from icelift.planning.reasons import Occurrence
-from icelift.planning.safety import Fit
-from icelift.planning.survey import Survey, SurveyedShard, by_layout
-from icelift.rows.arrow_reader import has_other_padding, int96_is_portable
-from icelift.rows.footer_claims import first_false_claim, has_false_claims
+from icelift.planning.reader_compatibility import Fit
+from icelift.planning.rewrite_reasons import Occurrence
+from icelift.readers.arrow_reader import has_other_padding, int96_is_portable
+from icelift.readers.footer_claims import first_false_claim, has_false_claims
+from icelift.spark.isolation import sparing_the_driver
+from icelift.spark.shards import Shards
 from icelift.storage import Stores
 
 PARTITIONS = pa.list_(pa.list_(pa.string()))

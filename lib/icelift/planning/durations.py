@@ -10,7 +10,7 @@ from icelift.core.columns import NUMBERS, Column, Kind, Path, Unit, dotted, walk
 from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.options import Options
 from icelift.core.remedies import cast_flag
-from icelift.planning.survey import LayoutUse
+from icelift.planning.footer_survey import LayoutUse
 
 _DOCS = {unit: f"A duration in {unit}." for unit in Unit}
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import count
 
 from icelift.core.columns import Column, Path, walk, walk_keys
-from icelift.planning.survey import LayoutUse
+from icelift.planning.footer_survey import LayoutUse
 
 _FIRST_RESERVED = 2**31 - 201
 

@@ -14,10 +14,10 @@ from icelift.core.iceberg_types import iceberg_type
 from icelift.core.inventory import FolderValues
 from icelift.core.values import Value, parses
 from icelift.formats.footer import Footer, Hazard, Statistics
-from icelift.planning.arrangement import Bound
-from icelift.planning.safety import Fit, LeafUse
-from icelift.rows.calendar import JULIAN_LIMITS, in_julian_calendar
-from icelift.rows.shape import Shape
+from icelift.planning.partitioning import Bound
+from icelift.planning.reader_compatibility import Fit, LeafUse
+from icelift.readers.calendar import JULIAN_LIMITS, in_julian_calendar
+from icelift.readers.row_schema import Shape
 
 Partition = tuple[Value | None, ...]
 

@@ -13,12 +13,12 @@ from icelift.core.findings import Finding
 from icelift.core.iceberg_types import to_schema
 from icelift.core.options import Strategy
 from icelift.core.report import Amount
-from icelift.engine.shards import Shards
-from icelift.planning.arrangement import Arrangement
 from icelift.planning.decisions import Decided
+from icelift.planning.partitioning import Arrangement
 from icelift.planning.placement import Action
 from icelift.planning.rebuild import Rebuild
-from icelift.rows.source_rows import SourceRows
+from icelift.readers.source_rows import SourceRows
+from icelift.spark.shards import Shards
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.abilities import Abilities
+from icelift.catalogs.capabilities import Abilities
 from icelift.core.columns import INT96S, Column, leaves
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import no_paths, where
@@ -20,21 +20,21 @@ from icelift.core.options import Options, Strategy
 from icelift.core.remedies import ANEW
 from icelift.core.type_syntax import identifier_ids_in
 from icelift.core.units import counted, format_size
-from icelift.engine.session import Engine
 from icelift.planning.advice import advise
-from icelift.planning.arrangement import Arrangement, arrange_new, arrangement_of
 from icelift.planning.decisions import Rules, decide_files
 from icelift.planning.field_ids import assign_ids, ids_in_files, retired_ids, without_ids
+from icelift.planning.footer_survey import Survey
+from icelift.planning.partitioning import Arrangement, arrange_new, arrangement_of
 from icelift.planning.placement import Action, Placer
 from icelift.planning.plan import Plan
-from icelift.planning.reasons import explain
-from icelift.planning.safety import fit_layout
-from icelift.planning.survey import Survey
-from icelift.planning.table_shape import GivenSchema, Shaped, shape_table
-from icelift.rows.audit import describe_losses, find_losses
-from icelift.rows.expressions import expression_type
-from icelift.rows.shape import Shape
-from icelift.rows.source_rows import SourceRows
+from icelift.planning.reader_compatibility import fit_layout
+from icelift.planning.rewrite_reasons import explain
+from icelift.planning.table_schema import GivenSchema, Shaped, shape_table
+from icelift.readers.expressions import expression_type
+from icelift.readers.loss_check import describe_losses, find_losses
+from icelift.readers.row_schema import Shape
+from icelift.readers.source_rows import SourceRows
+from icelift.spark.session import Engine
 from icelift.storage import Stores
 
 

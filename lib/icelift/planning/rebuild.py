@@ -9,12 +9,12 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icelift.catalogs.holdings import HELD, has_deletes
+from icelift.catalogs.live_files import HELD, has_deletes
 from icelift.core.file_tables import among, excluding, no_paths, where
 from icelift.core.inventory import rows_of
-from icelift.planning.arrangement import Arrangement
+from icelift.planning.partitioning import Arrangement
 from icelift.planning.placement import Action
-from icelift.rows.partitions import Key, key_of
+from icelift.readers.partitions import Key, key_of
 
 
 @dataclass(frozen=True)

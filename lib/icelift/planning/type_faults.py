@@ -9,7 +9,7 @@ from icelift.core.findings import Code, Finding, fault
 from icelift.core.options import Options
 from icelift.core.remedies import cast_flag, flag
 from icelift.core.syntax import show_name, show_path
-from icelift.planning.survey import LayoutUse
+from icelift.planning.footer_survey import LayoutUse
 
 _RESERVED_NAMES = ("_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id", "_last_updated_sequence_number")
 _NO_SUCH_TYPE = "which Iceberg's format version 2 cannot hold"

@@ -9,8 +9,8 @@ from operator import or_
 
 from icelift.core.columns import MAX_PRECISION, Column, Path
 from icelift.formats.footer import Digits
-from icelift.planning.survey import LayoutUse
-from icelift.rows.carriers import is_too_wide
+from icelift.planning.footer_survey import LayoutUse
+from icelift.readers.carrier_types import is_too_wide
 
 _WHOLE_DIGITS = 20  # the fewest that a declared scale must leave for later files
 _USUAL_SCALES = (9, 18)  # 9 is that of BigQuery's NUMERIC

@@ -13,7 +13,7 @@ from icelift.core.findings import Code, fault
 from icelift.core.globs import exclude_flag
 from icelift.core.limits import MAX_FOOTER_BYTES
 from icelift.core.locations import parent
-from icelift.formats.writers import DATABRICKS_JOB, Marker, marker_of
+from icelift.formats.writer_signs import DATABRICKS_JOB, Marker, marker_of
 from icelift.storage import Stores
 from icelift.storage.parallel import for_each
 

@@ -18,7 +18,7 @@ from icelift.core.inventory import rows_of
 from icelift.core.locations import contains, join, parent
 from icelift.core.report import Amount
 from icelift.core.units import counted
-from icelift.formats.writers import Marker, marker_of
+from icelift.formats.writer_signs import Marker, marker_of
 from icelift.sources.commit_markers import uncommitted
 from icelift.sources.folder_values import is_hidden
 from icelift.sources.table_formats import check_no_table_at, check_not_inside_a_table

@@ -14,7 +14,7 @@ from icelift.core.inventory import decode_folder, encode_folder, rows_of
 from icelift.core.values import parses
 from icelift.formats.footer import UnusableFileError
 from icelift.formats.parquet import read_habits
-from icelift.formats.writers import DUCKDB_FILE, NullFolder
+from icelift.formats.writer_signs import DUCKDB_FILE, NullFolder
 from icelift.storage import Stores
 from icelift.storage.parallel import for_each
 

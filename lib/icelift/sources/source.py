@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from icelift.catalogs.config import Config
-from icelift.catalogs.opening import table_storage
 from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.storage_settings import table_storage
 from icelift.core.errors import UsageError
 from icelift.core.globs import Globs
 from icelift.core.inventory import Inventory, rows_of
@@ -17,8 +17,10 @@ from icelift.core.partition_filter import Condition
 from icelift.core.progress import Progress
 from icelift.core.read_options import ReadOptions
 from icelift.core.syntax import Scanner, show_path
+from icelift.metastore.lookup import find_table
+from icelift.metastore.spark_table import stated_location
+from icelift.metastore.table import HiveTable, Partition
 from icelift.sources import delta, hive
-from icelift.sources.hive.places import stated_location
 from icelift.sources.parquet_folder import list_parquet
 from icelift.sources.table_formats import check_not_inside_a_table
 from icelift.storage import Stores
@@ -34,9 +36,9 @@ class Source:
     name: str
     delta_root: str | None = None
     spec: CatalogSpec | None = None
-    entry: hive.HiveTable | None = None
+    entry: HiveTable | None = None
     access: dict[str, str] = field(default_factory=dict, repr=False)  # its catalog's own storage settings
-    partitions: Callable[[], Sequence[hive.Partition]] | None = None  # in place of the catalog's
+    partitions: Callable[[], Sequence[Partition]] | None = None  # in place of the catalog's
     known_root: str | None = None  # its folder, as an earlier run recorded it
 
     @property
@@ -142,11 +144,11 @@ def find_source(name: str, config: Config, stores: Stores) -> Source | None:
             f"The {spec} holds only Iceberg tables, which need no migration. "
             "To move one to another catalog, use icelift register."
         )
-    entry = hive.find_table(spec, database, table)
+    entry = find_table(spec, database, table)
     return source_of_entry(name, spec, entry, config) if entry else None
 
 
-def source_of_entry(name: str, spec: CatalogSpec, entry: hive.HiveTable, config: Config) -> Source:
+def source_of_entry(name: str, spec: CatalogSpec, entry: HiveTable, config: Config) -> Source:
     root = hive.delta_location(entry)
     return Source(name, root and resolve(root), spec, entry, source_access(name, config))
 

@@ -18,10 +18,10 @@ from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
 from icelift.staging import batches
 from icelift.staging.definition import Definition, spelled_metadata_folder
-from icelift.staging.grouping import Grouper
+from icelift.staging.file_removal import Remainder, remove_files
+from icelift.staging.manifest_groups import Grouper
 from icelift.staging.manifests import ManifestWriter
 from icelift.staging.metrics import metrics_for
-from icelift.staging.removal import Remainder, remove_files
 from icelift.staging.rewrite import Rewriter
 from icelift.staging.snapshots import SnapshotWriter, now_ms, with_snapshot, write_metadata
 

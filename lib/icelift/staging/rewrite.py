@@ -16,30 +16,30 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from icelift.catalogs.manifest_entries import entries_of
-from icelift.catalogs.metadata.parsing import read_metadata
+from icelift.catalogs.metadata.parser import read_metadata
 from icelift.core.columns import FLOATS, Column, scalars, walk
 from icelift.core.file_tables import amount_of, excluding, no_paths, paths_of
 from icelift.core.findings import Code, Finding, note
 from icelift.core.iceberg_types import id_of
 from icelift.core.locations import canonical, join
 from icelift.core.units import GB, KB, counted
-from icelift.engine import frames, sql
-from icelift.engine.session import add_path_catalog
-from icelift.planning.feeding import fed_partitions
+from icelift.planning.partition_lineage import fed_partitions
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
-from icelift.rows.readers import FILE
-from icelift.rows.source_rows import SourceRows
+from icelift.readers.file_readers import FILE
+from icelift.readers.source_rows import SourceRows
+from icelift.spark import frames, sql
+from icelift.spark.session import add_path_catalog
 from icelift.staging import batches
 from icelift.staging.batches import Batch
 from icelift.staging.definition import creation
-from icelift.staging.direct.copying import copy, copyable
+from icelift.staging.direct.file_copy import copy, copyable
 from icelift.staging.direct.settings import Settings, settings_of
-from icelift.staging.direct.writing import Destination
-from icelift.staging.grouping import Grouper
+from icelift.staging.direct.writer import Destination
+from icelift.staging.manifest_groups import Grouper
 from icelift.staging.manifests import Block
-from icelift.staging.ordering import arranged
 from icelift.staging.path_tables import DICTIONARY, write_path_table, writing_properties
+from icelift.staging.sort_order import arranged
 
 _SMALLEST_DEFAULT_BATCH = 8 * GB
 _MANY_FILES = 100

@@ -15,9 +15,9 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRef, SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 
-from icelift.catalogs.holdings import live_count
-from icelift.catalogs.metadata.parsing import read_content
-from icelift.catalogs.metadata.writing import document_of, encode
+from icelift.catalogs.live_files import live_count
+from icelift.catalogs.metadata.parser import read_content
+from icelift.catalogs.metadata.writer import document_of, encode
 from icelift.core.locations import join
 from icelift.core.report import Amount
 from icelift.staging.definition import Definition, spelled_metadata_folder

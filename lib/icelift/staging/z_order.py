@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from icelift.engine import sql
-from icelift.planning.arrangement import Bound
+from icelift.planning.partitioning import Bound
+from icelift.spark import sql
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -99,9 +99,9 @@ class Stores:
         return "s3" if scheme in S3_SCHEMES else "/".join(location.split("/")[:3]), self.properties_at(location)
 
     def file_io(self) -> FileIO:
-        from icelift.storage.file_io import StoresFileIO
+        from icelift.storage.stored_files import StoresFileIO
 
-        return StoresFileIO(self)
+        return StoresFileIO(dict(self.properties), self.for_table_files)
 
     def read_table(self, path: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.at(path).read(path)), page_checksum_verification=True).read()

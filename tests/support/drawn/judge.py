@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyiceberg import types as iceberg
 
 import icelift
-from icelift.engine.frames import to_arrow
+from icelift.spark.frames import to_arrow
 from support.drawn.tables import KEY
 from support.lake import TARGET, contents
 from support.readers import duck

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from icelift.engine.frames import to_arrow
+from icelift.spark.frames import to_arrow
 from support.drawn import tables
 from support.drawn.tables import COMMON, INSTANT, KEY, LOCAL, UNSIGNED, Repertoire, draw_table
 from support.hive_tables import NULL, MetastoreTables

@@ -52,6 +52,6 @@ def hdfs(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def trino(tmp_path_factory, metastore):
-    """Tests that use it are marked `extra`, and lie in tests/pipeline/test_trino.py, so that one worker starts it."""
+    """Tests that use it are marked `extra`, and lie in tests/end_to_end/test_trino.py, so that one worker starts it."""
     with trino_server.trino(tmp_path_factory.mktemp("trino"), metastore.uri) as server:
         yield server

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from icelift.aws.calls import AWS_ERRORS, calling
+from icelift.aws.clients import AWS_ERRORS, calling
 from icelift.core.errors import RetryableError, UsageError
 from icelift.core.redaction import redact_reply
 

@@ -7,25 +7,25 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from icelift.aws.athena import sql
-from icelift.aws.athena.answers import differences
 from icelift.aws.athena.client import Athena, results_folder
+from icelift.aws.athena.result_diff import differences
 from icelift.aws.athena.sql import Question, Side
-from icelift.aws.calls import client_for
-from icelift.aws.places import glue_place
+from icelift.aws.catalogs import glue_place
+from icelift.aws.clients import client_for
 from icelift.aws.spark.table_bucket import bucket_of
 from icelift.catalogs.clients import glue_client
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
-from icelift.core.aws import AthenaComparison, AthenaDifference
 from icelift.core.columns import Column, Kind, dotted, fold
 from icelift.core.errors import DataDiffersError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.iceberg_types import from_schema
 from icelift.core.options import Options
 from icelift.core.report import Lag
+from icelift.core.results.aws import AthenaComparison, AthenaDifference
 from icelift.core.units import counted
-from icelift.lifecycle.context import Context
-from icelift.lifecycle.whereabouts import find_table
+from icelift.state.context import Context
+from icelift.state.locate import find_table
 
 _DIFFERENCES_KEPT = 100
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from itertools import groupby
 
 from icelift.aws.arns import partition_of
-from icelift.aws.calls import calling, client_for
+from icelift.aws.catalogs import catalog_of
+from icelift.aws.clients import calling, client_for
 from icelift.aws.iam.document import Account
 from icelift.aws.iam.spark import BucketName, GlueName, SparkJob
-from icelift.aws.places import catalog_of
 from icelift.aws.request import Request
 from icelift.aws.spark.table_bucket import bucket_of
 from icelift.catalogs.clients import glue_client
@@ -23,10 +23,10 @@ from icelift.catalogs.target import Target
 from icelift.core.findings import Code, warning
 from icelift.core.locations import canonical, contains
 from icelift.core.report import Report
-from icelift.lifecycle.context import Context
-from icelift.lifecycle.whereabouts import find_table
 from icelift.sources.source import source_access
 from icelift.staging.definition import data_folder, metadata_folder
+from icelift.state.context import Context
+from icelift.state.locate import find_table
 from icelift.storage.aws import aws_session
 from icelift.storage.s3_paths import S3Path, is_s3
 

@@ -9,16 +9,16 @@ from functools import cached_property
 
 from icelift.aws import preflight
 from icelift.aws.managed.failures import failure_of, way_on
-from icelift.aws.managed.proof import prove
 from icelift.aws.managed.service import Reply, Service, migration_of
+from icelift.aws.managed.verification import prove
+from icelift.aws.options import Steering, wrong_state
 from icelift.aws.request import ENCRYPTION, FILE_SIZE, INCOMPATIBLE, MIN_SNAPSHOTS, SNAPSHOT_HOURS, UNMATCHED, Request
-from icelift.aws.steering import Steering, wrong_state
-from icelift.core.aws import ENDED, PENDING_REVIEW, Migration
 from icelift.core.errors import RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.options import Options
+from icelift.core.results.aws import ENDED, PENDING_REVIEW, Migration
 from icelift.core.units import counted, format_duration
-from icelift.lifecycle.context import Context
+from icelift.state.context import Context
 
 _FIRST_POLL, _LONGEST_POLL = 2.0, 30.0
 _SHOWN_SETTINGS = (UNMATCHED, INCOMPATIBLE, FILE_SIZE, MIN_SNAPSHOTS, SNAPSHOT_HOURS)

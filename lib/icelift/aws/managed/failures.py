@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from icelift.core.aws import Migration
 from icelift.core.errors import IceliftError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault
+from icelift.core.results.aws import Migration
 
 _POLICY = "Compare the role with what icelift aws policy --request prints."
 _MEANINGS: dict[str, tuple[type[IceliftError], str]] = {

@@ -9,14 +9,14 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from icelift.aws.calls import AWS_ERRORS, calling, client_for, has_code, unless_missing
+from icelift.aws.clients import AWS_ERRORS, calling, client_for, has_code, unless_missing
 from icelift.aws.request import REPORTS, REVIEW, Request
 from icelift.catalogs.config import Config
 from icelift.catalogs.failures import Cause, cause_of, detail_of
-from icelift.core.aws import Migration
 from icelift.core.errors import OutcomeUnknownError, RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.redaction import redact_reply
+from icelift.core.results.aws import Migration
 
 Reply = Mapping[str, Any]
 _ATTEMPTS = 5

@@ -8,28 +8,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from icelift.aws.options import Steering, wrong_state
 from icelift.aws.request import ENCRYPTION, REPORTS, REVIEW, Request
 from icelift.aws.spark import settings
 from icelift.aws.spark.records import Record, Records, new_migration
 from icelift.aws.spark.run import Run, publication_of
 from icelift.aws.spark.settings import Site
 from icelift.aws.spark.table_bucket import TableBucket
-from icelift.aws.steering import Steering, wrong_state
 from icelift.catalogs import creation
-from icelift.catalogs.target import Target, is_placeholder
-from icelift.core.aws import ENDED, PENDING_REVIEW
+from icelift.catalogs.placeholder import is_placeholder
+from icelift.catalogs.target import Target
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.options import Options, parse_options
-from icelift.lifecycle import cutover
-from icelift.lifecycle.context import Context
-from icelift.lifecycle.preparation import prepare
-from icelift.lifecycle.source_comparison import prove_equal
-from icelift.lifecycle.state import State, read_state
-from icelift.lifecycle.whereabouts import require_table
+from icelift.core.results.aws import ENDED, PENDING_REVIEW
+from icelift.migration.preparation import prepare
+from icelift.migration.source_comparison import prove_equal
+from icelift.state.context import Context
+from icelift.state.locate import require_table
+from icelift.state.model import State, read_state
 from icelift.storage import Stores
 from icelift.storage.aws_settings import aws_settings
 from icelift.storage.s3_paths import is_s3
+from icelift.switchover import cutover
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from icelift.core.aws import ENDED, Migration
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import join
-from icelift.lifecycle.state import now
+from icelift.core.results.aws import ENDED, Migration
+from icelift.state.model import now
 from icelift.storage import Stores
 
 RECORD_VERSION = 1

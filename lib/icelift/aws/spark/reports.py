@@ -16,9 +16,9 @@ from icelift.core.file_tables import among, excluding
 from icelift.core.findings import Code, Finding, Severity
 from icelift.core.inventory import Inventory, rows_of, table_of
 from icelift.core.locations import join
-from icelift.lifecycle.state import now
 from icelift.planning.plan import Plan
 from icelift.sources.folder_values import is_hidden
+from icelift.state.model import now
 from icelift.storage import Stores
 
 REPORT_FORMAT_VERSION = 1

@@ -10,14 +10,14 @@ from typing import Any
 import pyarrow as pa
 
 from icelift.aws import eligibility
+from icelift.aws.options import wrong_state
 from icelift.aws.request import INCOMPATIBLE, REVIEW, UNMATCHED, Request
 from icelift.aws.spark import reports
 from icelift.aws.spark.records import Record, Records
 from icelift.aws.spark.reports import OBJECTS, OUTCOMES, TABLE, ReportWriter
-from icelift.aws.spark.watching import Watch
-from icelift.aws.steering import wrong_state
-from icelift.catalogs.target import Target, is_placeholder
-from icelift.core.aws import PENDING_REVIEW
+from icelift.aws.spark.reviewed_files import Watch
+from icelift.catalogs.placeholder import is_placeholder
+from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError, IceliftError, RefusedError, UsageError
 from icelift.core.file_tables import where
 from icelift.core.findings import Code, Finding, Severity, fault
@@ -25,14 +25,16 @@ from icelift.core.inventory import table_of
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options
 from icelift.core.report import Step
-from icelift.lifecycle.context import Context
-from icelift.lifecycle.ledger import read_ledger
-from icelift.lifecycle.migration import carry_out, retrying
-from icelift.lifecycle.preparation import Prepared, prepare
-from icelift.lifecycle.state import State, read_state
-from icelift.sources.hive.places import stated_location, tidy
+from icelift.core.results.aws import PENDING_REVIEW
+from icelift.metastore.spark_table import stated_location
+from icelift.migration.pipeline import carry_out, retrying
+from icelift.migration.preparation import Prepared, prepare
+from icelift.sources.hive.locations import tidy
 from icelift.sources.listing import explaining_listing
 from icelift.sources.source import Source, find_source
+from icelift.state.context import Context
+from icelift.state.ledger import read_ledger
+from icelift.state.model import State, read_state
 from icelift.storage import Stores
 
 _UNMATCHED = (Code.UNREGISTERED_FOLDER, Code.UNDECLARED_COLUMN)

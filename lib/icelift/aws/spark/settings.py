@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from icelift.aws import request as names
 from icelift.aws.request import Request
-from icelift.catalogs.abilities import Abilities
+from icelift.catalogs.capabilities import Abilities
 from icelift.core.columns import dotted, walk
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, Finding, fault, warning

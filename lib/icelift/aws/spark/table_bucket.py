@@ -13,10 +13,10 @@ from botocore.exceptions import ClientError
 
 from icelift.aws import request as names
 from icelift.aws.arns import Arn, parse_arn, partition_of
-from icelift.aws.calls import calling, has_code, unless_missing
+from icelift.aws.clients import calling, has_code, unless_missing
 from icelift.aws.model import conformed
 from icelift.aws.request import Request
-from icelift.catalogs.creation import Shape
+from icelift.catalogs.placeholder import Shape
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 from icelift.storage.aws import aws_client

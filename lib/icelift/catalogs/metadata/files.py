@@ -14,10 +14,10 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import TableRequirement, TableUpdate
 from pyiceberg.typedef import Identifier
 
-from icelift.catalogs.entries import Parameters
-from icelift.catalogs.metadata.parsing import Document, UnreadableMetadataError, decode, parse_metadata, read_content
+from icelift.catalogs.metadata.parser import Document, UnreadableMetadataError, decode, parse_metadata, read_content
 from icelift.catalogs.metadata.updates import updated
-from icelift.catalogs.metadata.writing import document_of, encode, folder_for, location_for
+from icelift.catalogs.metadata.writer import document_of, encode, folder_for, location_for
+from icelift.catalogs.pointer_entries import Parameters
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import canonical

@@ -20,12 +20,12 @@ from icelift.consumers.workloads.event_logs import Application, is_event_log
 from icelift.consumers.workloads.query_history import read_history
 from icelift.consumers.workloads.sql_scripts import read_script
 from icelift.core.errors import UsageError
-from icelift.core.impact import Unread
 from icelift.core.locations import parent, resolve
+from icelift.core.results.impact import Unread
 from icelift.core.units import MB
-from icelift.engine.session import Engine
-from icelift.engine.shards import DRIVER_LIMIT, spread
 from icelift.sources.listing import explaining_listing
+from icelift.spark.session import Engine
+from icelift.spark.shards import DRIVER_LIMIT, spread
 from icelift.storage import Stores
 from icelift.storage.base import Entry
 

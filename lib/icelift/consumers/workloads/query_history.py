@@ -16,7 +16,7 @@ from dateutil import parser, tz
 
 from icelift.consumers.usage import EngineName, Gap, Job, Session, Workload
 from icelift.consumers.workloads.sql_scripts import Script
-from icelift.core.impact import Unread
+from icelift.core.results.impact import Unread
 
 # Where each fact may stand, with the keys in lower case and without their separators.
 _FIELDS = {

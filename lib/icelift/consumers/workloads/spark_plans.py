@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from icelift.consumers.sql_trees import Name
 from icelift.consumers.usage import Access, Action, ColumnUse
-from icelift.core.sql_trees import Name
 
 _SECTION = re.compile(r"^\(\d+\) (.*)\n", re.MULTILINE)
 _TREE_LINE = re.compile(r"^[ :|+*-]*(?:\(\d+\) )?'?(Execute \w+|(?:File)?Scan \w+|\w*) ?(.*)", re.MULTILINE)

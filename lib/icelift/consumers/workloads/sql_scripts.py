@@ -20,8 +20,8 @@ from icelift.consumers.usage import (
     words_of,
 )
 from icelift.consumers.workloads.sql_statements import read_statement
-from icelift.core.impact import Unread
 from icelift.core.redaction import redact
+from icelift.core.results.impact import Unread
 
 _COMMENT = r"--[^\n]*|/\*.*?\*/|\{#.*?#\}"
 _NAMES = r'"[^"]*"|`[^`]*`|[\w ]+|.'

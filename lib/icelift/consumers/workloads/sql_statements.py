@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from icelift.consumers.sql_trees import Name, name_of, parse_sql, path_of, tables_in
 from icelift.consumers.usage import EVERY, VARIABLE, Access, Action, ColumnUse
-from icelift.core.sql_trees import Name, name_of, parse_sql, path_of, tables_in
 
 _PART = r"""(?:`[^`]+`|"[^"]+"|[\w$]+)"""
 _NAME = rf"(?P<name>{_PART}(?:\s*\.\s*{_PART})*|'[^']+')"

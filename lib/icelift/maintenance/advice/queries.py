@@ -20,8 +20,8 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from icelift.core.columns import Column, Path, fold, scalars
 from icelift.core.findings import Code, Finding, warning
+from icelift.core.sql_text import on_table
 from icelift.core.units import counted
-from icelift.core.user_sql import on_table
 from icelift.maintenance.advice.filters import EVERYTHING, Filter, Translator, all_of
 
 DIALECTS = ("spark", "trino", "athena")

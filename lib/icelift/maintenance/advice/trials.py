@@ -19,18 +19,18 @@ from icelift.core.columns import Column, Kind, walk
 from icelift.core.iceberg_types import to_schema
 from icelift.core.locations import join
 from icelift.core.options import Options
-from icelift.core.upkeep import Scanned, Trial
-from icelift.engine import sql
-from icelift.engine.session import add_path_catalog
-from icelift.lifecycle.context import Context
+from icelift.core.results.maintenance import Scanned, Trial
 from icelift.maintenance.advice.candidates import Layout
 from icelift.maintenance.advice.queries import Query
-from icelift.planning.arrangement import Arrangement, arrange_new
+from icelift.planning.partitioning import Arrangement, arrange_new
+from icelift.spark import sql
+from icelift.spark.session import add_path_catalog
 from icelift.staging import z_order
 from icelift.staging.definition import creation
-from icelift.staging.ordering import sorted_column
 from icelift.staging.path_tables import latest_metadata, write_path_table
 from icelift.staging.rewrite import WRITE_OPTIONS
+from icelift.staging.sort_order import sorted_column
+from icelift.state.context import Context
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

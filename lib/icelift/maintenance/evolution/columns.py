@@ -13,10 +13,10 @@ from icelift.core.columns import Column, Kind, Path, dotted, fold, optional, wal
 from icelift.core.errors import UsageError
 from icelift.core.evolution_options import Move, Wanted
 from icelift.core.iceberg_types import from_schema, name_mapping
-from icelift.core.upkeep import Difference
-from icelift.planning.align import promotion
+from icelift.core.results.maintenance import Difference
 from icelift.planning.field_ids import assign_ids
 from icelift.planning.names import edit_column, find_column
+from icelift.planning.schema_alignment import promotion
 
 Columns = tuple[Column, ...]
 

@@ -13,13 +13,13 @@ from icelift.core.file_tables import first_path, where
 from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.iceberg_types import from_schema
 from icelift.core.locations import contains, parent, resolve
-from icelift.core.shadowing import Stage
-from icelift.lifecycle.ledger import read_ledger
-from icelift.lifecycle.state import Phase, State
+from icelift.core.results.shadow import Stage
 from icelift.maintenance.entries import data_files
-from icelift.maintenance.subject import Subject
-from icelift.planning.arrangement import Arrangement
+from icelift.maintenance.table import Subject
+from icelift.planning.partitioning import Arrangement
 from icelift.planning.type_faults import type_faults
+from icelift.state.ledger import read_ledger
+from icelift.state.model import Phase, State
 
 
 class ColumnChanges:

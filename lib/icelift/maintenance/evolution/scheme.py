@@ -12,29 +12,29 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation
 
 from icelift.catalogs.history import same_rows_note
-from icelift.catalogs.holdings import live_count, over_manifests
+from icelift.catalogs.live_files import live_count, over_manifests
 from icelift.catalogs.manifest_entries import entries_of
+from icelift.commit.producer import discarding
+from icelift.commit.table_commit import commit
 from icelift.core.errors import DataDiffersError, RefusedError
 from icelift.core.file_tables import where
 from icelift.core.findings import Code, fault
 from icelift.core.locations import in_scheme
 from icelift.core.report import Amount
+from icelift.core.results.maintenance import Difference
 from icelift.core.units import counted
-from icelift.core.upkeep import Difference
-from icelift.lifecycle.emptied import emptied_findings
-from icelift.lifecycle.migration import retrying
-from icelift.lifecycle.phases import commit
-from icelift.lifecycle.safekeeping import tag_on
-from icelift.lifecycle.state import CUTOVER_TAG
-from icelift.lifecycle.whereabouts import Found
-from icelift.lifecycle.writing.landing import discarding
 from icelift.maintenance.entries import POSITIONS, read_entries
-from icelift.maintenance.reach import named_by
+from icelift.maintenance.reachable_files import named_by
 from icelift.maintenance.steps.expiry import remember_others_imports, removal_of
-from icelift.maintenance.subject import Subject
+from icelift.maintenance.table import Subject
+from icelift.migration.emptied_partitions import emptied_findings
+from icelift.migration.pipeline import retrying
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.manifests import open_manifest
 from icelift.staging.snapshots import SnapshotWriter, as_of, with_snapshot
+from icelift.state.cutover_backup import tag_on
+from icelift.state.locate import Found
+from icelift.state.model import CUTOVER_TAG
 from icelift.storage import Stores
 
 _FILE_PATH = 1  # in PyIceberg's DataFile, which has no setters

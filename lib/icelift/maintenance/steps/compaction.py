@@ -6,20 +6,15 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
+from icelift.commit.producer import ConflictError
 from icelift.core.errors import UsageError
 from icelift.core.file_tables import among, excluding, paths_of, total
 from icelift.core.findings import Code, note, warning
 from icelift.core.locations import canonical
 from icelift.core.units import GB, counted, format_size
-from icelift.lifecycle.comparison import view_of
-from icelift.lifecycle.evidence import doubted_loans
-from icelift.lifecycle.migration import retrying
-from icelift.lifecycle.writing.landing import ConflictError
+from icelift.maintenance.compaction_goals import goal_of, rewritable
 from icelift.maintenance.entries import data_files, delete_files
-from icelift.maintenance.goals import goal_of, rewritable
-from icelift.maintenance.replacing import Replacement
-from icelift.maintenance.rewriting import merge_position_deletes, rewrite_data
-from icelift.maintenance.selection import (
+from icelift.maintenance.file_selection import (
     Group,
     Reason,
     dangling_deletes,
@@ -29,9 +24,14 @@ from icelift.maintenance.selection import (
     needy_groups,
     within_budget,
 )
+from icelift.maintenance.replace_commit import Replacement
+from icelift.maintenance.rewrite import merge_position_deletes, rewrite_data
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.subject import Subject
-from icelift.reconcile.asking import blaming, filtered
+from icelift.maintenance.table import Subject
+from icelift.migration.integrity_checks import doubted_loans
+from icelift.migration.ledger_comparison import view_of
+from icelift.migration.pipeline import retrying
+from icelift.verification.user_sql import blaming, filtered
 
 _SMALLEST_BATCH = 8 * GB
 _REASONS = {

@@ -9,26 +9,26 @@ import pyarrow as pa
 from pyiceberg.table import update
 
 from icelift.catalogs.history import same_rows_note
+from icelift.commit.table_commit import commit
 from icelift.core.errors import LostRaceError
 from icelift.core.file_tables import excluding, first_path, paths_of, total
 from icelift.core.findings import Code, note, warning
 from icelift.core.inventory import rows_of
 from icelift.core.units import counted, format_duration, format_size
-from icelift.lifecycle.emptied import unsettled
-from icelift.lifecycle.forgotten import remember
-from icelift.lifecycle.ledger import read_with_retired
-from icelift.lifecycle.migration import retrying
-from icelift.lifecycle.phases import commit
-from icelift.lifecycle.state import Phase
-from icelift.lifecycle.whereabouts import Found
-from icelift.maintenance.occupants import require_sole_occupant, require_unshared_loans
 from icelift.maintenance.ownership import GC
-from icelift.maintenance.reach import apart_from, named_by, reachable, statistics_files
+from icelift.maintenance.reachable_files import apart_from, named_by, reachable, statistics_files
 from icelift.maintenance.retention import Expiry, expiry_of
+from icelift.maintenance.shared_folders import require_sole_occupant, require_unshared_loans
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.subject import Subject
+from icelift.maintenance.table import Subject
+from icelift.migration.emptied_partitions import unsettled
+from icelift.migration.pipeline import retrying
 from icelift.staging.definition import Definition
 from icelift.staging.snapshots import now_ms
+from icelift.state.expired_files import remember
+from icelift.state.ledger import read_with_retired
+from icelift.state.locate import Found
+from icelift.state.model import Phase
 
 
 def expire(subject: Subject) -> Result:

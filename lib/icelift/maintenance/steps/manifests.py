@@ -11,21 +11,21 @@ from copy import deepcopy
 import pyarrow as pa
 from pyiceberg.manifest import UNASSIGNED_SEQ, ManifestFile
 
-from icelift.catalogs.holdings import live_count
+from icelift.catalogs.live_files import live_count
+from icelift.commit.producer import discarding
 from icelift.core.errors import DataDiffersError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import canonical, join
 from icelift.core.units import counted
-from icelift.lifecycle.migration import retrying
-from icelift.lifecycle.writing.landing import discarding
 from icelift.maintenance import actions
 from icelift.maintenance.entries import read_entries
-from icelift.maintenance.replacing import Replacement
+from icelift.maintenance.replace_commit import Replacement
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.subject import Subject
+from icelift.maintenance.table import Subject
+from icelift.migration.pipeline import retrying
 from icelift.staging.definition import spelled_metadata_folder
 from icelift.staging.manifests import manifest_size
-from icelift.staging.workbench import workbench
+from icelift.staging.private_table import workbench
 
 _PATH, _ADDED_BY = 0, 6  # positions in PyIceberg's ManifestFile, which has no setters for them
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from icelift.core.upkeep import Outcome
+from icelift.core.results.maintenance import Outcome
 
 
 @dataclass(frozen=True)

@@ -10,21 +10,21 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot, ancestors_of
 from pyiceberg.table.statistics import BlobMetadata, StatisticsFile
 
+from icelift.commit.producer import discarding
+from icelift.commit.table_commit import commit
 from icelift.core.columns import Column, Kind
 from icelift.core.errors import LostRaceError, UsageError
 from icelift.core.iceberg_types import from_schema
 from icelift.core.locations import canonical, join
 from icelift.core.units import counted, percent
-from icelift.lifecycle.migration import retrying
-from icelift.lifecycle.phases import commit
-from icelift.lifecycle.writing.landing import discarding
 from icelift.maintenance import actions
 from icelift.maintenance.entries import data_files
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.subject import Subject
+from icelift.maintenance.table import Subject
+from icelift.migration.pipeline import retrying
 from icelift.planning.names import find_column
 from icelift.staging.definition import Definition, spelled_metadata_folder
-from icelift.staging.workbench import workbench
+from icelift.staging.private_table import workbench
 
 _DEFAULT_COLUMNS = 100
 _UNSKETCHED = (Kind.UUID, Kind.TIME, Kind.FIXED, Kind.BINARY)

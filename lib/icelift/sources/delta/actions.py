@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from icelift.formats.deletion_vector import inline_vector, stored_vector, vector_path
 from icelift.formats.json_documents import MALFORMED
-from icelift.sources.delta.damage import damaged
+from icelift.sources.delta.errors import damaged
 from icelift.sources.delta.paths import locate
 
 PARTITION_VALUES = pa.map_(pa.string(), pa.string())

@@ -21,7 +21,7 @@ from icelift.sources.delta.actions import (
     vector_of,
     whole_number,
 )
-from icelift.sources.delta.damage import damaged
+from icelift.sources.delta.errors import damaged
 from icelift.sources.delta.paths import is_absolute, locate
 from icelift.storage import Entry, Storage
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from icelift.core.errors import IceliftError, UsageError
 from icelift.core.locations import join
-from icelift.sources.delta.damage import damaged
+from icelift.sources.delta.errors import damaged
 from icelift.storage import Entry, Stores
 
 LOG_FOLDER = "_delta_log"

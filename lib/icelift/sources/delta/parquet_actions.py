@@ -19,7 +19,7 @@ from icelift.sources.delta.actions import (
     TableAction,
     vector_of,
 )
-from icelift.sources.delta.damage import damaged
+from icelift.sources.delta.errors import damaged
 from icelift.sources.delta.paths import is_absolute, locate
 from icelift.storage import Storage
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from icelift.core.properties import holds_secret, steers_iceberg
 from icelift.sources.delta.snapshot import Snapshot
+from icelift.sources.table_properties import holds_secret, steers_iceberg
 
 
 def sort_properties(snapshot: Snapshot) -> tuple[tuple[tuple[str, str], ...], list[str]]:

@@ -16,7 +16,7 @@ from icelift.core.progress import Progress, Silent
 from icelift.core.units import counted
 from icelift.formats.json_documents import MALFORMED
 from icelift.sources.delta.actions import Actions, TableAction, fields_of
-from icelift.sources.delta.damage import DamagedLogError, damaged
+from icelift.sources.delta.errors import DamagedLogError, damaged
 from icelift.sources.delta.json_actions import read_json_actions
 from icelift.sources.delta.log_folder import LOG_FOLDER, Checkpoint, LogFolder, list_log
 from icelift.sources.delta.parquet_actions import read_parquet_actions

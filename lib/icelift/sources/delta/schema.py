@@ -11,7 +11,7 @@ from icelift.core.errors import RefusedError
 from icelift.core.spark_types import column_of
 from icelift.formats.json_documents import MALFORMED, parse_document, text_of
 from icelift.sources.delta.actions import whole_number
-from icelift.sources.delta.damage import damaged
+from icelift.sources.delta.errors import damaged
 from icelift.sources.delta.protocol import unsupported
 from icelift.sources.delta.snapshot import Snapshot
 

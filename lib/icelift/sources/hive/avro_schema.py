@@ -15,8 +15,8 @@ from icelift.core.redaction import redact
 from icelift.formats.avro import TABLE_SCHEMA
 from icelift.formats.avro_types import SCALARS, Dialect, Node, parse_avro_schema
 from icelift.formats.json_documents import MALFORMED
-from icelift.sources.hive.spark_table import provider_of
-from icelift.sources.hive.table import HiveTable
+from icelift.metastore.spark_table import provider_of
+from icelift.metastore.table import HiveTable
 from icelift.storage import Stores
 
 _URL = "avro.schema.url"

@@ -10,8 +10,8 @@ from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.globs import NOTHING, Globs
 from icelift.core.inventory import rows_of
-from icelift.sources.hive.places import Places
-from icelift.sources.hive.table import HiveTable
+from icelift.metastore.table import HiveTable
+from icelift.sources.hive.locations import Places
 
 QUOTED, JSON_PATH = "areColumnsQuoted", "jsonPath"
 

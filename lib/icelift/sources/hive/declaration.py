@@ -8,13 +8,13 @@ from itertools import takewhile
 from icelift.core.columns import Column, by_key, fold
 from icelift.core.findings import Code, Finding, note, warning
 from icelift.core.inventory import Declaration
-from icelift.core.properties import holds_secret, key_pattern, steers_iceberg
 from icelift.core.remedies import flag
 from icelift.core.syntax import show_name
-from icelift.sources.hive.readings import PARSING
+from icelift.metastore.parameters import PARSING
+from icelift.metastore.spark_table import numbered
+from icelift.metastore.table import HiveTable
 from icelift.sources.hive.schema import Schema
-from icelift.sources.hive.spark_table import numbered
-from icelift.sources.hive.table import HiveTable
+from icelift.sources.table_properties import holds_secret, key_pattern, steers_iceberg
 
 _BOOKKEEPING = key_pattern(
     # Hive and Impala

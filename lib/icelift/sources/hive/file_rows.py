@@ -10,10 +10,10 @@ from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.inventory import Reading, encode_folder
 from icelift.core.locations import contains, parent
-from icelift.sources.hive.kinds import COPY_IT
-from icelift.sources.hive.layout import Layout, Slot, show
-from icelift.sources.hive.readings import Readings
-from icelift.sources.hive.table import Descriptor
+from icelift.metastore.table import Descriptor
+from icelift.sources.hive.partition_layout import Layout, Slot, show
+from icelift.sources.hive.serdes import Readings
+from icelift.sources.hive.table_types import COPY_IT
 from icelift.sources.listing import Tally
 from icelift.storage import Entry
 

@@ -19,19 +19,19 @@ from icelift.core.partition_filter import Condition
 from icelift.core.progress import Progress
 from icelift.core.read_options import BY_SIGNS, ReadOptions
 from icelift.core.units import counted
+from icelift.metastore.lookup import fetch_partitions
+from icelift.metastore.spark_table import provider_of, tracks_partitions
+from icelift.metastore.table import HiveTable, Partition
 from icelift.sources.hive.avro_schema import declared_avro_schema
-from icelift.sources.hive.catalog import fetch_partitions
 from icelift.sources.hive.crawler import check_none_excluded, exclusions
 from icelift.sources.hive.declaration import declare
 from icelift.sources.hive.file_rows import FileRows
-from icelift.sources.hive.kinds import check_migratable
-from icelift.sources.hive.layout import Discovered, Layout, Registered, Slot, registered_slots, show
-from icelift.sources.hive.places import Places
+from icelift.sources.hive.locations import Places
+from icelift.sources.hive.partition_layout import Discovered, Layout, Registered, Slot, registered_slots, show
 from icelift.sources.hive.projection import Projection
-from icelift.sources.hive.readings import Readings, format_of, is_avro
 from icelift.sources.hive.schema import table_schema
-from icelift.sources.hive.spark_table import provider_of, tracks_partitions
-from icelift.sources.hive.table import HiveTable, Partition
+from icelift.sources.hive.serdes import Readings, format_of, is_avro
+from icelift.sources.hive.table_types import check_migratable
 from icelift.sources.hive.walk import walk
 from icelift.sources.listing import Tally, committed, exists, explaining_listing
 from icelift.sources.stream_log import committed_names

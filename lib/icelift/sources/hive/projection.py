@@ -14,11 +14,11 @@ from icelift.core.findings import Code, Finding, fault, note
 from icelift.core.inventory import FolderValues
 from icelift.core.locations import join, parent
 from icelift.core.partition_filter import Condition, matches, may_match
+from icelift.metastore.table import HiveTable
 from icelift.sources.folder_values import is_hidden, unescape
-from icelift.sources.hive.layout import Slot, null_or, show
-from icelift.sources.hive.places import Places
+from icelift.sources.hive.locations import Places
+from icelift.sources.hive.partition_layout import Slot, null_or, show
 from icelift.sources.hive.projected_keys import Projected, injected, projected_key
-from icelift.sources.hive.table import HiveTable
 
 _TEMPLATE = "storage.location.template"
 _PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")

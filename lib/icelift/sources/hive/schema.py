@@ -10,9 +10,9 @@ from icelift.core.columns import Column, Kind, by_key, fold
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, Finding, fault
 from icelift.core.hive_types import parse_hive_type
+from icelift.metastore.spark_table import SparkSchema, damaged, provider_of, spark_schema, tracks_partitions
+from icelift.metastore.table import Field, HiveTable
 from icelift.sources.hive.avro_schema import avro_columns
-from icelift.sources.hive.spark_table import SparkSchema, damaged, provider_of, spark_schema, tracks_partitions
-from icelift.sources.hive.table import Field, HiveTable
 
 _NO_COMMENT = ("", "from deserializer")
 _SPARK_PLACEHOLDER = [("col", "array<string>")]  # what Spark tells Hive of a schema that Hive could not read

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from icelift.sources.hive.layout import Layout
+from icelift.sources.hive.partition_layout import Layout
 from icelift.sources.listing import Tally, data_files, explaining_listing
 from icelift.storage import Entry, Stores
 from icelift.storage.parallel import for_each

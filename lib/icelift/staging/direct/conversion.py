@@ -1,4 +1,4 @@
-"""The conversions of Arrow arrays that lose nothing. Any other is left to the SQL in rows/conversion.py."""
+"""The conversions of Arrow arrays that lose nothing. Any other is left to the SQL in readers/conversion.py."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from pyiceberg.schema import make_compatible_name
 
 from icelift.core.columns import INT96S, Column, Kind, Stored, by_key, walk
 from icelift.core.iceberg_types import id_of
-from icelift.rows.arrow_reader import arrow_type
-from icelift.rows.casts import widens
+from icelift.readers.arrow_reader import arrow_type
+from icelift.readers.casts import widens
 
 Convert = Callable[[pa.Array], pa.Array]
 _READ_ALIKE = (Stored.PLAIN, Stored.MILLIS, Stored.NANOS, Stored.UNSIGNED, *INT96S)  # by Arrow and by Spark

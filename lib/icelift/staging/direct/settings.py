@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from icelift.core.units import MB
-from icelift.staging.ordering import DEFAULT_FILE_SIZE
 from icelift.staging.path_tables import DICTIONARY
+from icelift.staging.sort_order import DEFAULT_FILE_SIZE
 
 _PARQUET = "write.parquet."
 _KNOWN = (

@@ -1,0 +1,34 @@
+"""From a catalog's declaration to PyIceberg's client for it, with icelift's storage underneath."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pyiceberg.catalog import Catalog
+
+from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.storage_settings import FILE_IO
+from icelift.core.errors import UsageError
+from icelift.storage.keys import STORAGE_KEYS
+
+
+def open_declared(spec: CatalogSpec, storage: Mapping[str, str]) -> Catalog:
+    properties = {key: value for key, value in spec.properties.items() if key not in STORAGE_KEYS} | FILE_IO
+    if spec.kind == "hive":
+        from icelift.catalogs.hive import Hive
+
+        return Hive(spec, {**properties, **storage})
+    if spec.kind == "glue":
+        from icelift.catalogs.glue import Glue
+
+        return Glue(spec, {**properties, **storage})
+    if spec.kind == "sql":
+        from icelift.catalogs.sql import Sql
+
+        try:
+            return Sql(spec.name, **properties, **storage)
+        except ImportError as error:
+            raise UsageError(f"The {spec} needs the database driver {error.name}. Install it with pip.") from error
+    from icelift.catalogs.rest import Rest
+
+    return Rest(spec, properties, storage)

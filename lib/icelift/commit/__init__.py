@@ -1,0 +1,1 @@
+"""Committing to a table that others may be writing to."""

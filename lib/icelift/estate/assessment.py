@@ -1,0 +1,89 @@
+"""`assess`: every table of some catalogs, databases and prefixes, classed and priced. It writes to none of them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.target import parse_target
+from icelift.core.errors import UsageError
+from icelift.core.findings import Code, note
+from icelift.core.options import Options
+from icelift.core.results.estate import TableAssessment
+from icelift.core.syntax import Scanner
+from icelift.core.units import counted
+from icelift.estate.classify import judged, with_neighbours
+from icelift.estate.discovery import Discovered, Survey, survey_catalog, tables_below
+from icelift.estate.impact import Candidate, impact_of
+from icelift.estate.scheduler import side_by_side
+from icelift.estate.target_names import target_for
+from icelift.sources.listing import exists
+from icelift.sources.source import is_location, source_name
+from icelift.state.context import Context
+
+
+class Scope:
+    """The tables that some names stand for."""
+
+    def __init__(self, context: Context, names: Sequence[str]) -> None:
+        self._context, self._survey = context, cache(self._survey_of)
+        self.views: dict[str, list[str]] = {}
+        found = sorted({one.name: one for name in names for one in self._under(name)}.values())
+        if count := sum(one.kind == "iceberg" for one in found):
+            message = f"Left out {counted(count, 'table')} in Iceberg's format already. health grades those."
+            context.report.add(note(Code.OTHER_TABLE_FORMAT, message, count=count))
+        self.tables = [one.name for one in found if one.kind == "table"]
+        if not self.tables:
+            raise UsageError(f"There is no table to migrate in {', '.join(names)}. Check --source.")
+
+    def _survey_of(self, catalog: str) -> Survey:
+        spec = self._context.config.catalog_named(catalog)
+        assert spec
+        survey = survey_catalog(spec)
+        self._context.report.add(*survey.unlisted.values(), *survey.findings)
+        self.views |= survey.views
+        return survey
+
+    def _under(self, typed: str) -> list[Discovered]:
+        context = self._context
+        if "/" in typed or typed.partition(".")[0].lower() not in context.config.catalog_names:
+            prefix = source_name(typed, context.config)
+            if not exists(context.stores, prefix):
+                known = ", ".join(context.config.catalog_names) or "none"
+                raise UsageError(f"--source {typed} is neither a folder nor a catalog. The catalogs are: {known}.")
+            storage, apart = context.stores.at(prefix), (context.config.warehouse, context.config.state)
+            return [Discovered(prefix, "table")] if storage.stat(prefix) else list(tables_below(storage, prefix, apart))
+        catalog, *rest = (name.lower() for name in Scanner(typed, "--source").path())
+        found = [one for one in self._survey(catalog).tables if not rest or one.database == rest[0]]
+        found = [one for one in found if len(rest) < 2 or one.name == source_name(typed, context.config)]
+        if not found:
+            raise UsageError(f"--source {typed} has no tables. Check the name.")
+        return found
+
+
+def assess(
+    context: Context, scope: Scope, template: str | None, inspect: Callable[[str], TableAssessment], parallel: int
+) -> tuple[TableAssessment, ...]:
+    """`template` names the targets, whose catalog may rule a strategy out."""
+    abilities = {
+        name: parse_target(target_for(name, template), context.config).abilities if template else Abilities()
+        for name in scope.tables
+    }
+    if known := [name for name in scope.tables if context.controls.workload or not is_location(name)]:
+        candidates = [Candidate(name, Options(), template and target_for(name, template)) for name in known]
+        context.report.impact = impact_of(context, candidates, parallel)
+    impacts = {one.source: one for one in context.report.impact.tables} if context.report.impact else {}
+    finished, lock = list[str](), threading.Lock()
+
+    def work(name: str) -> TableAssessment:
+        table = replace(inspect(name), views=tuple(sorted(scope.views.get(name, ()))))
+        with lock:
+            finished.append(name)
+            context.engine.announce(f"{len(finished):,} of {len(scope.tables):,}: {name}")
+        return table
+
+    tables = with_neighbours(side_by_side(scope.tables, work, parallel))
+    return tuple(judged(table, abilities[table.source], impacts.get(table.source)) for table in tables)

@@ -1,0 +1,107 @@
+"""From a table's figures to its class, its strategy and an estimate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from icelift.catalogs.capabilities import Abilities
+from icelift.core.findings import Code
+from icelift.core.locations import parent
+from icelift.core.options import Options
+from icelift.core.report import Amount
+from icelift.core.results.estate import Complexity, TableAssessment
+from icelift.core.results.impact import TableImpact, Verdict
+from icelift.core.units import GB, MB, TB, counted, format_size
+from icelift.estate.decisions import decisions_for, risks
+from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_files
+
+# Core seconds with full verification, rounded from docs/performance.md.
+_PER_FILE = 0.025
+_PER_MB_VERIFIED = 0.16
+_PER_MB_REWRITTEN = 0.2
+_SKEWED = 10
+_LONG_REWRITE = 10 * GB  # about half an hour of one core
+_OF_BORROWING = (Code.BORROWED_FILES, Code.VACUUM, Code.ORC_REGISTERED, Code.SMALL_FILES, Code.LIFECYCLE_RULE)
+
+
+def with_neighbours(tables: Sequence[TableAssessment]) -> list[TableAssessment]:
+    """Tables share a location where a folder of one is, or lies in, a folder of the other."""
+    owners: dict[str, set[str]] = {}
+    for table in tables:
+        for folder in table.folders:
+            owners.setdefault(folder, set()).add(table.source)
+    shared: dict[str, set[str]] = {table.source: set() for table in tables}
+    for folder, inner in owners.items():
+        while folder:
+            outer = owners.get(folder, set())
+            for ours, theirs in ((inner, outer), (outer, inner)):
+                for source in ours:
+                    shared[source] |= theirs - {source}
+            folder = parent(folder)
+    return [replace(table, shares_location_with=tuple(sorted(shared[table.source]))) for table in tables]
+
+
+def judged(table: TableAssessment, abilities: Abilities, impact: TableImpact | None = None) -> TableAssessment:
+    if table.error:
+        return replace(
+            table, complexity="complex", because=("it cannot be migrated as it is",), decisions=decisions_for(table)
+        )
+    choice = _choice(table, abilities)
+    copies = choice.strategy == "ctas"
+    rewrite = table.bytes if copies else table.unsafe_bytes
+    seconds = table.files * _PER_FILE + (table.bytes * _PER_MB_VERIFIED + rewrite * _PER_MB_REWRITTEN) / MB
+    table = replace(
+        table,
+        strategy=choice.strategy,
+        reason=choice.reason,
+        rewrite_bytes=rewrite,
+        core_hours=round(seconds / 3600, 6),
+        findings=tuple(finding for finding in table.findings if not (copies and finding.code in _OF_BORROWING)),
+    )
+    table, grounds = replace(table, decisions=decisions_for(table)), [*_grounds(table), *_of_jobs(impact)]
+    level: Complexity = "complex" if any(is_hard for is_hard, _ in grounds) else "medium" if grounds else "simple"
+    return replace(table, complexity=level, because=tuple(text for _, text in sorted(grounds, key=lambda g: not g[0])))
+
+
+def _choice(table: TableAssessment, abilities: Abilities) -> Choice:
+    if forced := choose_by_catalog(abilities, Options()):
+        return forced
+    if table.shares_location_with:
+        return Choice("ctas", "another table uses the same folder, so the files could never be handed over")
+    if table.kind == "delta":
+        return Choice("ctas", "a VACUUM of the source would delete borrowed files")
+    if any(finding.code is Code.LIFECYCLE_RULE for finding in table.findings):
+        return Choice("ctas", "a lifecycle rule of the bucket would take borrowed files away")
+    unsafe = Amount(bool(table.unsafe_bytes), table.unsafe_bytes)
+    return choose_by_files(Amount(bytes=table.bytes - table.unsafe_bytes), unsafe, Options())
+
+
+def _grounds(table: TableAssessment) -> Iterator[tuple[bool, str]]:
+    """The risks and the effort, each with whether it makes the table complex. A small rewrite is neither."""
+    if table.shares_location_with:
+        yield True, f"it shares a location with {table.shares_location_with[0]}"
+    if table.bytes > 100 * GB or table.files > 50_000:
+        is_huge = table.rewrite_bytes > TB or table.files > 1_000_000
+        yield is_huge, f"it has {format_size(table.bytes)} in {counted(table.files, 'file')}"
+    if table.rewrite_bytes > _LONG_REWRITE:
+        yield False, f"{format_size(table.rewrite_bytes)} must be rewritten"
+    if any(finding.code is Code.SUBFOLDER for finding in table.findings):
+        yield False, "it has subfolders that are no partitions"
+    if table.views:
+        yield False, f"it is read by {counted(len(table.views), 'view')}"
+    if table.skew >= _SKEWED and table.bytes > _LONG_REWRITE:
+        yield False, f"its largest partition is {table.skew:,.0f} times the median"
+    if codes := list(dict.fromkeys(finding.code for finding in risks(table))):
+        yield False, f"it has warnings to look at: {', '.join(codes)}"
+
+
+def _of_jobs(impact: TableImpact | None) -> Iterator[tuple[bool, str]]:
+    if impact is None or impact.jobs is None:
+        return
+    if unsafe := sum(job.verdict.is_unsafe for job in impact.jobs):
+        yield True, f"{counted(unsafe, 'job')} could change in meaning"
+    if failing := sum(job.verdict is Verdict.FAILS for job in impact.jobs):
+        yield False, f"{counted(failing, 'job')} would fail"
+    if impact.unread:
+        yield False, f"{counted(len(impact.unread), 'part')} of the workload could not be read"

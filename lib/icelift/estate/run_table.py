@@ -1,0 +1,119 @@
+"""What a command over an estate does with one table, given where that table stands."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from icelift.catalogs.placeholder import is_placeholder
+from icelift.catalogs.target import Target
+from icelift.consumers import dependent_views
+from icelift.core.errors import IceliftError, RefusedError, UsageError
+from icelift.core.findings import Code, fault
+from icelift.core.locations import join
+from icelift.core.options import Options, is_on
+from icelift.core.report import Report
+from icelift.core.results.maintenance import StepResult
+from icelift.core.results.shadow import Stage
+from icelift.core.shadow_options import parse_shadow_options
+from icelift.estate.members import Member
+from icelift.maintenance.maintain import maintain_table
+from icelift.maintenance.table import Asked, open_subject
+from icelift.migration import pipeline
+from icelift.migration.preparation import prepare
+from icelift.migration.rerun import options_for
+from icelift.shadow.start import point_everyone, start
+from icelift.state.context import Context
+from icelift.state.locate import Found, find_table, is_lost, read_note
+from icelift.state.model import Phase, now
+from icelift.state.source_identity import feed_for
+
+NOT_MIGRATED = "It has not been migrated."
+_FAILURE = "last-failure.json"
+
+
+def find_member(context: Context, member: Member, target: Target) -> Found | None:
+    found = find_table(context, target)
+    return found if found and feed_for(found.state, member.source) else None
+
+
+def why_passed_over(command: str, context: Context, target: Target, found: Found | None) -> str | None:
+    if found is None:
+        if is_lost(context, target) and not find_table(
+            context, target
+        ):  # the command itself says what has become of it
+            return None
+        if other := find_table(context, target):
+            message = f"{target} was migrated from {other.state.feeds[0].source}. Give this table another `target`."
+            raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
+        if command in ("verify", "cutover", "finalize"):  # success would say that the whole wave has got this far
+            message = f"{NOT_MIGRATED} Run it first, or give it a `skip`. {last_failure(context, target) or ''}"
+            raise RefusedError.because(fault(Code.WRONG_PHASE, message.strip()))
+        note = read_note(context, target) if command == "rollback" else None
+        if note and dependent_views.await_put_back(context, target):
+            return None
+        return None if note and note.step in ("restoring", "recreating", "dropping") else NOT_MIGRATED
+    shadow, phase = found.state.shadow, found.state.phase
+    is_live_shadow = shadow is not None and shadow.stage is not Stage.RETIRED
+    if command == "shadow reconcile":
+        return None if is_live_shadow else "It is no shadow, or has been retired."
+    if is_live_shadow and command in ("sync", "cutover", "finalize"):
+        return "It is a shadow, which its writers keep in step and shadow advance moves on."
+    is_past = {
+        "sync": phase is not (Phase.CUTOVER if context.controls.emptied else Phase.SYNCED),
+        "cutover": phase is Phase.FINALIZED,
+        "verify": phase is Phase.FINALIZED,
+    }
+    return f"It is in the phase {phase}." if is_past.get(command) else None
+
+
+def migrate_member(context: Context, member: Member, target: Target, options: Options, asked: Asked) -> str | None:
+    """Says why, if the table was there already. Maintenance follows either way, as a kill may have come between."""
+    strategy, found = member.settings.get("strategy", "auto"), find_member(context, member, target)
+    is_done = found is not None and (strategy != "shadow" or found.state.shadow is not None)
+    if found and is_done and found.state.phase is Phase.SYNCED and (feed := feed_for(found.state, member.source)):
+        wanted: Any = {"auto": feed.strategy, "shadow": "ctas"}.get(strategy, strategy)
+        options_for(wanted, feed.source, options, str(found.target), found.table.metadata, found.state)
+        if found.state.shadow and found.state.shadow.stage is Stage.DUAL_WRITE and not context.controls.dry_run:
+            point_everyone(context, found)  # a kill may have come between its commit and this
+    elif is_done:
+        pass
+    elif strategy == "auto" and (table := target.load()) and not is_placeholder(table):
+        message = f"{target} exists. Give this table another `target`, or `strategy: add-files` to add to that one."
+        raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
+    elif context.controls.dry_run:
+        prepare(context, {"auto": None, "shadow": "ctas"}.get(strategy, strategy), member.source, target, options)
+    elif strategy == "shadow":
+        start(context, member.source, target, options, parse_shadow_options(member.settings))
+    else:
+        pipeline.migrate(context, None if strategy == "auto" else strategy, member.source, target, options)
+    if is_on(member.settings, "maintain") and (found or not context.controls.dry_run):
+        context.report.maintenance = results = list[StepResult]()
+        upkeep = replace(context, report=Report("maintain", seconds=context.report.seconds))
+        try:
+            maintain_table(open_subject(upkeep, target, asked), results.append)
+        finally:
+            context.report.add(*upkeep.report.findings)
+            context.report.committed |= upkeep.report.committed
+    return "It has been migrated before." if is_done else None
+
+
+def record_failure(context: Context, target: Target, error: IceliftError | None) -> None:
+    """A table that never came to be has no properties, and status must still be able to say why."""
+    with suppress(IceliftError, OSError):
+        path = join(target.state_folder, _FAILURE)
+        if error is None:
+            context.stores.delete([path])
+        else:
+            record = {"status": error.status, "error": str(error), "at": now()}
+            context.stores.at(path).write(path, json.dumps(record).encode())
+
+
+def last_failure(context: Context, target: Target) -> str | None:
+    with suppress(UsageError, FileNotFoundError, NotADirectoryError, ValueError, KeyError):
+        path = join(target.state_folder, _FAILURE)
+        record = json.loads(context.stores.at(path).read(path))
+        return f"The run of {record['at']} ended as {record['status']}: {record['error']}"
+    return None

@@ -1,1 +1,0 @@
-"""Whole commands: the pipeline from end to end, and the state that it keeps."""

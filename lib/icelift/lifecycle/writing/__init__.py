@@ -1,1 +1,0 @@
-"""A pipeline's batches: written to the source or to the Iceberg table, once each."""

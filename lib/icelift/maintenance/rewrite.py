@@ -1,0 +1,162 @@
+"""Rewriting one batch of files in private, proving that it kept the rows, and committing it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestFile
+from pyiceberg.table import Table, update
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
+
+from icelift.catalogs.manifest_entries import entries_of
+from icelift.commit.producer import discarding
+from icelift.core.file_tables import amount_of, excluding, total
+from icelift.core.iceberg_types import from_schema
+from icelift.core.locations import canonical, join
+from icelift.core.options import Options
+from icelift.core.units import counted
+from icelift.maintenance import actions
+from icelift.maintenance.entries import data_files, delete_files
+from icelift.maintenance.file_selection import Goal, files_after
+from icelift.maintenance.replace_commit import Replacement
+from icelift.maintenance.scratch_table import excerpts, prove_same_rows
+from icelift.maintenance.table import Subject
+from icelift.migration.integrity_checks import require_unchanged_loans
+from icelift.planning.partitioning import arrangement_of
+from icelift.staging.definition import Definition, spelled_data_folder, spelled_metadata_folder
+from icelift.staging.manifests import ManifestWriter, open_manifest
+from icelift.staging.private_table import Workbench, workbench
+from icelift.staging.rewrite import WRITE_OPTIONS, mark_sorted
+from icelift.staging.sort_order import arranged
+
+
+def rewrite_data(subject: Subject, files: pa.Table, goal: Goal, updates: tuple[update.TableUpdate, ...] = ()) -> None:
+    """`updates` change the table's definition in the same commit."""
+    context, metadata = subject.context, Definition(subject.metadata, updates).metadata()
+    head, snapshot_id = metadata.current_snapshot(), metadata.new_snapshot_id()
+    assert head
+    deletes, borrowed = _deletes_near(subject.entries, files), subject.ownership.outside(files)
+    require_unchanged_loans(context, subject.metadata, subject.state, borrowed)
+    with excerpts(subject, metadata) as private:
+        before = private.table_of(private.manifests_of(pa.concat_tables([files, deletes])))
+        start = _for_writing(subject, before.metadata, goal)
+        with workbench(context.engine, context.stores, start, subject.target.state_folder) as bench:
+            with context.step("stage", f"Rewriting {counted(files.num_rows, 'file')}"):
+                if goal.z_folder:
+                    _z_order(subject, bench, files)
+                else:
+                    actions.rewrite_data_files(bench, _options(subject), sort=goal.sort_order_id is not None)
+            added = [placed.file for placed in bench.change().added]
+        mark_sorted(added, goal.sort_order_id or 0)
+        writer = ManifestWriter(
+            context.stores,
+            spelled_metadata_folder(metadata),
+            metadata.format_version,
+            metadata.schema(),
+            metadata.spec(),
+            snapshot_id,
+        )
+        manifests = [writer.write(added, head.sequence_number)] if added else []
+        with discarding(context, [*(canonical(file.file_path) for file in added), *_paths(manifests)]):
+            rows = None if deletes.num_rows else total(files, "rows")
+            prove_same_rows(subject, before, private.table_of(manifests, snapshot_id), rows)
+            require_unchanged_loans(
+                context, subject.metadata, subject.state, borrowed
+            )  # or both sides of that proof were wrong alike
+            with context.step("publish", "Publishing"):
+                Replacement(subject, snapshot_id, manifests, files, updates=updates).land()
+
+
+def merge_position_deletes(subject: Subject, merged: pa.Table) -> None:
+    context, metadata, entries = subject.context, subject.metadata, subject.entries
+    data, snapshot_id = _in_partitions_of(data_files(entries), merged), metadata.new_snapshot_id()
+    with excerpts(subject) as private:
+        own, old = private.manifests_of(data), private.manifests_of(merged)
+        before = private.table_of([*own, *old])
+        with workbench(context.engine, context.stores, before.metadata, subject.target.state_folder) as bench:
+            with context.step("stage", f"Merging {counted(merged.num_rows, 'delete file')}"):
+                actions.rewrite_position_deletes(bench, _concurrency(subject))
+            written = _new_delete_entries(subject, context.open_metadata(bench.metadata_location), merged)
+        manifests = [
+            _delete_manifest(subject, spec_id, snapshot_id, [entry for _, entry in alike])
+            for spec_id, alike in groupby(sorted(written, key=lambda pair: pair[0]), lambda pair: pair[0])
+        ]
+        with discarding(context, [*(canonical(entry.data_file.file_path) for _, entry in written), *_paths(manifests)]):
+            prove_same_rows(subject, before, private.table_of([*own, *manifests], snapshot_id), None)
+            with context.step("publish", "Publishing"):
+                Replacement(subject, snapshot_id, manifests, merged).land()
+
+
+def _delete_manifest(
+    subject: Subject, spec_id: int, snapshot_id: int, entries: Sequence[ManifestEntry]
+) -> ManifestFile:
+    stores, folder = subject.context.stores, spelled_metadata_folder(subject.metadata)
+    with open_manifest(stores, folder, subject.metadata, spec_id, snapshot_id, ManifestContent.DELETES) as writer:
+        for entry in entries:
+            writer.add(entry)
+    return writer.to_manifest_file()
+
+
+def _new_delete_entries(subject: Subject, bench: Table, old: pa.Table) -> list[tuple[int, ManifestEntry]]:
+    io, head, known = subject.context.stores.file_io(), bench.metadata.current_snapshot(), set(old["path"].to_pylist())
+    return [
+        (manifest.partition_spec_id, entry)
+        for manifest in (head.manifests(io) if head else ())
+        if manifest.content
+        for entry in entries_of(manifest, io)
+        if canonical(entry.data_file.file_path) not in known
+    ]
+
+
+def _deletes_near(entries: pa.Table, files: pa.Table) -> pa.Table:
+    deletes = delete_files(entries)
+    near = _in_partitions_of(deletes, files)
+    return pa.concat_tables([near, excluding(deletes.filter(pc.equal(deletes["partition"], "")), near["path"])])
+
+
+def _in_partitions_of(files: pa.Table, others: pa.Table) -> pa.Table:
+    return files.filter(pc.is_in(files["partition"], value_set=others["partition"].unique()))
+
+
+def _for_writing(subject: Subject, metadata: TableMetadata, goal: Goal) -> TableMetadata:
+    properties = metadata.properties | {"write.target-file-size-bytes": str(subject.policy.target_file_size)}
+    if not goal.z_folder:
+        return metadata.model_copy(update={"properties": properties})
+    properties |= {
+        "write.data.path": join(spelled_data_folder(metadata), goal.z_folder),
+        "write.distribution-mode": "range",
+    }
+    unsorted = {"sort_orders": [UNSORTED_SORT_ORDER], "default_sort_order_id": UNSORTED_SORT_ORDER.order_id}
+    return metadata.model_copy(update={"properties": properties, **unsorted})
+
+
+def _options(subject: Subject) -> dict[str, object]:
+    policy, size = subject.policy, subject.policy.target_file_size
+    limits = {
+        "min-file-size-bytes": int(size * policy.small_file),
+        "max-file-size-bytes": int(size * policy.large_file),
+    }
+    return {"target-file-size-bytes": size, **limits, **_concurrency(subject)}
+
+
+def _concurrency(subject: Subject) -> dict[str, object]:
+    return {"max-concurrent-file-group-rewrites": subject.context.engine.parallelism}
+
+
+def _z_order(subject: Subject, bench: Workbench, files: pa.Table) -> None:
+    """By rank, as ctas does. Iceberg's own z-order reads 8 bytes of a value, and takes no decimals."""
+    start, policy = bench.start, subject.policy
+    arrangement = arrangement_of(start, from_schema(start.schema()), Options(z_order_by=policy.z_order_by))
+    with actions.explaining_rewrite():
+        pieces = files_after(total(files, "size"), policy)
+        rows = arranged(bench.spark.table(bench.name), arrangement, start.properties, amount_of(files), pieces)
+        rows.writeTo(bench.name).options(**WRITE_OPTIONS).append()
+
+
+def _paths(manifests: Sequence[ManifestFile]) -> list[str]:
+    return list(map(attrgetter("manifest_path"), manifests))

@@ -1,0 +1,85 @@
+"""Private tables that hold some of a table's files, to be rewritten or compared apart from the rest."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyiceberg.manifest import ManifestFile
+from pyiceberg.table import Table
+from pyiceberg.table.metadata import TableMetadata
+
+from icelift.core.errors import DataDiffersError
+from icelift.core.findings import Code, Finding, fault
+from icelift.core.report import Verification
+from icelift.maintenance.table import Subject
+from icelift.migration.ledger_comparison import view_of
+from icelift.staging.attempt import attempt_folder
+from icelift.staging.definition import Definition
+from icelift.staging.file_removal import only_files
+from icelift.staging.snapshots import SnapshotWriter, as_of
+from icelift.state.context import Context
+from icelift.verification.full import checksums, scan_table, unequal
+from icelift.verification.labels import partition_label
+from icelift.verification.verifier import verify_table
+
+
+@dataclass(frozen=True)
+class Excerpts:
+    context: Context
+    metadata: TableMetadata  # with the snapshot that they are taken from as its main
+    folder: str
+
+    def manifests_of(self, files: pa.Table) -> list[ManifestFile]:
+        return only_files(self.context.engine, self.context.stores, self.metadata, files, self.folder)
+
+    def table_of(self, manifests: Sequence[ManifestFile], snapshot_id: int | None = None) -> Table:
+        """`snapshot_id` is the one that new manifests among them were written for."""
+        writer = SnapshotWriter(self.context.stores, self.metadata, snapshot_id or self.metadata.new_snapshot_id())
+        empty = Definition(as_of(self.metadata, None), ())
+        return self.context.open_metadata(writer.view(empty, self.folder, uuid.uuid4().hex, manifests))
+
+
+@contextmanager
+def excerpts(subject: Subject, metadata: TableMetadata | None = None) -> Iterator[Excerpts]:
+    context, metadata = subject.context, metadata or subject.metadata
+    context.admit([subject.target.state_folder], {})
+    folder = attempt_folder(subject.target.state_folder)
+    try:
+        yield Excerpts(context, as_of(metadata, metadata.current_snapshot()), folder)
+    finally:
+        context.stores.at(folder).delete_folder(folder)
+
+
+def prove_same_rows(subject: Subject, before: Table, after: Table, rows: int | None) -> None:
+    """`rows` is how many there are, where no deletes hide some."""
+    context, level = subject.context, subject.policy.verify
+    old, new = view_of(context, before), view_of(context, after)
+    with context.step("verify", f"Verifying the rewrite ({level})"):
+        verdict = verify_table(new, [], "metadata", expected_rows=rows)
+        differences: list[Finding] = verdict.differences
+        compared = probes = partitions = 0
+        if level == "full" and not differences:
+            with old.explaining_failures():
+                expected = checksums(old, old.rows())
+            found = scan_table(new)
+            differing = (partition_label(new.arrangement, key) for key in unequal(expected, found.checksums))
+            differences = [
+                *(fault(Code.ROWS_DIFFER, f"The rewrite changed the rows of {name or subject}.") for name in differing),
+                *found.findings,
+            ]
+            compared, probes, partitions = sum(sums[0] for sums in expected.values()), found.probes, len(expected)
+    so_far = context.report.verification or Verification(level, True)
+    context.report.verification = Verification(
+        level,
+        so_far.passed and not differences,
+        so_far.files_checked + verdict.verification.files_checked,
+        so_far.rows_compared + compared,
+        so_far.partitions_compared + partitions,
+        so_far.probes + probes,
+    )
+    if differences:
+        raise DataDiffersError(f"{differences[0].message} It was not published.", differences[:20])

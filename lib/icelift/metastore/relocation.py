@@ -1,0 +1,74 @@
+"""How an entry changes when rows are written back to new folders."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from icelift.core.locations import canonical
+from icelift.metastore.field_names import Raw, Shape
+from icelift.metastore.parameters import is_bucketing, is_reading, is_statistic, without
+from icelift.metastore.spark_table import provider_of, stated_location
+from icelift.metastore.table import HiveTable
+
+_PARQUET = "org.apache.hadoop.hive.ql.io.parquet"
+_FORMAT_NAMES = ("spark.sql.sources.provider", "classification")
+
+
+@dataclass(frozen=True)
+class Relocation:
+    shape: Shape
+    entry: Raw
+    table: HiveTable  # the same entry, as sources read it
+    as_parquet: bool
+
+    def of_table(self, root: str | None, *, has_new_files: bool) -> Raw:
+        """New files are not in Hive's buckets, and engines that trust the table's word for that would miss rows."""
+        shape, storage = self.shape, self.entry.get(self.shape.storage, {})
+        parameters = without(self.entry.get(shape.parameters, {}), is_statistic)
+        if has_new_files:
+            storage, parameters = self._unclustered(storage), without(parameters, is_bucketing)
+        if root is not None:
+            storage = self._storage_at(root)
+            parameters = self._mended(without(parameters, is_reading) if self.as_parquet else parameters, root)
+            if self.as_parquet:
+                named = (key for key in _FORMAT_NAMES if parameters.get(key, "hive").lower() != "hive")
+                parameters |= dict.fromkeys(named, "parquet")
+        return {**self.entry, shape.storage: storage, shape.parameters: parameters}
+
+    def of_partition(self, partition: Raw, location: str) -> Raw:
+        parameters = without(partition.get(self.shape.parameters, {}), is_statistic, is_reading)
+        return {**partition, self.shape.storage: self._storage_at(location), self.shape.parameters: parameters}
+
+    def _storage_at(self, location: str) -> Raw:
+        shape = self.shape
+        storage = self._unclustered(self.entry.get(shape.storage, {}))
+        serde = dict(storage.get(shape.serde, {}))
+        options = serde.get(shape.parameters, {})
+        own = without(storage.get(shape.parameters, {}), is_statistic)
+        if self.as_parquet:
+            was_parquet = "parquet" in (provider_of(self.table) or self.table.descriptor.serde)
+            options = without(options, is_reading if was_parquet else lambda key: key.lower() != "path")
+            options["serialization.format"] = "1"
+            own = without(own, is_reading, _FORMAT_NAMES.__contains__)
+            serde[shape.library] = f"{_PARQUET}.serde.ParquetHiveSerDe"
+            storage[shape.input_format] = f"{_PARQUET}.MapredParquetInputFormat"
+            storage[shape.output_format] = f"{_PARQUET}.MapredParquetOutputFormat"
+        serde[shape.parameters] = self._mended(options, location)
+        return {**storage, shape.location: self._spelled(location), shape.serde: serde, shape.parameters: own}
+
+    def _unclustered(self, storage: Raw) -> dict[str, Any]:
+        if not (self.table.buckets or self.table.sorted_by or self.table.skewed_by):
+            return dict(storage)
+        kept = {name: value for name, value in storage.items() if name not in self.shape.clustering}
+        return {**kept, self.shape.clustering[0]: -1}
+
+    def _mended(self, options: Raw, location: str) -> dict[str, str]:
+        return {key: self._spelled(location) if key.lower() == "path" else value for key, value in options.items()}
+
+    def _spelled(self, location: str) -> str:
+        location = canonical(location)
+        if location.startswith("/"):
+            return f"file:{location}"
+        scheme = (stated_location(self.table) or self.table.location).partition("://")[0]
+        return scheme + location[2:] if location.startswith("s3://") and scheme in ("s3a", "s3n") else location

@@ -1,0 +1,154 @@
+"""All that a catalog holds about a table before the cutover, kept so that it can be put back."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from icelift.catalogs import schema_registry
+from icelift.core.locations import contains
+from icelift.metastore import glue_reader
+from icelift.metastore.field_names import SHAPES, Raw, Shape, Values
+from icelift.metastore.relocation import Relocation
+from icelift.metastore.spark_table import provider_of
+from icelift.metastore.table import HiveTable, Partition, sharing_descriptors
+
+_VERSION = 1
+
+
+class Edits(NamedTuple):
+    add: list[Raw]
+    alter: list[Raw]
+    drop: list[Values]
+
+
+@dataclass(frozen=True)
+class SavedEntry:
+    """Each part is what the catalog's API gave, as JSON. Parameters may hold passwords, so none is shown."""
+
+    kind: str  # hive or glue
+    database: str
+    name: str
+    table: Raw = field(repr=False, hash=False)
+    partitions: tuple[Raw, ...] = field(default=(), repr=False, hash=False)  # sorted by their values
+    indexes: tuple[Raw, ...] = field(default=(), hash=False)  # Glue's partition indexes
+    constraints: tuple[Raw, ...] = field(default=(), hash=False)  # a metastore's NOT NULL constraints
+    dropped: frozenset[Values] = field(default=frozenset(), repr=False)  # partitions that a restore must remove
+    displaced: Raw | None = field(default=None, repr=False, hash=False)  # the entry that is deleted to make room
+
+    @property
+    def shape(self) -> Shape:
+        return SHAPES[self.kind]
+
+    def to_bytes(self) -> bytes:
+        parts = {name: part for name, part in vars(self).items() if part is not None}
+        document = {"version": _VERSION, **parts, "dropped": sorted(self.dropped)}
+        return gzip.compress(json.dumps(document, sort_keys=True).encode(), compresslevel=6, mtime=0)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> SavedEntry:
+        try:
+            document = json.loads(gzip.decompress(data))
+            if (version := document["version"]) != _VERSION:
+                raise ValueError(f"its format has version {version!r}, and this release reads {_VERSION}")
+            saved = cls(
+                **{name: document[name] for name in ("kind", "database", "name", "table")},
+                partitions=tuple(document["partitions"]),
+                indexes=tuple(document["indexes"]),
+                constraints=tuple(document["constraints"]),
+                dropped=frozenset(map(tuple, document["dropped"])),
+                displaced=document.get("displaced"),
+            )
+            saved.shape.location_of(saved.table)  # a document of another form fails here, and not in a restore
+            return saved.with_partitions(saved.partitions)
+        except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ValueError(f"The saved catalog entry cannot be read: {error}") from error
+
+    def hive_table(self) -> HiveTable:
+        if self.kind == "glue":
+            return glue_reader.table_of(self.table, self.database, self.name)
+        from hive_metastore import ttypes
+
+        from icelift.metastore.thrift_json import struct
+        from icelift.metastore.thrift_reader import table_of
+
+        constraints = [struct(ttypes.SQLNotNullConstraint, rule) for rule in self.constraints]
+        return table_of(struct(ttypes.Table, self.table), constraints)
+
+    def hive_partitions(self) -> list[Partition]:
+        if self.kind == "glue":
+            return sharing_descriptors(map(glue_reader.partition_of, self.partitions))
+        from hive_metastore import ttypes
+
+        from icelift.metastore.thrift_json import struct
+        from icelift.metastore.thrift_reader import partition_of
+
+        return sharing_descriptors(partition_of(struct(ttypes.Partition, entry)) for entry in self.partitions)
+
+    def with_partitions(self, partitions: Iterable[Raw]) -> SavedEntry:
+        """Of several with the same values, the last counts."""
+        by_values = self._by_values(partitions)
+        return replace(self, partitions=tuple(by_values[values] for values in sorted(by_values)))
+
+    def beside(self, iceberg: Raw, leftovers: Iterable[Raw]) -> SavedEntry:
+        """With the partitions that have been added or moved under the Iceberg entry. None that has gone is missed.
+
+        A client copies the Iceberg entry's format into one that it adds, and by default puts it in that table's folder.
+        """
+        shape, adopted, foreign = self.shape, [], set()
+        folder, icebergs = shape.location_of(iceberg), iceberg.get(shape.storage, {}).get(shape.input_format)
+        for partition in leftovers:
+            if contains(folder or "-", location := shape.location_of(partition)):
+                foreign.add(shape.values_of(partition))
+            elif partition.get(shape.storage, {}).get(shape.input_format) != icebergs:
+                adopted.append(partition)
+            elif location:
+                adopted.append({**partition, shape.storage: {**self.table[shape.storage], shape.location: location}})
+        known = self.with_partitions((*self.partitions, *adopted))
+        return replace(known, dropped=self.dropped.union(foreign).difference(self._by_values(known.partitions)))
+
+    def detached(self) -> SavedEntry:
+        """With the columns that Glue's Schema Registry gave as the table's and the partitions' own."""
+
+        def part(entry: Raw) -> Raw:
+            return {**entry, self.shape.storage: schema_registry.detached(entry.get(self.shape.storage, {}))}
+
+        return replace(self, table=part(self.table), partitions=tuple(map(part, self.partitions)))
+
+    def relocated(
+        self, root: str | None, dropped: Collection[Values], written: Mapping[Values, str], *, as_parquet: bool
+    ) -> SavedEntry:
+        """The entry with the table at `root`, without the `dropped` partitions, and with the `written` ones moved."""
+        if root is None and not dropped and not written:
+            return self
+        table, gone = self.hive_table(), self.dropped.union(dropped).difference(written)
+        if as_parquet and written and root is None and provider_of(table) not in (None, "parquet"):
+            raise ValueError("Spark reads all partitions of a datasource table in one format, so give a new root.")
+        relocation = Relocation(self.shape, self.table, table, as_parquet)
+        partitions = {values: entry for values, entry in self._by_values(self.partitions).items() if values not in gone}
+        for values, location in written.items():
+            before = partitions.get(values, {self.shape.values: list(values)})
+            partitions[values] = relocation.of_partition(before, location)
+        entry = relocation.of_table(root, has_new_files=root is not None or bool(written))
+        return replace(self, table=entry, dropped=gone).with_partitions(partitions.values())
+
+    def edits_from(self, live: Iterable[Raw], is_ours: Callable[[str], bool]) -> Edits:
+        """What turns the live partitions into these. One that somebody else added is left alone."""
+        wanted, found = self._by_values(self.partitions), self._by_values(live)
+        same, location = self.shape.same_storage, self.shape.location_of
+        return Edits(
+            add=[entry for values, entry in wanted.items() if values not in found],
+            alter=[entry for values, entry in wanted.items() if values in found and not same(entry, found[values])],
+            drop=[
+                values
+                for values, entry in found.items()
+                if values not in wanted and (values in self.dropped or is_ours(location(entry)))
+            ],
+        )
+
+    def _by_values(self, partitions: Iterable[Raw]) -> dict[Values, Raw]:
+        return {self.shape.values_of(entry): entry for entry in partitions}

@@ -1,0 +1,47 @@
+"""What threatens, or has befallen, the files that a table borrows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+
+from icelift.core.file_tables import where
+from icelift.core.findings import Code, Finding, warning
+from icelift.core.inventory import rows_of
+from icelift.core.units import counted
+from icelift.planning.placement import Action
+from icelift.sources.file_versions import has_changed
+from icelift.state.ledger import Changes
+from icelift.state.model import Feed
+from icelift.storage import Stores
+from icelift.storage.lifecycle_rules import threatening_rules
+
+_THREADS = 16
+
+
+def lifecycle_warnings(stores: Stores, borrowed: pa.Table) -> Iterator[Finding]:
+    for rule in threatening_rules(stores, (path for (path,) in rows_of(borrowed, "path"))):
+        message = (
+            f"The lifecycle rule {rule.id!r} of the bucket {rule.bucket} {rule.effect}. It "
+            f"{'covers' if rule.certain else 'may cover'} {counted(rule.count, 'borrowed file')}, such as "
+            f"{rule.example}, and would break the table. Change the rule, or use ctas."
+        )
+        yield warning(Code.LIFECYCLE_RULE, message, file=rule.example, count=rule.count)
+
+
+def broken_loans(stores: Stores, feed: Feed, ledger: pa.Table, changes: Changes) -> pa.Table:
+    """The registered files that are gone or changed. A Hive or Delta table may drop a file and leave it intact."""
+    is_delta = feed.version is not None  # its log does not show what has happened to the files themselves
+    suspects = where(ledger, "source", feed.source) if is_delta else changes.stale
+    suspects = where(suspects, "action", Action.REGISTER.value)
+    return damaged(stores, suspects, by_token=not is_delta) if feed.declared else suspects
+
+
+def damaged(stores: Stores, files: pa.Table, *, by_token: bool) -> pa.Table:
+    def is_damaged(file: tuple[str, int, str]) -> bool:
+        return has_changed(stores, *file, by_token=by_token)
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return files.filter(pa.array(pool.map(is_damaged, rows_of(files, "path", "size", "token")), pa.bool_()))

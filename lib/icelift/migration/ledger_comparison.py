@@ -1,0 +1,189 @@
+"""A published table against its ledger's files, and the two views that every comparison needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyiceberg.table import Table
+
+from icelift.catalogs.metadata.files import require_metadata_file
+from icelift.core.checks import Checks
+from icelift.core.columns import Column, dotted, fold, walk
+from icelift.core.errors import DataDiffersError, RefusedError, UsageError
+from icelift.core.file_tables import among, excluding, first_path, total, where
+from icelift.core.findings import Code, Finding, fault, note, warning
+from icelift.core.iceberg_types import from_schema
+from icelift.core.inventory import FILES, Inventory
+from icelift.core.options import Level, Options
+from icelift.core.report import Lag
+from icelift.migration.borrowed_files import broken_loans, damaged
+from icelift.migration.cross_check import cross_check
+from icelift.migration.new_files import changes_since
+from icelift.migration.schema_drift import breaking_change
+from icelift.planning.footer_survey import Survey, survey
+from icelift.planning.partitioning import arrangement_of
+from icelift.planning.table_schema import GivenSchema, shape_table
+from icelift.readers.expressions import expression_type
+from icelift.readers.source_rows import SourceRows
+from icelift.sources.source import source_access
+from icelift.state.context import Context
+from icelift.state.model import Feed, State
+from icelift.verification.reconciler import Request
+from icelift.verification.table_view import TableView
+from icelift.verification.verifier import Verdict, verify_table
+
+
+class Comparison(NamedTuple):
+    verdict: Verdict
+    lag: Lag | None
+    notes: list[Finding]
+
+
+def accept(context: Context, verdict: Verdict, consequence: str) -> None:
+    context.report.verification = verdict.verification
+    context.report.add(*verdict.notes)
+    if verdict.outcome:
+        context.report.reconciliation = verdict.outcome.reconciliation
+    if verdict.differences:
+        more = f" ({len(verdict.differences) - 1} more in the findings.)" if len(verdict.differences) > 1 else ""
+        raise DataDiffersError(verdict.differences[0].message + more + consequence, verdict.differences)
+
+
+def compare_with_ledger(
+    context: Context,
+    table: Table,
+    state: State,
+    ledger: pa.Table,
+    level: Level,
+    *,
+    allow_own_rows: bool,
+    request: Request | None = None,
+    to_switch: bool = False,
+) -> Comparison:
+    """With `to_switch`, the table needs every column. If it keeps rows whose files have all gone, it need only read."""
+    sources, notes, lags, stale_parts, broken_parts = [], [], [], [], []
+    for feed in state.feeds:
+        inventory = (present_listing if feed.recorded.keep_removed else listing_or_nothing)(context, feed)
+        lags.append(changes_since(ledger, inventory).lag)
+        inventory = as_migrated(context, feed, inventory)
+        if level != "metadata" and (change := breaking_change(feed, inventory, ledger, table.metadata)):
+            advice = "Until then its rows cannot be read as they were migrated: pass --source, or --verify metadata."
+            raise RefusedError.because(replace(change, message=f"{change.message} {advice}"))
+        changes = changes_since(ledger, inventory)
+        stale = changes.stale
+        intact = among(inventory.files, excluding(where(ledger, "source", feed.source), stale["path"])["path"])
+        intact = excluding(intact, changes.new["path"])
+        if intact.num_rows:
+            rows, findings = as_rows(context, table, replace(inventory, files=intact), feed.recorded, feed)
+            require_every_column(findings if to_switch else ())
+            whole_delta = inventory.delta_version is not None and intact.num_rows == inventory.files.num_rows
+            sources.append(replace(rows, delta=cross_check(context, inventory)) if whole_delta else rows)
+        broken_parts.append(broken_loans(context.stores, feed, ledger, changes))
+        stale_parts.append(stale)
+    stale, lag = pa.concat_tables(stale_parts), sum(lags, Lag())
+    if lag != Lag():
+        notes.append(note(Code.SOURCE_LAG, f"Since the last run the source has {lag}. These are not compared."))
+
+    own_rows = allow_own_rows and state.has_own_rows
+    why = "also has rows from other writers" if own_rows else "has rows from files that have changed or gone"
+    if own_rows or stale.num_rows:
+        message = f"The table {why}, so this shows that it holds the source's rows, and not that it holds no others."
+        notes.append(warning(Code.CONTAINMENT_ONLY, message))
+    expected_rows = None if own_rows else total(ledger, "rows")
+    exact = not (own_rows or stale.num_rows)
+    if request and not exact and replace(request.checks, samples=Checks.samples, rules=(), profile=True) != Checks():
+        raise UsageError(f"The table {why}, so filters, keys, tolerances and queries need a --source to compare with.")
+    verdict = verify_table(
+        view_of(context, table), sources, level, expected_rows=expected_rows, exact=exact, request=request
+    )
+    borrowed = pa.concat_tables(broken_parts)
+    if borrowed.num_rows and not verdict.differences and table.metadata.current_snapshot_id == state.snapshot_id:
+        message = f"The table borrows {first_path(borrowed)}, which has changed since it was verified. Restore it."
+        changed = fault(Code.FILE_DIFFERS, message, file=first_path(borrowed), count=borrowed.num_rows)
+        verdict = Verdict(replace(verdict.verification, passed=False), [changed])
+    is_blind = stale.num_rows and level != "metadata" and not verdict.verification.rows_compared
+    if is_blind and not (verdict.differences or (to_switch and not state.mirrors_sources)):
+        message = (
+            f"Every migrated file has changed or gone, {first_path(stale)} among them, so no row can be compared. "
+            "Pass --source to compare with the source as it is now, or --verify metadata to check the table's files."
+        )
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(stale), count=stale.num_rows))
+    return Comparison(verdict, lag, notes)
+
+
+def require_every_column(findings: Iterable[Finding]) -> None:
+    """A comparison goes by the table's columns, so it cannot miss one that was dropped."""
+    if dropped := [finding for finding in findings if finding.code is Code.UNMATCHED_FIELD]:
+        raise RefusedError.because(*dropped)
+
+
+def listing_or_nothing(context: Context, feed: Feed) -> Inventory:
+    """A source that has been deleted whole is one whose files have all gone."""
+    if found := context.find_source(feed.source):
+        return context.list_source(found)
+    root = feed.root or feed.source
+    context.admit([root], source_access(feed.source, context.config))  # files may outlive their catalog's entry
+    return Inventory(feed.source, root, FILES.empty_table())
+
+
+def present_listing(context: Context, feed: Feed) -> Inventory:
+    """A Delta log goes on naming the files that someone has deleted."""
+    inventory = listing_or_nothing(context, feed)
+    if not inventory.is_delta:
+        return inventory
+    return replace(
+        inventory, files=excluding(inventory.files, damaged(context.stores, inventory.files, by_token=False)["path"])
+    )
+
+
+def as_migrated(context: Context, feed: Feed, latest: Inventory) -> Inventory:
+    """A Delta table at the version that was migrated, as long as its log and its files reach back that far."""
+    if feed.version is None or latest.delta_version in (None, feed.version):
+        return latest
+    try:
+        then = context.list_source(feed.source, version=feed.version)
+    except (UsageError, RefusedError):
+        return latest
+    vacuumed = damaged(context.stores, excluding(then.files, latest.files["path"]), by_token=False)
+    return latest if vacuumed.num_rows else then
+
+
+def source_columns(
+    context: Context, surveyed: Survey, inventory: Inventory, options: Options, feed: Feed | None
+) -> tuple[Column, ...]:
+    """As a new table would have them."""
+    type_of = partial(expression_type, context.engine)
+    names = {fold(dotted(path)) for path, _ in walk(inventory.declared.columns)} if inventory.declared else None
+    drops = tuple(path for path in options.drops if names is None or fold(dotted(path)) in names)
+    earlier = feed.source_schema if feed else None
+    return shape_table(surveyed, inventory, replace(options, drops=drops), None, type_of, earlier).shape.columns
+
+
+def as_rows(
+    context: Context,
+    table: Table,
+    inventory: Inventory,
+    options: Options,
+    feed: Feed | None,
+    surveyed: Survey | None = None,
+) -> tuple[SourceRows, list[Finding]]:
+    """The inventory's files in the table's schema."""
+    surveyed = surveyed or survey(context.engine, context.stores, inventory)
+    given = GivenSchema.of_table(table.metadata, inferred=False, users_types=bool(feed and not feed.infers_schema))
+    type_of = partial(expression_type, context.engine)
+    shape, findings, _ = shape_table(surveyed, inventory, options, given, type_of, feed.source_schema if feed else None)
+    if unsupported := [finding for finding in findings if finding.code is Code.UNSUPPORTED_TYPE]:
+        raise RefusedError.because(*unsupported)
+    rows = SourceRows(context.engine, context.stores, shape, surveyed.layouts, surveyed.files)
+    return replace(rows, is_delta=inventory.is_delta), findings
+
+
+def view_of(context: Context, table: Table) -> TableView:
+    require_metadata_file(table)
+    columns = from_schema(table.metadata.schema())
+    arrangement = arrangement_of(table.metadata, columns, Options(), with_order=False)
+    return TableView(context.engine, context.stores, table.metadata_location, columns, arrangement)

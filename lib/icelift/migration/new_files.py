@@ -1,0 +1,130 @@
+"""Which listed files a run has to add, given what the table already holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.table.metadata import TableMetadata
+
+from icelift.catalogs.history import files_ever_held, may_have_lost_rows
+from icelift.core.columns import fold
+from icelift.core.errors import RefusedError
+from icelift.core.file_tables import among, excluding, first_path, paths_of, unlike, where
+from icelift.core.findings import Code, Finding, fault, note, warning
+from icelift.core.inventory import Inventory, decode_folder
+from icelift.core.partition_filter import Condition, matches
+from icelift.core.units import counted
+from icelift.planning.placement import Action
+from icelift.planning.rebuild import Rebuild
+from icelift.state.expired_files import forgotten_files
+from icelift.state.ledger import LEDGER, Changes, compare
+from icelift.state.source_identity import aliases
+from icelift.storage import Stores
+
+SYNC_FOLLOWS = "sync follows that, unless the table also holds rows that its source does not."
+
+
+@dataclass(frozen=True)
+class Pending:
+    files: pa.Table
+    barred: pa.ChunkedArray  # paths among them that must not be registered: the table once held them
+    findings: tuple[Finding, ...] = ()
+    stale: pa.Table = field(default_factory=LEDGER.empty_table)  # the part of the ledger whose rows leave the table
+    rebuild: Rebuild = field(default_factory=Rebuild)
+
+    def __bool__(self) -> bool:
+        return bool(self.files.num_rows or self.stale.num_rows or self.rebuild.removed.num_rows)
+
+
+def changes_since(ledger: pa.Table, inventory: Inventory, conditions: Sequence[Condition] = ()) -> Changes:
+    in_scope = where(ledger, "source", inventory.source)
+    if conditions:
+        keys = {fold(column.name): column.key for column in inventory.partition_columns}  # Delta may map them
+        conditions = [replace(condition, key=keys.get(condition.key, condition.key)) for condition in conditions]
+        folders = [f for f in in_scope["folder"].unique().to_pylist() if matches(conditions, decode_folder(f))]
+        in_scope = in_scope.filter(pc.is_in(in_scope["folder"], pa.array(folders, pa.string())))
+    return compare(inventory.files, ledger, in_scope)
+
+
+def find_pending(
+    stores: Stores,
+    changes: Changes,
+    ledger: pa.Table,
+    retired: pa.Table,
+    table: TableMetadata | None,
+    *,
+    others_wrote: bool,
+    is_delta: bool,
+) -> Pending:
+    """For a run that only adds."""
+    new, used_before = changes.new, among(changes.new, retired["path"])["path"]
+    removed = where(changes.removed, "action", Action.REGISTER.value)  # a rewritten file's rows do not need it
+    findings = []
+    if table and (removed.num_rows or (others_wrote and new.num_rows)):
+        held = pa.concat_tables([files_ever_held(table, stores.file_io()), forgotten_files(stores, table)])
+        held = _also_as(held, aliases(new, excluding(held, ledger["path"])))
+        removed = among(removed, where(held, "live", True)["path"])
+        taken_back = excluding(where(held, "taken_back", True), where(held, "live", True)["path"])
+        used_before = paths_of(used_before, among(new, taken_back["path"]))
+        # Compaction and deletes carry a file's rows on, so one that has left the table is still not new.
+        known = excluding(among(new, held["path"]), used_before)
+        replaced = excluding(unlike(known, held, "size"), where(held, "live", True)["path"])
+        _refuse_changes(unlike(excluding(known, replaced["path"]), held, "size"), "changed")
+        if (added := excluding(known, replaced["path"])).num_rows:
+            message = (
+                f"Skipped {counted(added.num_rows, 'file')} that another tool has added, such as {first_path(added)}."
+            )
+            findings.append(note(Code.ALREADY_ADDED, message, file=first_path(added), count=added.num_rows))
+        new, used_before = excluding(new, added["path"]), paths_of(used_before, replaced)
+    _refuse_changes(changes.changed, "changed", is_delta=is_delta)
+    _refuse_changes(removed, "gone", is_delta=is_delta)
+    if count := changes.removed.num_rows:
+        message = (
+            f"The source no longer has {counted(count, 'file')}, such as {first_path(changes.removed)}. The rows stay."
+        )
+        findings.append(note(Code.SOURCE_LAG, message, file=first_path(changes.removed), count=count))
+    return Pending(new, used_before, tuple(findings))
+
+
+def _also_as(held: pa.Table, found: pa.Table) -> pa.Table:
+    """Another tool may have added a file through a link."""
+    twins = held.join(found.rename_columns(["alias", "path"]), "path", join_type="inner")
+    return pa.concat_tables([held, twins.set_column(0, "path", twins["alias"]).select(held.column_names)])
+
+
+def skipped_though_deleted(stores: Stores, skipped: pa.Table, ledger: pa.Table, table: TableMetadata) -> list[Finding]:
+    """A user who deletes a partition's rows and adds its files again expects them back."""
+    if not (skipped.num_rows and may_have_lost_rows(table)):
+        return []
+    live = where(files_ever_held(table, stores.file_io()), "live", True)
+    # A rewritten file's rows cannot be traced, and a delete file takes rows from a file that stays.
+    gone = excluding(excluding(skipped, live["path"]), where(ledger, "rows", 0)["path"])
+    has_deletes = (
+        (head := table.current_snapshot()) and head.summary and head.summary["total-delete-files"] not in (None, "0")
+    )
+    if not (suspects := skipped if has_deletes else gone).num_rows:
+        return []
+    message = (
+        f"Skipped {counted(suspects.num_rows, 'file')} that the table was given before, such as "
+        f"{first_path(suspects)}. Any of their rows that it has since deleted are not added again. To load those, "
+        "copy the files to a new folder, and give that as --source."
+    )
+    return [warning(Code.ROWS_DELETED, message, file=first_path(suspects), count=suspects.num_rows)]
+
+
+def _refuse_changes(files: pa.Table, how: str, *, is_delta: bool = False) -> None:
+    if files.num_rows:
+        more = f" (with {counted(files.num_rows - 1, 'other')})" if files.num_rows > 1 else ""
+        change = f"{first_path(files)} has {how} since it was migrated"
+        if is_delta:
+            change = f"A later Delta version has removed {first_path(files)}, or rows of it"
+        remedy = (
+            "restore the file"
+            if how == "gone" or is_delta
+            else "restore the file, or --exclude it if its rows were copied"
+        )
+        message = f"{change}{more}, and this run only adds new files. {SYNC_FOLLOWS} In that case {remedy}."
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(files), count=files.num_rows))

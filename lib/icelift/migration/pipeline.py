@@ -1,0 +1,188 @@
+"""Stage, verify and publish: the second half of every strategy."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import TypeVar
+
+import pyarrow as pa
+from pyiceberg.table import Table
+
+from icelift.catalogs.creation import abandon_table, begin_table
+from icelift.catalogs.target import Target
+from icelift.commit.table_commit import commit
+from icelift.core.errors import DataDiffersError, IceliftError, LostRaceError, RefusedError, UsageError
+from icelift.core.file_tables import changed_or_gone, first_path
+from icelift.core.findings import Code, note
+from icelift.core.locations import as_spelled, join
+from icelift.core.options import Options, Strategy
+from icelift.core.redaction import redact
+from icelift.core.units import counted
+from icelift.migration import guards
+from icelift.migration.candidate_check import verify_candidate
+from icelift.migration.cross_check import cross_check
+from icelift.migration.preflight import check_access
+from icelift.migration.preparation import Prepared, prepare
+from icelift.migration.publication import next_ledger, next_state
+from icelift.migration.schema_drift import record_of
+from icelift.planning.decisions import lying_files
+from icelift.planning.placement import Action
+from icelift.planning.plan import Plan
+from icelift.spark.isolation import sparing_the_driver
+from icelift.staging.attempt import Attempt, Candidate
+from icelift.staging.definition import Definition, data_folder, define_addition, define_new
+from icelift.state.context import Context
+from icelift.state.locate import safeguard
+
+T = TypeVar("T")
+_BLAMES_STATISTICS = (Code.WRONG_BOUNDS, Code.WRONG_PARTITION)
+
+
+class _FootersLiedError(DataDiffersError):
+    """The proof failed on files that the next plan will not trust."""
+
+
+def migrate(context: Context, strategy: Strategy | None, source: str, target: Target, options: Options) -> None:
+    def attempt() -> None:
+        if prepared := prepare(context, strategy, source, target, options):
+            carry_out(context, target, prepared)
+
+    retrying(context, attempt)
+
+
+def retrying(context: Context, attempt: Callable[[], T], tries: int = 3) -> T:
+    """Starts afresh when another writer or the source moves first, and when more files turn out to lie."""
+    report, findings, verification = context.report, list(context.report.findings), context.report.verification
+    while True:
+        try:
+            return attempt()
+        except (LostRaceError, _FootersLiedError) as error:
+            if not (tries := tries - isinstance(error, LostRaceError)):
+                raise
+        report.findings[:], report.verification = findings, verification
+
+
+def carry_out(context: Context, target: Target, prepared: Prepared) -> None:
+    plan, table, properties = prepared.plan, prepared.standing.table, dict(prepared.options.properties)
+    if table:
+        _publish(context, target, prepared, table, define_addition(plan, table.metadata, properties))
+        return
+    start = begin_table(target, plan.schema, plan.arrangement.spec, plan.arrangement.order)
+    try:
+        if plan.files_to(Action.REGISTER).num_rows and not target.abilities.outside_files:
+            abandon_table(target, start)
+            raise LostRaceError(f"The plan borrows files, but {target.abilities.reason}. Run the command again.")
+        location = as_spelled(start.location)
+        context.admit([location], start.grants, narrow=True)
+        guards.check_locations(target, None, location, prepared.inventory, prepared.options)
+        if context.report.plan:
+            context.report.plan = replace(context.report.plan, location=location)
+        declared = prepared.inventory.declared
+        carried = {key: redact(value) for key, value in declared.properties} if declared else {}
+        _publish(context, target, prepared, start.table, define_new(plan, start, carried | properties))
+    except (DataDiffersError, RefusedError, UsageError):  # after any other failure a rerun takes up the work
+        abandon_table(target, start)
+        raise
+
+
+def _publish(context: Context, target: Target, prepared: Prepared, table: Table | None, definition: Definition) -> None:
+    """`table` is the one that the commit builds on."""
+    plan, options, before = prepared.plan, prepared.options, prepared.standing.state
+    check_access(context, plan, [data_folder(definition.metadata()), target.state_folder])
+    delta = cross_check(context, prepared.inventory, options.partition_filter)
+    whole = plan.source.files.num_rows == prepared.inventory.files.num_rows and not plan.source.cut
+    plan = replace(plan, source=replace(plan.source, stores=context.stores, delta=delta if whole else None))
+    epoch = str(before.snapshot_id if before else table and table.metadata.table_uuid)
+    attempt = Attempt(plan, definition, target.state_folder, epoch, options.batch_size, prepared.feed.scheme)
+    ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")
+    try:
+        candidate = _stage(context, plan, attempt)
+        files, retired = next_ledger(prepared, attempt)
+        state = next_state(prepared, attempt.snapshot_id, ledger_path)
+        try:
+            verify_candidate(context, replace(prepared, plan=plan), candidate, state, files)
+        except (DataDiffersError, RefusedError) as error:
+            _check_source_unchanged(context, prepared)  # a file that moved meanwhile is no difference
+            _distrust_liars(context, plan, error)
+            raise
+        with context.step("publish", "Publishing"):
+            _check_source_unchanged(context, prepared)
+            context.stores.write_table(ledger_path, pa.concat_tables([files, retired]))
+            _check_table_unchanged(target, table)
+            context.before_publishing()
+    except BaseException as error:
+        _abandon(context, attempt, ledger_path, keep_batches=not _blames_the_files(error))
+        raise
+
+    with context.step("publish", "Publishing"):
+        try:
+            commit(context, target, published := candidate.committing(state.properties()), attempt.snapshot_id)
+        except (LostRaceError, UsageError):
+            _abandon(context, attempt, ledger_path, keep_batches=True)
+            raise
+        if state.cutover:
+            safeguard(context, published.metadata(), state)
+        with suppress(OSError):
+            attempt.finish()
+
+
+def _distrust_liars(context: Context, plan: Plan, error: IceliftError) -> None:
+    """Wrong statistics also put rows into the wrong partition, so any difference is a reason to look."""
+    if not _blames_the_files(error):
+        return
+    with context.step("verify", "Holding the footers against their files"), plan.source.explaining_failures():
+        found = plan.decided.collect(partial(sparing_the_driver, lying_files, context.stores))
+    named = {finding.file for finding in error.findings if finding.file and finding.code in _BLAMES_STATISTICS}
+    liars = {*chain.from_iterable(found), *named.intersection(plan.source.files["path"].to_pylist())}
+    if not liars <= context.distrusted:
+        context.distrusted |= liars
+        raise _FootersLiedError(str(error), error.findings) from error
+
+
+def _blames_the_files(error: BaseException) -> bool:
+    """A failed expectation does not: they hold the source's rows, and a rerun with a mended suite can adopt them."""
+    return isinstance(error, DataDiffersError) and not any(f.code is Code.EXPECTATION for f in error.findings)
+
+
+def _stage(context: Context, plan: Plan, attempt: Attempt) -> Candidate:
+    if files := plan.amount_to(Action.REGISTER).files:
+        with context.step("stage", f"Registering {counted(files, 'file')}"):
+            attempt.register()
+    if files := plan.amount_to(Action.REWRITE).files:
+        with context.step("stage", f"Rewriting {counted(files, 'file')}"):
+            context.report.add(*attempt.rewrite())
+    if count := attempt.adopted_batches:
+        context.report.add(note(Code.BATCHES_ADOPTED, f"Took over {count:,} of an earlier run's batches.", count=count))
+    return attempt.candidate()
+
+
+def _check_source_unchanged(context: Context, prepared: Prepared) -> None:
+    if prepared.inventory.delta_version is not None:  # a version never changes
+        return
+    # An overwrite half done lists old files beside new ones, so a run that follows removals needs all to stay.
+    planned = prepared.inventory.files if prepared.follows else prepared.plan.source.files
+    if not (planned.num_rows or prepared.inventory.declared):
+        return
+    listed = context.list_source(prepared.feed.source, prepared.options.partition_filter)
+    if record_of(listed.declared) != prepared.feed.declared:
+        raise LostRaceError(f"The schema of {listed.source} changed during the run. Run the command again.")
+    if (moved := changed_or_gone(planned, listed.files, "token", "folder")).num_rows:
+        raise LostRaceError(f"{first_path(moved)} changed during the run. Pause jobs that overwrite it, and run again.")
+
+
+def _check_table_unchanged(target: Target, base: Table | None) -> None:
+    """A commit cannot assert the name mapping or the sequence number, so any change at all means a new plan."""
+    before, now = (table.metadata_location if table else None for table in (base, target.load()))
+    if before != now:
+        raise LostRaceError(f"Another writer changed {target} first. Run the command again.")
+
+
+def _abandon(context: Context, attempt: Attempt, ledger_path: str, *, keep_batches: bool) -> None:
+    with suppress(OSError):  # the error that brought us here matters more
+        attempt.abandon(keep_batches=keep_batches)
+        context.stores.at(ledger_path).delete([ledger_path])

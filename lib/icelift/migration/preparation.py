@@ -1,0 +1,258 @@
+"""List and plan: all that comes before the first write. `plan` stops here, and a migration goes on from here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import pyarrow as pa
+from pyiceberg.table.metadata import TableMetadata
+
+from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.target import Target
+from icelift.core.columns import Column, walk
+from icelift.core.errors import LostRaceError, RefusedError
+from icelift.core.file_tables import excluding, no_paths, paths_of, where
+from icelift.core.findings import Code, warning
+from icelift.core.iceberg_types import from_schema
+from icelift.core.inventory import Inventory, rows_of
+from icelift.core.options import Options, Strategy
+from icelift.core.read_options import with_read_options
+from icelift.core.report import Report
+from icelift.migration import duplicate_check, guards
+from icelift.migration.borrowed_files import lifecycle_warnings
+from icelift.migration.changed_files import check_not_emptied, follow_changes
+from icelift.migration.foreign_writes import proved
+from icelift.migration.ledger_comparison import listing_or_nothing, present_listing
+from icelift.migration.new_files import Pending, changes_since, find_pending, skipped_though_deleted
+from icelift.migration.plan_summary import report_no_work, report_plan
+from icelift.migration.read_option_changes import reread
+from icelift.migration.repair import find_repairs
+from icelift.migration.schema_drift import record_of, redeclared
+from icelift.migration.shared_files.guards import require_no_owner
+from icelift.migration.target_check import Meeting, meet_target
+from icelift.migration.target_state import Standing
+from icelift.migration.touched_files import clear_doubt, touched_in_source
+from icelift.planning.footer_survey import Survey, survey
+from icelift.planning.partition_lineage import with_rebuild
+from icelift.planning.placement import Action
+from icelift.planning.plan import Plan
+from icelift.planning.planner import ExistingTable, Planner
+from icelift.planning.rewrite_reasons import is_reason
+from icelift.planning.schema_alignment import outdates_files
+from icelift.planning.strategy import Choice, choose_by_files
+from icelift.state.context import Context
+from icelift.state.ledger import Changes
+from icelift.state.model import Feed
+
+_MAY_BE_IN_FLIGHT = (Code.DAMAGED_FILE, Code.UNREADABLE_FILE, Code.NOT_DATA)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    options: Options
+    feed: Feed
+    standing: Standing
+    inventory: Inventory
+    pending: Pending
+    follows: bool
+    command: str  # for the history
+
+
+def prepare(
+    context: Context,
+    strategy: Strategy | None,
+    source: str,
+    target: Target | None,
+    options: Options,
+    *,
+    syncing: bool = False,
+) -> Prepared | None:
+    """None when there is nothing to do. With no strategy, the best one is picked."""
+    report, met = context.report, meet_target(context, strategy, source, target, options, syncing=syncing)
+    source, options, metadata = met.source, met.options, met.standing.metadata
+    feed, inventory = met.standing.feed_of(source), _list(context, met, syncing=syncing)
+    location = metadata.location if metadata else target.new_location if target else None
+    if target:
+        guards.check_locations(target, metadata, location, inventory, options)
+    scheme = context.scheme_of(inventory.root, inventory.scheme)
+    if target and metadata and feed:
+        report.add(*guards.other_scheme(target, metadata, feed, scheme))
+    guards.check_one_name(inventory, met.standing.state)
+
+    def planner_for(pending: Pending) -> Planner:
+        return _planner(context, inventory, pending, met, target.abilities if target else Abilities())
+
+    if context.controls.repair and target and met.choice:
+        with context.step("plan", "Comparing every partition"):
+            whole = planner_for(Pending(inventory.files, no_paths())).plan(met.choice.strategy)
+            standing, pending = find_repairs(context, met.standing, inventory, whole, target.state_folder)
+    else:
+        records = syncing and not context.controls.dry_run
+        standing, pending, has_work = _find_work(context, inventory, met, target if records else None)
+        if metadata and met.choice and not has_work:
+            report.add(*pending.findings)
+            report_no_work(report, met.choice, metadata, options, inventory)
+            return None
+
+    with context.step("plan", "Reading footers"):
+        planner = planner_for(pending)
+        choice, plan = _plan(report, planner, met.choice)
+        if metadata and not context.controls.repair and (column := _outdating_promotion(metadata, plan)):
+            why = f"{column.name!r} becomes a {column.type_name}, under which readers cannot filter the earlier files"
+            changes = changes_since(standing.ledger, inventory, options.partition_filter)
+            planner = planner_for(pending := follow_changes(context, standing, inventory, changes, no_paths(), why))
+            plan = planner.plan(choice.strategy)
+        plan = with_rebuild(plan, pending.rebuild)
+    guards.check_whole_table(inventory, plan)
+    if target and not (standing.is_record or context.controls.repair):
+        gone = excluding(pending.stale, inventory.files["path"])
+        require_no_owner(context, target, metadata, plan.files_to(Action.REGISTER)["path"], gone)
+    report.add(*pending.findings)
+    report_plan(report, choice, plan, location, inventory)
+    with context.step("plan", "Checking values"):
+        plan = planner.approve(plan)
+    report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
+    infers_schema = feed.infers_schema if feed else not (metadata or options.schema)
+    allowed = with_read_options((feed.allowed if feed else {}) | options.remembered(), context.read_options(source))
+    if context.controls.repair and context.controls.discard_changes:
+        allowed.pop("removed_files", None)
+    scheme = feed.scheme if feed else scheme
+    feed = Feed(source, choice.strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme)
+    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
+    command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
+    return Prepared(plan, options, feed, standing, inventory, pending, met.follows, command)
+
+
+def _list(context: Context, met: Meeting, *, syncing: bool) -> Inventory:
+    source, feed, options = met.source, met.standing.feed_of(met.source), met.options
+    may_be_gone = syncing and options.keep_removed
+    with context.step("list", "Listing the source"):
+        # On S3 a folder goes with its last file.
+        if feed and (may_be_gone or (feed.declared is None and met.follows)) and not options.partition_filter:
+            inventory = (present_listing if may_be_gone else listing_or_nothing)(context, feed)
+        else:
+            inventory = context.list_source(source, options.partition_filter, options.source_version)
+    context.report.add(*inventory.findings)
+    if met.follows:
+        check_not_emptied(context, met.standing, inventory)
+    elif may_be_gone and not inventory.files.num_rows:
+        context.report.add(warning(Code.SOURCE_EMPTY, f"{source} lists no files. The table keeps its rows."))
+    elif not met.standing.is_record:
+        guards.check_not_empty(inventory, options)
+    return inventory
+
+
+def _find_work(
+    context: Context, inventory: Inventory, met: Meeting, record_in: Target | None
+) -> tuple[Standing, Pending, bool]:
+    options = met.options
+
+    @cache
+    def unfiltered() -> Inventory:
+        if options.partition_filter:
+            return context.list_source(inventory.source, version=inventory.delta_version)
+        return inventory
+
+    changes = changes_since(met.standing.ledger, inventory, options.partition_filter)
+    declared = redeclared(context, inventory, unfiltered, met.standing, rebuilds=met.follows)
+    read = reread(context, unfiltered, met.standing, inventory.source, rebuilds=met.follows)
+    outdated = paths_of(*(change.outdated for change in (declared, read) if change))
+    others = excluding(met.standing.ledger, where(met.standing.ledger, "source", inventory.source)["path"])
+    duplicate_check.refuse_aliases(changes.new, others if met.follows else pa.concat_tables([others, changes.removed]))
+    standing, is_whole = met.standing, not (changes.stale.num_rows or declared or len(outdated))
+    if not standing.unproven and (doubted := touched_in_source(context, standing, inventory, changes)).num_rows:
+        if is_whole:
+            clear_doubt(context, standing, doubted, record_in)
+        elif met.follows:  # only the candidate can be compared
+            standing = replace(standing, unproven=True)
+    standing = proved(context, standing, source_is_whole=is_whole)
+    if met.follows:
+        pending = follow_changes(context, standing, inventory, changes, outdated)
+    else:
+        pending = _additions(context, inventory, unfiltered, changes, options, standing)
+    return standing, pending, bool(pending or declared or read)
+
+
+def _additions(
+    context: Context,
+    inventory: Inventory,
+    unfiltered: Callable[[], Inventory],
+    changes: Changes,
+    options: Options,
+    standing: Standing,
+) -> Pending:
+    is_delta = inventory.delta_version is not None
+    if standing.is_record:  # the rest is reported, and never followed
+        nothing = changes.stale.slice(0, 0)
+        changes = Changes(
+            duplicate_check.plain_appends(changes.new, changes.stale, is_delta=is_delta), nothing, nothing
+        )
+    pending = find_pending(
+        context.stores,
+        changes,
+        standing.ledger,
+        standing.retired,
+        standing.metadata,
+        others_wrote=standing.others_wrote,
+        is_delta=is_delta,
+    )
+    if standing.metadata and standing.others_wrote and not standing.is_record:
+        skipped = excluding(inventory.files, pending.files["path"])
+        told = skipped_though_deleted(context.stores, skipped, standing.ledger, standing.metadata)
+        pending = replace(pending, findings=(*pending.findings, *told))
+    if standing.ledger.num_rows and not (options.keep_removed or standing.is_record):
+        duplicate_check.refuse_overwrites(pending.files, changes.removed)
+        duplicate_check.refuse_moves(context.stores, pending.files, standing.ledger)
+        if is_delta:
+            duplicate_check.refuse_updates(pending.files, changes_since(standing.ledger, unfiltered()).stale)
+    return pending
+
+
+def _planner(context: Context, inventory: Inventory, pending: Pending, met: Meeting, abilities: Abilities) -> Planner:
+    feed, metadata = met.standing.feed_of(inventory.source), met.standing.metadata
+    inferred = bool(feed and feed.infers_schema)
+    caught = excluding(where(met.standing.ledger, "reason", Code.STATISTICS.value), pending.stale["path"])
+    return Planner(
+        engine=context.engine,
+        stores=context.stores,
+        survey=_survey(context, replace(inventory, files=pending.files), met.options),
+        inventory=inventory,
+        options=met.options,
+        table=ExistingTable(metadata, inferred, pending.barred, met.follows) if metadata else None,
+        earlier_schema=feed.source_schema if feed else None,
+        abilities=abilities,
+        distrusted=frozenset((*context.distrusted, *caught["path"].to_pylist())),
+    )
+
+
+def _survey(context: Context, wanted: Inventory, options: Options) -> Survey:
+    """A file that a writer is at work on is not a damaged one."""
+    try:
+        return survey(context.engine, context.stores, wanted)
+    except RefusedError as error:
+        named = {finding.file for finding in error.findings if finding.code in _MAY_BE_IN_FLIGHT}
+        if listed := {file for file in rows_of(wanted.files, "path", "token") if file[0] in named}:
+            fresh = context.list_source(wanted.source, options.partition_filter, options.source_version)
+            if moved := listed - set(rows_of(fresh.files, "path", "token")):
+                raise LostRaceError(f"{min(moved)[0]} changed while it was being read. Run again.") from error
+        raise
+
+
+def _plan(report: Report, planner: Planner, choice: Choice | None) -> tuple[Choice, Plan]:
+    if choice:
+        return choice, planner.plan(choice.strategy)
+    in_place = planner.plan("snapshot")
+    choice = choose_by_files(in_place.amount_to(Action.REGISTER), in_place.amount_to(Action.REWRITE), planner.options)
+    if choice.strategy != "ctas":
+        return choice, replace(in_place, strategy=choice.strategy)
+    report.add(*filter(is_reason, in_place.findings))  # these are why ctas was picked
+    return choice, planner.plan("ctas")
+
+
+def _outdating_promotion(table: TableMetadata, plan: Plan) -> Column | None:
+    before = {column.field_id: column for _, column in walk(from_schema(table.schema()))}
+    planned = (column for _, column in walk(plan.source.shape.columns))
+    return next((c for c in planned if c.field_id in before and outdates_files(before[c.field_id], c)), None)

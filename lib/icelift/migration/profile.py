@@ -1,0 +1,33 @@
+"""The `profile` command: a source's figures as the migrated table would have them, and a suite made from those."""
+
+from __future__ import annotations
+
+from icelift.core.columns import dotted
+from icelift.core.errors import inside_the_source
+from icelift.core.locations import contains, resolve
+from icelift.core.options import Options
+from icelift.core.results.verification import Profile
+from icelift.migration.preparation import prepare
+from icelift.planning.partitioning import UNARRANGED
+from icelift.state.context import Context
+from icelift.verification.expectations import suite_from_profile
+from icelift.verification.profiler import Profiler
+from icelift.verification.reconciler import key_paths
+from icelift.verification.scan import scan
+
+
+def profile(context: Context, source: str, options: Options, suite_path: str | None) -> None:
+    prepared, report = prepare(context, "ctas", source, None, options), context.report
+    assert prepared
+    report.plan, rows, path = None, prepared.plan.source, suite_path and resolve(suite_path)
+    if path and any(contains(root, path) for root in prepared.inventory.roots):
+        raise inside_the_source("--write-suite", suite_path)
+    if path and context.stores.at(path).stat(path):
+        context.controls.confirm(f"{path} exists, and may have been edited by hand.")
+    key = key_paths(rows.shape.columns, context.checks)
+    profiler = Profiler(rows.shape.columns, key, context.checks.samples > 0)
+    with context.step("verify", "Profiling the source"), rows.explaining_failures():
+        found = scan(rows.frame(), rows.shape.columns, UNARRANGED, profiler)
+    report.profile = Profile(found.rows, found.profile, tuple(map(dotted, key)))
+    if path:
+        context.stores.at(path).write(path, suite_from_profile(report.profile, source.rpartition("/")[2]).encode())

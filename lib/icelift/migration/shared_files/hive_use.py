@@ -1,0 +1,94 @@
+"""How a Hive, Spark, symlink or Delta entry uses the folders."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from icelift.catalogs.clients import glue_client
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.inventory import rows_of
+from icelift.core.locations import canonical, join, parent
+from icelift.core.progress import Silent
+from icelift.metastore.lookup import fetch_partitions
+from icelift.metastore.spark_table import stated_location, tracks_partitions
+from icelift.metastore.table import HiveTable
+from icelift.migration.shared_files.folders import Folders, Use
+from icelift.sources.delta import is_delta
+from icelift.sources.delta.log_folder import LOG_FOLDER
+from icelift.sources.delta.replay import Replay
+from icelift.sources.folder_values import is_hidden
+from icelift.sources.hive import delta_location
+from icelift.storage import Stores
+
+_MOVE_IT = "Give it a copy of its own elsewhere, or drop it without deleting files (make it EXTERNAL first)"
+_PATTERN = re.compile(r"\*|\$\{")
+
+
+def hive_use(spec: CatalogSpec, table: HiveTable, stores: Stores, folders: Folders) -> Use | None:
+    if root := delta_location(table):
+        return located(root, folders) or _delta_use(root, stores, folders)
+    location = _fixed_part(stated_location(table))
+    projected = table.flag("projection.enabled")
+    by_partition = bool(table.keys) and tracks_partitions(table) and not projected
+    if (not by_partition or folders.holding(location)) and (use := located(location, folders)):
+        return use
+    if projected and (use := located(_fixed_part(table.parameter("storage.location.template")), folders)):
+        return use
+    partitions = _partition_locations(spec, table) if table.keys else []
+    for partition in partitions:
+        if overlap := folders.overlap(partition):
+            return Use(f"has a partition at {partition}, {overlap}", partition, _MOVE_IT)
+    if _is_symlinked(table):
+        linked = (file for place in partitions or [location] if place for file in _linked_files(place, stores))
+        if file := folders.first_held(linked):
+            return Use(f"is a symlink table that reads {file}", file, _MOVE_IT)
+    return None
+
+
+def listing_folder(table: HiveTable) -> str | None:
+    """Where a Delta or symlink table names its files."""
+    if root := delta_location(table):
+        return join(root, LOG_FOLDER)
+    return _fixed_part(stated_location(table)) if _is_symlinked(table) else None
+
+
+def _is_symlinked(table: HiveTable) -> bool:
+    return table.descriptor.input_format.endswith("SymlinkTextInputFormat")
+
+
+def located(location: str, folders: Folders) -> Use | None:
+    overlap = folders.overlap(location)
+    return Use(f"lies at {location}, {overlap}", location, _MOVE_IT) if overlap else None
+
+
+def _fixed_part(location: str) -> str:
+    """The folder above the first wildcard or placeholder."""
+    match = _PATTERN.search(location)
+    return parent(location[: match.start()]) if match else location
+
+
+def _partition_locations(spec: CatalogSpec, table: HiveTable) -> list[str]:
+    if spec.kind == "hive":
+        return [partition.location for partition in fetch_partitions(spec, table)]
+    # One plain series of calls, as many tables are searched at once and Glue's rate limit is the whole account's.
+    paginator = glue_client(spec).get_paginator("get_partitions")
+    pages = paginator.paginate(DatabaseName=table.database, TableName=table.name, ExcludeColumnSchema=True)
+    return list(filter(None, pages.search("Partitions[].StorageDescriptor.Location")))
+
+
+def _delta_use(root: str, stores: Stores, folders: Folders) -> Use | None:
+    if not is_delta(stores, root):  # the entry has outlived its table
+        return None
+    files = Replay(stores, root, Silent(), row_counts=False).snapshot(None).files
+    file = folders.first_held(path for (path,) in rows_of(files, "path"))
+    return Use(f"is a Delta table that reads {file}", file, "Make it a deep clone, or drop it") if file else None
+
+
+def _linked_files(location: str, stores: Stores) -> Iterator[str]:
+    folder = canonical(location).rstrip("/")
+    storage = stores.at(folder)
+    if storage.is_folder(folder):
+        for manifest in storage.walk(folder):
+            if not is_hidden(manifest.path.rpartition("/")[2], folder=False):
+                yield from map(str.strip, storage.read(manifest.path).decode().splitlines())

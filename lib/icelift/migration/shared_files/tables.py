@@ -1,0 +1,150 @@
+"""The tables of each kind of catalog, each with the way to search it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from pyiceberg import exceptions
+from pyiceberg.catalog import Catalog
+from pyiceberg.typedef import Identifier
+from sqlalchemy import make_url
+
+from icelift.catalogs import embedded
+from icelift.catalogs.metadata.parser import read_metadata
+from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.target import Target
+from icelift.core.errors import IceliftError
+from icelift.core.locations import parent, resolve, scheme_of
+from icelift.metastore.entries import Unlisted, entries_of
+from icelift.metastore.lookup import find_table
+from icelift.metastore.table import HiveTable
+from icelift.migration.shared_files.folders import Use
+from icelift.migration.shared_files.hive_use import hive_use, listing_folder, located
+from icelift.migration.shared_files.iceberg_use import IcebergSearch
+from icelift.storage import Stores
+from icelift.storage.keys import storage_part
+
+_POINTERS = ("metadata_location", "icelift.moving.metadata_location")  # the second while `register` moves a table
+
+
+@dataclass(frozen=True)
+class Listed:
+    identifier: Identifier
+    identity: Hashable  # the same under each name that its catalog is declared by
+    use: Callable[[], Use | None]  # None too for a table that has gone
+
+
+def tables_in(catalog: Target, stores: Stores, search: IcebergSearch) -> Iterator[Listed | Unlisted]:
+    """`catalog` names no table. Use it inside `explaining`."""
+    spec = catalog.spec
+    if spec is None or spec.kind not in ("hive", "glue"):
+        yield from _iceberg_tables(catalog, search)
+        return
+    stores = Stores.of(catalog.storage) if storage_part(spec.properties) else stores
+    for entry in entries_of(spec):
+        if isinstance(entry, Unlisted):
+            yield entry
+        elif (table := entry.table).table_type.upper() != "VIRTUAL_VIEW":  # a materialized view does have files
+            yield Listed((table.database, table.name), entry.identity, partial(_entry_use, spec, table, stores, search))
+
+
+def folder_searched(table: HiveTable) -> str | None:
+    """The folder whose files the search reads for this entry, if the entry alone does not tell."""
+    pointer = _pointer(table)
+    return parent(pointer) if pointer else listing_folder(table)
+
+
+def _pointer(table: HiveTable) -> str | None:
+    return next(filter(None, map(table.parameter, _POINTERS)), None)
+
+
+def _entry_use(spec: CatalogSpec, table: HiveTable, stores: Stores, search: IcebergSearch) -> Use | None:
+    try:
+        return _use_as_listed(spec, table, stores, search)
+    except Exception:  # since the listing it may have been dropped, or have moved on and expired what we read
+        now = find_table(spec, table.database, table.name)
+    return _use_as_listed(spec, now, stores, search) if now else None
+
+
+def _use_as_listed(spec: CatalogSpec, table: HiveTable, stores: Stores, search: IcebergSearch) -> Use | None:
+    pointer = _pointer(table)
+    if not pointer and "iceberg" not in (table.parameter("table_type") + table.parameter("storage_handler")).lower():
+        return None if search.iceberg_only else hive_use(spec, table, stores, search.folders)
+    try:
+        if not pointer:
+            raise IceliftError("It is an Iceberg table whose entry names no metadata file.")
+        io = stores.file_io()
+        return search.use(read_metadata(io, pointer), io)
+    except Exception:
+        if not search.iceberg_only and (
+            use := located(table.location, search.folders)
+        ):  # known for certain, so not to be overridden
+            return use
+        raise
+
+
+def _iceberg_tables(target: Target, search: IcebergSearch) -> Iterator[Listed | Unlisted]:
+    if not _exists(target):
+        return
+    catalog = target.catalog
+    address = _address(catalog)
+    nested = target.spec is None or target.spec.kind != "s3tables"
+    pending = sorted(catalog.list_namespaces(), reverse=True)
+    while pending:
+        namespace = pending.pop()
+        try:
+            for identifier in sorted(catalog.list_tables(namespace)):
+                yield Listed(identifier, (address, identifier), partial(_table_use, catalog, identifier, search))
+            if nested:
+                pending += _children(catalog, namespace)
+        except exceptions.NoSuchNamespaceError:
+            continue
+        except exceptions.RESTError as error:
+            yield Unlisted(".".join(namespace), error)
+
+
+def _children(catalog: Catalog, namespace: Identifier) -> list[Identifier]:
+    """A server without nested namespaces refuses the question, or answers with the top ones again."""
+    try:
+        found = catalog.list_namespaces(namespace)
+    except exceptions.BadRequestError:
+        return []
+    return sorted((child for child in found if child[:-1] == namespace), reverse=True)
+
+
+def _table_use(catalog: Catalog, identifier: Identifier, search: IcebergSearch) -> Use | None:
+    def use() -> Use | None:
+        try:
+            table = catalog.load_table(identifier)
+        except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError, exceptions.NoSuchIcebergTableError):
+            return None
+        return search.use(table.metadata, table.io)
+
+    with suppress(FileNotFoundError):  # it may have been purged, or have expired a snapshot, while we read
+        return use()
+    return use()
+
+
+def _exists(target: Target) -> bool:
+    """Opening a SQLite catalog would create it. One whose very folder is missing is left to fail."""
+    if target.spec is None:
+        return scheme_of(target.config.warehouse) == "file" and embedded.exists(target.config.warehouse)
+    file = _sqlite_file(target.spec.properties["uri"])
+    return not file or os.path.exists(file) or not os.path.isdir(os.path.dirname(file))
+
+
+def _address(catalog: Catalog) -> Hashable:
+    uri = catalog.properties["uri"]
+    if uri.startswith("http"):
+        return uri.rstrip("/"), catalog.properties.get("warehouse"), catalog.properties.get("prefix")
+    url = make_url(uri)  # a SQL catalog's name is part of each row's key
+    return _sqlite_file(uri) or (url.host, url.port, url.database), catalog.name
+
+
+def _sqlite_file(uri: str) -> str | None:
+    file = make_url(uri).database if uri.startswith("sqlite") else None
+    return resolve(file) if file else None

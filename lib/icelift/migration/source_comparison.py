@@ -1,0 +1,122 @@
+"""Any Iceberg table against any source, as both are now."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyiceberg.table import Table
+
+from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError, RetryableError
+from icelift.core.file_tables import changed_or_gone, first_path, total
+from icelift.core.findings import Code, Severity, fault
+from icelift.core.iceberg_types import from_schema
+from icelift.core.inventory import Inventory
+from icelift.core.options import Options, parse_options
+from icelift.core.report import Verification
+from icelift.core.results.verification import Reconciliation, SchemaDifference
+from icelift.migration.cross_check import cross_check
+from icelift.migration.ledger_comparison import Comparison, accept, as_rows, source_columns, view_of
+from icelift.planning.footer_survey import survey
+from icelift.readers.loss_check import describe_losses, find_losses
+from icelift.state.context import Context
+from icelift.state.model import Feed
+from icelift.verification.reconciler import Outcome, Request
+from icelift.verification.schemas import compare_schemas, describe
+from icelift.verification.verifier import Verdict, verify_table
+
+_SCHEMA_CODES = (Code.UNMATCHED_FIELD, Code.TYPE_CONFLICT)
+
+
+def compare_with_source(
+    context: Context, table: Table, source: str, feed: Feed | None, given: Options, request: Request | None = None
+) -> Comparison:
+    options = (
+        parse_options({**feed.recorded.shaping(), **feed.allowed, **given.shaping(), **given.leniency()})
+        if feed
+        else given
+    )
+    inventory = context.list_source(source, version=given.source_version)
+    if not (inventory.files.num_rows or inventory.declared):
+        raise RefusedError.because(fault(Code.NO_DATA, f"{source} holds no data files. Check the path."))
+    try:
+        comparison = compare_with_listing(
+            context,
+            table,
+            inventory,
+            feed,
+            replace(options, verify=given.verify, shows_values=given.shows_values),
+            request,
+        )
+    except (DataDiffersError, RefusedError, RetryableError):
+        _check_pinned(context, inventory)
+        raise
+    if comparison.verdict.differences:
+        _check_pinned(context, inventory)
+    return comparison
+
+
+def prove_equal(
+    context: Context, table: Table, source: str, feed: Feed | None, given: Options, consequence: str, *, takes_all: bool
+) -> None:
+    """Before a step that ends all syncs: every row is equal, and the source has stood still meanwhile."""
+    with context.step("verify", "Verifying (full)"):
+        before = context.list_source(source)
+        if left := [one for one in before.findings if takes_all and one.code is Code.UNREGISTERED_FOLDER]:
+            message = f"{left[0].message} Register them as partitions, or move them away.{consequence}"
+            raise RefusedError.because(replace(left[0], severity=Severity.ERROR, message=message))
+        comparison = compare_with_source(
+            context, table, source, feed, replace(given, verify="full"), Request(context.checks)
+        )
+        context.report.add(*comparison.notes)
+        accept(context, comparison.verdict, consequence)
+        after = context.list_source(source)
+    if not before.files.select(["path", "token"]).equals(after.files.select(["path", "token"])):
+        raise LostRaceError(f"{source} changed while it was verified. Stop its writers, and sync once more.")
+
+
+def _check_pinned(context: Context, inventory: Inventory) -> None:
+    """New files are not read, so appends do no harm. A file that changed while it was read is no difference."""
+    if inventory.delta_version is None and inventory.files.num_rows:
+        files, now = inventory.files, context.list_source(inventory.source).files
+        if (moved := changed_or_gone(files, now, "token")).num_rows:
+            raise LostRaceError(f"{first_path(moved)} changed while it was being compared. Run the command again.")
+
+
+def compare_with_listing(
+    context: Context, table: Table, inventory: Inventory, feed: Feed | None, options: Options, request: Request | None
+) -> Comparison:
+    level, surveyed = options.verify, survey(context.engine, context.stores, inventory)
+    rows, findings = as_rows(context, table, inventory, options, feed, surveyed)
+    schema: tuple[SchemaDifference, ...] = ()
+    if request:
+        own = options.schema or source_columns(context, surveyed, inventory, options, feed)
+        schema = tuple(compare_schemas(own, from_schema(table.metadata.schema())))
+    is_filtered = bool(request and request.checks.filters)  # an audit reads every file, and a lost value shows anyway
+    if level != "metadata" and not is_filtered and not any(finding.severity is Severity.ERROR for finding in findings):
+        losses = find_losses(rows)
+        findings += describe_losses(losses, options, table_exists=False)
+    notes = [*inventory.findings, *(finding for finding in findings if finding.severity is not Severity.ERROR)]
+    if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
+        differences = [replace(f, code=Code.SCHEMA_DIFFERS) if f.code in _SCHEMA_CODES else f for f in errors]
+        verdict = Verdict(Verification(level, passed=False), differences)
+    else:
+        rows = replace(rows, delta=None if request and request.part_of_source else cross_check(context, inventory))
+        expected = None if request and request.left_out else total(rows.files, "rows")
+        verdict = verify_table(view_of(context, table), [rows], level, expected_rows=expected, request=request)
+    return Comparison(_with_schema(verdict, schema, inventory, request) if request else verdict, None, notes)
+
+
+def _with_schema(
+    verdict: Verdict, schema: tuple[SchemaDifference, ...], inventory: Inventory, request: Request
+) -> Verdict:
+    outcome, strict = verdict.outcome or Outcome(Reconciliation()), request.checks.strict_schema
+    result = replace(outcome.reconciliation, schema=schema, source_version=inventory.delta_version)
+    named = {finding.column for finding in verdict.differences if finding.code is Code.SCHEMA_DIFFERS}
+    found = [describe(difference, strict=strict) for difference in schema if difference.column not in named]
+    differences = [*verdict.differences, *(found if strict else ())]
+    return Verdict(
+        replace(verdict.verification, passed=not differences),
+        differences,
+        [*verdict.notes, *(() if strict else found)],
+        replace(outcome, reconciliation=result),
+    )

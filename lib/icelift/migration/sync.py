@@ -1,0 +1,77 @@
+"""The `sync` command: the migration once more, with the options that the table has recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from icelift.catalogs.target import Target
+from icelift.core.errors import DataDiffersError, RefusedError
+from icelift.core.findings import Code, fault
+from icelift.core.options import Options
+from icelift.core.units import counted
+from icelift.migration.emptied_partitions import settle_emptied
+from icelift.migration.late_writes import list_drift, stray_writes
+from icelift.migration.pipeline import carry_out, retrying
+from icelift.migration.preparation import Prepared, prepare
+from icelift.state.context import Context
+from icelift.state.ledger import read_ledger
+from icelift.state.locate import require_table, unless_renamed
+from icelift.writers.journal import Journal
+
+
+def sync(context: Context, target: Target, options: Options) -> None:
+    if context.controls.emptied:
+        retrying(context, lambda: settle_emptied(context, require_table(context, target)))
+        return
+    if not context.controls.dry_run and require_table(context, target).state.shadow:
+        Journal(context, target.state_folder).finish_all()  # or it would follow half of a killed batch
+    catch_up(context, target, options, partial(_confirm, context))
+    if not context.controls.dry_run and require_table(context, target).is_record:
+        report_strays(context, target)
+
+
+def plan_sync(context: Context, target: Target, options: Options) -> None:
+    context.controls = replace(context.controls, dry_run=True)
+    sync(context, target, options)
+
+
+def catch_up(
+    context: Context, target: Target, options: Options, approve: Callable[[Prepared], None] = lambda _: None
+) -> int:
+    """One commit for each source that has changed. Gives the number of source files that it read."""
+
+    def attempt(source: str) -> int:
+        found = require_table(context, target)
+        with unless_renamed(context, found):
+            if (prepared := prepare(context, None, source, found.target, options, syncing=True)) is None:
+                return 0
+            approve(prepared)
+            if not context.controls.dry_run:
+                carry_out(context, found.target, prepared)
+        return int(prepared.plan.source.files.num_rows)
+
+    return sum(retrying(context, partial(attempt, feed.source)) for feed in require_table(context, target).state.feeds)
+
+
+def report_strays(context: Context, target: Target) -> None:
+    found = require_table(context, target)
+    drift = list_drift(context, found, read_ledger(context.stores, found.state.ledger))
+    if strays := list(stray_writes(found, drift)):
+        raise DataDiffersError.because(*strays)
+
+
+def _confirm(context: Context, prepared: Prepared) -> None:
+    name, controls, plan = context.report.target, context.controls, prepared.plan
+    if prepared.standing.is_record and controls.repair and prepared.pending:
+        message = (
+            f"{name} has taken its source's place and no longer equals it, so its ledger cannot be rebuilt. Restore "
+            "the ledger, or pass --stray-writes accept to rollback and finalize, which then need none."
+        )
+        raise RefusedError.because(fault(Code.WRONG_PHASE, message))
+    if prepared.standing.is_record and not controls.repair:
+        files = counted(plan.source.files.num_rows, "file")
+        controls.confirm(f"{name} has been cut over, and {files} at the old path may hold rows that it has already.")
+    if controls.repair and (removed := plan.rebuild.removed.num_rows):
+        controls.confirm(f"The repair replaces {counted(removed, 'file')} of {name}, with any rows that others wrote.")

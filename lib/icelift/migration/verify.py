@@ -1,0 +1,68 @@
+"""The `verify` command."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from icelift.catalogs.target import Target
+from icelift.core.errors import RefusedError, UsageError
+from icelift.core.findings import Code, fault
+from icelift.core.options import Level, Options
+from icelift.migration.ledger_comparison import Comparison, accept, compare_with_ledger, view_of
+from icelift.migration.pipeline import retrying
+from icelift.migration.quality_checks import pass_gate
+from icelift.migration.source_comparison import compare_with_source
+from icelift.migration.target_state import is_untouched
+from icelift.state.context import Context
+from icelift.state.ledger import read_ledger
+from icelift.state.locate import Found, find_table
+from icelift.state.model import Phase
+from icelift.state.source_identity import feed_for
+from icelift.verification.reconciler import Request
+from icelift.verification.verifier import verify_table
+
+
+def verify(context: Context, target: Target, source: str | None, options: Options) -> None:
+    if context.checks.max_divergence and options.verify != "full":
+        raise UsageError(f"--max-divergence counts the rows that differ, which --verify {options.verify} does not.")
+    retrying(context, partial(_verify, context, target, source, options))
+
+
+def _verify(context: Context, target: Target, source: str | None, options: Options) -> None:
+    found, report, request = find_table(context, target), context.report, Request(context.checks)
+    if found and not (source or found.state.has_ledger or found.is_record):
+        source = found.state.feeds[0].source
+    table = found.table if found else target.require()
+    report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
+    report.source = source or report.source
+    context.admit_table(found.target if found else target, table)
+    with context.step("verify", f"Verifying ({options.verify})"):
+        if source is not None:
+            feed = found and feed_for(found.state, source)
+            comparison = compare_with_source(context, table, source, feed, options, request)
+        elif found is None:
+            raise UsageError(f"icelift did not make {target}, so it knows no source for it. Give one with --source.")
+        elif context.checks.strict_schema:
+            raise UsageError("--strict-schema compares the table's columns with a source's own. Give a --source.")
+        elif options.shaping() or options.leniency() or options.source_version is not None:
+            raise UsageError("Without --source, verify uses the options of the migration. Leave the others out.")
+        else:
+            comparison = _with_last_sync(context, found, options.verify, request)
+    report.lag = comparison.lag
+    report.add(*comparison.notes)
+    accept(context, comparison.verdict, "")
+    pass_gate(context, view_of(context, table))
+
+
+def _with_last_sync(context: Context, found: Found, level: Level, request: Request) -> Comparison:
+    target, table, state = found
+    if not found.is_record or (state.phase is not Phase.FINALIZED and is_untouched(table.metadata, state)):
+        ledger = read_ledger(context.stores, state.ledger)
+        return compare_with_ledger(context, table, state, ledger, level, allow_own_rows=True, request=request)
+    if level != "metadata" or request.checks.has_queries:
+        message = (
+            f"{target} has gone its own way since the cutover, so its rows have nothing to be compared with. "
+            "Pass --verify metadata to check its files, or give a --source."
+        )
+        raise RefusedError.because(fault(Code.WRONG_PHASE, message))
+    return Comparison(verify_table(view_of(context, table), [], level, expected_rows=None), None, [])

@@ -1,0 +1,237 @@
+"""Reading every footer once. The statistics stay on the executors; the driver learns only the layouts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from icelift.core.columns import Path, walk_keys
+from icelift.core.errors import LostRaceError, RefusedError, RetryableError
+from icelift.core.findings import Code, Finding, fault
+from icelift.core.inventory import Inventory, Reading, rows_of
+from icelift.core.locations import scheme_of
+from icelift.core.remedies import or_exclude
+from icelift.core.report import Amount
+from icelift.core.units import counted
+from icelift.formats.footer import Digits, Footer, Layout, UnusableFileError
+from icelift.formats.inspection import inspect_file, scanned_bytes
+from icelift.readers.arrow_reader import needed_digits
+from icelift.readers.crashes import explain_crash
+from icelift.sources.hive.crawler import JSON_PATH, QUOTED
+from icelift.spark.failures import is_crash
+from icelift.spark.isolation import sparing_the_driver
+from icelift.spark.session import Engine
+from icelift.spark.shards import Shards, shard
+from icelift.storage import Storage, Stores
+from icelift.storage.base import ArchivedError
+
+_NAMED_PER_CODE = 20
+_REMOTE_THREADS = 32
+_REMEDIES = {
+    Code.NOT_DATA: "It may hold rows, so it is not skipped. Convert it",
+    Code.OTHER_TABLE_FORMAT: "The files beside it still hold those rows. Use that table, or copy its rows with Spark.",
+    Code.UNSUPPORTED_TABLE: "Copy the table to a plain one in Hive, and migrate that.",
+    Code.ENGINES_DISAGREE: "Pass --match-columns position if it was renamed, or else --match-columns name.",
+    Code.OVER_LIMIT: "Write it again with fewer columns or larger row groups",
+    Code.DAMAGED_FILE: "Restore it or wait for its writer",
+}
+
+
+class SurveyedShard(NamedTuple):
+    files: pa.Table
+    footers: list[Footer]
+    problems: list[Finding]  # where there are any, `footers` has gaps and the survey is refused
+    vanished: str | None
+    trouble: str | None  # of the network, which may pass
+
+
+@dataclass(frozen=True)
+class LayoutUse:
+    """A layout, and the files that have it."""
+
+    layout: Layout
+    example: str
+    amount: Amount
+    always_null: frozenset[Path] = frozenset()  # the keys of leaves that hold nothing in any of these files
+    digits: Mapping[Path, Digits] = field(default_factory=dict)  # that the values of too wide decimals need
+    maybe_null: frozenset[Path] = frozenset()  # like `always_null`, but for footers that do not say
+
+    def __add__(self, other: LayoutUse) -> LayoutUse:
+        digits = {path: found | other.digits[path] for path, found in self.digits.items()}
+        amount, always_null = self.amount + other.amount, self.always_null & other.always_null
+        return LayoutUse(self.layout, self.example, amount, always_null, digits, self.maybe_null & other.maybe_null)
+
+
+@dataclass(frozen=True)
+class Survey:
+    shards: Shards[SurveyedShard]
+    uses: tuple[LayoutUse, ...]
+    files: pa.Table  # the inventory's columns, with `rows` and `layout`
+
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        return tuple(use.layout for use in self.uses)
+
+
+class _Summary(NamedTuple):
+    uses: list[LayoutUse]
+    rows: pa.Array
+    layout: pa.Array  # indices into `uses`
+    problems: list[Finding]
+    problem_counts: Counter[Code]
+    vanished: str | None = None
+    trouble: str | None = None
+
+
+def survey(engine: Engine, stores: Stores, inventory: Inventory) -> Survey:
+    files = inventory.files
+    read = partial(read_footers, stores, inventory.readings, is_delta=inventory.is_delta)
+    try:
+        shards = shard(engine, files, scanned_bytes(files)).map(partial(sparing_the_driver, read))
+        summaries = shards.collect(_summarise)
+    except Exception as error:
+        if not is_crash(error):
+            raise
+        raise explain_crash(engine, files, read, is_delta=inventory.is_delta) from error
+    if trouble := next(filter(None, (summary.trouble for summary in summaries)), None):
+        raise RetryableError(f"{trouble}. Nothing was published. Run the command again.")
+    if vanished := next(filter(None, (summary.vanished for summary in summaries)), None):
+        if inventory.is_delta:
+            message = (
+                f"{vanished} is gone, but version {inventory.delta_version} of the Delta table needs it. "
+                "If a VACUUM removed it, migrate a later version. Otherwise restore it."
+            )
+            raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=vanished))
+        raise LostRaceError(f"{vanished} vanished after it was listed. Run the command again.")
+    if problems := list(_named_problems(summaries)):
+        raise RefusedError.because(*problems)
+
+    uses: dict[Layout, LayoutUse] = {}
+    for use in (use for summary in summaries for use in summary.uses):
+        uses[use.layout] = uses[use.layout] + use if use.layout in uses else use
+    index = {layout: position for position, layout in enumerate(uses)}
+    layouts = [pa.array([index[use.layout] for use in s.uses], pa.int32()).take(s.layout) for s in summaries]
+    files = files.append_column("rows", pa.chunked_array([s.rows for s in summaries], pa.int64()))
+    return Survey(shards, tuple(uses.values()), files.append_column("layout", pa.chunked_array(layouts, pa.int32())))
+
+
+def read_footers(stores: Stores, readings: Sequence[Reading], files: pa.Table, is_delta: bool = False) -> SurveyedShard:
+    troubles: list[str] = []
+
+    def read(file: tuple[str, int, str, int, str | None]) -> Footer | Finding | str | None:
+        path, size, file_format, reading, deletes = file
+        if troubles:  # each further file would wait out the same retries
+            return None
+        try:
+            footer = inspect_file(stores.at(path), path, size, file_format, readings[reading], deletes)
+            if footer.layout.row_deletes:
+                raise UnusableFileError(Code.OTHER_TABLE_FORMAT, "lists rows that an Iceberg table has deleted")
+            return _with_digits(stores.at(path), path, size, footer)
+        except UnusableFileError as error:
+            remedy = _REMEDIES.get(error.code, "Write the file again without that")
+            if noted := next((key for key, _ in readings[reading].settings if key in (QUOTED, JSON_PATH)), None):
+                remedy = f"Mend the file or the table's {noted}, or pass --crawler-settings ignore"
+            message = (
+                f"{path} {error.complaint}. {remedy if remedy.endswith('.') else or_exclude(remedy, path, is_delta)}"
+            )
+            return fault(error.code, message, file=path, column=error.column)
+        except FileNotFoundError:
+            return path
+        except ArchivedError:
+            message = f"{path} is archived, so no engine can read it. Restore it to a storage class that is online."
+            return fault(Code.ARCHIVED_OBJECT, message, file=path)
+        except ConnectionError as error:
+            troubles.append(f"Storage failed at {path}: {error.strerror or error}")
+            return None
+        except OSError as error:
+            message = f"{path} cannot be read: {error.strerror or error}. {or_exclude('Mend that', path, is_delta)}"
+            return fault(Code.UNREADABLE_FILE, message, file=path)
+
+    listed = list(rows_of(files, "path", "size", "format", "reading", "deletes"))
+    if listed and scheme_of(listed[0][0]) != "file":
+        with ThreadPoolExecutor(_REMOTE_THREADS) as pool:
+            results = list(pool.map(read, listed))
+    else:
+        results = list(map(read, listed))
+    return SurveyedShard(
+        files,
+        [result for result in results if isinstance(result, Footer)],
+        [result for result in results if isinstance(result, Finding)],
+        next((result for result in results if isinstance(result, str)), None),
+        next(iter(troubles), None),
+    )
+
+
+def _with_digits(storage: Storage, path: str, size: int, footer: Footer) -> Footer:
+    if not footer.layout.needs_arrow or footer.layout.format != "parquet":
+        return footer
+    try:
+        return footer._replace(digits=needed_digits(storage, path, size, footer.layout))
+    except (ValueError, pa.ArrowException) as error:
+        raise UnusableFileError(Code.DAMAGED_FILE, "has decimals that cannot be decoded") from error
+
+
+def by_layout(footers: Iterable[Footer]) -> tuple[list[Layout], list[int]]:
+    """The distinct layouts, and each footer's among them. Hashing a layout is slow, so objects are tried first."""
+    index: dict[Layout, int] = {}
+    by_object: dict[int, int] = {}
+    positions = []
+    for footer in footers:
+        if id(footer.layout) not in by_object:
+            by_object[id(footer.layout)] = index.setdefault(footer.layout, len(index))
+        positions.append(by_object[id(footer.layout)])
+    return list(index), positions
+
+
+def _summarise(surveyed: SurveyedShard) -> _Summary:
+    counts = Counter(problem.code for problem in surveyed.problems)
+    if surveyed.problems or surveyed.vanished or surveyed.trouble:
+        named = list(_first_of_each(surveyed.problems))
+        return _Summary([], pa.array([]), pa.array([]), named, counts, surveyed.vanished, surveyed.trouble)
+    layouts, positions = by_layout(surveyed.footers)
+    members: list[list[tuple[str, int, Footer]]] = [[] for _ in layouts]
+    for position, (path, size), footer in zip(
+        positions, rows_of(surveyed.files, "path", "size"), surveyed.footers, strict=True
+    ):
+        members[position].append((path, size, footer))
+    uses = [_use(layout, files) for layout, files in zip(layouts, members, strict=True)]
+    rows = pa.array([footer.rows for footer in surveyed.footers], pa.int64())
+    return _Summary(uses, rows, pa.array(positions, pa.int32()), [], counts)
+
+
+def _use(layout: Layout, files: list[tuple[str, int, Footer]]) -> LayoutUse:
+    paths = [path for path, column in walk_keys(layout.columns) if not column.children]
+    always_null = frozenset(
+        path for index, path in enumerate(paths) if all(footer.leaves[index].all_null for _, _, footer in files)
+    )
+    maybe_null = frozenset(
+        path
+        for index, path in enumerate(paths)
+        if all((leaf := footer.leaves[index]).nulls in (None, leaf.values) for _, _, footer in files)
+    )
+    digits: dict[Path, Digits] = {}
+    for index, found in (pair for _, _, footer in files for pair in footer.digits):
+        digits[paths[index]] = digits.get(paths[index], found) | found
+    amount = Amount(len(files), sum(size for _, size, _ in files), sum(footer.rows for _, _, footer in files))
+    return LayoutUse(layout, files[0][0], amount, always_null, digits, maybe_null)
+
+
+def _first_of_each(problems: Iterable[Finding]) -> Iterator[Finding]:
+    seen: Counter[Code] = Counter()
+    for problem in problems:
+        seen[problem.code] += 1
+        if seen[problem.code] <= _NAMED_PER_CODE:
+            yield problem
+
+
+def _named_problems(summaries: list[_Summary]) -> Iterator[Finding]:
+    yield from _first_of_each(problem for summary in summaries for problem in summary.problems)
+    for code, count in sum((summary.problem_counts for summary in summaries), Counter[Code]()).items():
+        if (rest := count - _NAMED_PER_CODE) > 0:
+            yield fault(code, f"The same goes for {counted(rest, 'more file')}.", count=rest)

@@ -1,0 +1,151 @@
+"""One schema over all footers: each column takes the narrowest type that holds every value."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from icelift.core.columns import (
+    BYTES,
+    FLOATS,
+    INTEGERS,
+    MAX_PRECISION,
+    NUMBERS,
+    TEMPORAL,
+    TIMESTAMPS,
+    Column,
+    Kind,
+    Path,
+    dotted,
+    fold,
+    walk_keys,
+)
+from icelift.core.findings import Code, Finding, fault, note, warning
+from icelift.core.remedies import cast_flag
+from icelift.core.units import counted
+from icelift.planning.footer_survey import LayoutUse
+from icelift.planning.wide_decimals import narrowed
+from icelift.readers.casts import whole_digits
+from icelift.readers.conversion import holder_of
+
+_PRINTABLE = NUMBERS | BYTES | {Kind.STRING, Kind.BOOLEAN, Kind.DATE, Kind.UUID}
+
+
+class _Seen(NamedTuple):
+    column: Column
+    use: LayoutUse
+    empty: bool  # no value stands behind this type
+
+
+@dataclass(frozen=True)
+class Merged:
+    columns: tuple[Column, ...]
+    # By path of keys. A finding counts only if the column reaches the table with the type that it has here.
+    findings: dict[Path, list[Finding]] = field(default_factory=dict)
+
+
+def merge_layouts(uses: Sequence[LayoutUse]) -> Merged:
+    findings: dict[Path, list[Finding]] = defaultdict(list)
+    files = [_Seen(Column("", Kind.STRUCT, use.layout.columns), use, not use.amount.rows) for use in uses]
+    return Merged(_merge_fields(files, (), findings), dict(findings))
+
+
+def common_type(columns: Sequence[Column]) -> Column | None:
+    """The narrowest scalar type for all of these, if there is one."""
+    first, kinds = columns[0], {column.kind for column in columns}
+    if kinds <= INTEGERS | {Kind.DECIMAL} and Kind.DECIMAL in kinds:
+        scale = min(MAX_PRECISION, max(column.scale for column in columns))
+        precision = min(MAX_PRECISION, max(map(whole_digits, columns)) + scale)
+        return Column("", Kind.DECIMAL, precision=precision, scale=scale)
+    if all(column.same_type(first) for column in columns):
+        return Column("", first.kind, precision=first.precision, doc=first.doc, unit=first.unit)
+    if kinds <= NUMBERS:
+        return Column("", Kind.DOUBLE if kinds & FLOATS else Kind.LONG)
+    if kinds <= TEMPORAL:
+        return Column("", Kind.TIMESTAMPTZ if Kind.TIMESTAMPTZ in kinds else Kind.TIMESTAMP)
+    if kinds <= BYTES | {Kind.UUID}:
+        return Column("", Kind.BINARY)
+    return Column("", Kind.STRING) if Kind.STRING in kinds and kinds <= _PRINTABLE else None
+
+
+def _merge_fields(structs: Sequence[_Seen], parent: Path, findings: dict[Path, list[Finding]]) -> tuple[Column, ...]:
+    fields: dict[str, list[_Seen]] = defaultdict(list)
+    for struct in structs:
+        for child in struct.column.children:
+            keys = (*keys_of(parent), child.key)
+            below = (path for path, leaf in walk_keys([child], keys[:-1]) if not leaf.children)
+            empty = struct.empty or child.kind is Kind.VOID or struct.use.always_null.issuperset(below)
+            fields[child.key].append(_Seen(child, struct.use, empty))
+    merged = []
+    for seen in fields.values():
+        if not parent and all(_is_empty_index(one) for one in seen):
+            continue
+        path = (*parent, seen[0].column.name)
+        merged.append(_merge(seen, path, findings))
+        having = {id(one.use) for one in seen}
+        if lacking := [s.use for s in structs if id(s.use) not in having and not s.empty]:
+            count = sum(use.amount.files for use in lacking)
+            message = f"Column {dotted(path)!r} is not in {counted(count, 'file')}, so it is null for their rows."
+            finding = note(Code.COLUMN_MISSING, message, file=lacking[0].example, column=dotted(path), count=count)
+            findings[keys_of(path)].append(finding)
+    return tuple(merged)
+
+
+def _is_empty_index(seen: _Seen) -> bool:
+    """pandas stores the index of a frame with no rows as a column, and that of other frames as a range."""
+    return seen.column.name == "__index_level_0__" and bool(seen.use.amount.files) and not seen.use.amount.rows
+
+
+def _merge(seen: Sequence[_Seen], path: Path, findings: dict[Path, list[Finding]]) -> Column:
+    noted, name = findings[keys_of(path)], dotted(path)
+    names = list(dict.fromkeys(one.column.name for one in seen))
+    if len(names) > 1:
+        message = f"Files spell one column as {' and '.join(map(repr, names))}. The table calls it {path[-1]!r}."
+        noted.append(note(Code.CASE_DRIFT, message, column=name))
+    spellings = dict.fromkeys((*names, *(spelling for one in seen for spelling in one.column.spellings)))
+    column = Column(path[-1], Kind.STRING, spellings=tuple(spellings))
+
+    # A writer that had no values guessed the type, so it has a say only if no file has values.
+    typed = [one for one in seen if one.column.kind is not Kind.VOID]
+    evidence = [one for one in typed if not one.empty] or [
+        one for one in typed if one.column.kind is typed[0].column.kind
+    ]
+    if not evidence:
+        message = f"Column {name!r} has no type and no values, so it is a string. --cast gives it another type."
+        noted.append(note(Code.NULL_TYPE, message, column=name))
+        return column
+    if any(one.column.nested for one in evidence):  # footers may not show a guess, but the audit reads the values
+        evidence = [one for one in evidence if one.column.nested or keys_of(path) not in one.use.maybe_null]
+    kinds = {one.column.kind for one in evidence}
+    if len(kinds) == 1 and evidence[0].column.nested:
+        kind = evidence[0].column.kind
+        children = _merge_fields([one for one in typed if one.column.kind is kind], path, findings)
+        if kind is Kind.MAP:
+            children = (replace(children[0], required=True), children[1])
+        return replace(column, kind=kind, children=children)
+
+    uses = [one.use for one in evidence]
+    common = common_type([narrowed(one.column, keys_of(path), uses) for one in evidence])
+    types = {one.column.type_name: one.use.example for one in reversed(evidence)}
+    listed = " and ".join(f"{type_name} in {example}" for type_name, example in reversed(types.items()))
+    if common is None:
+        can_print = all(holder_of(one.column) for one in evidence)
+        remedy = f"Keep its values as text with {cast_flag(path, 'string')}" if can_print else "Write the files again"
+        message = f"Column {name!r} is {listed}, and no type holds them all. {remedy}."
+        noted.append(fault(Code.TYPE_CONFLICT, message, file=evidence[-1].use.example, column=name))
+        return replace(column, kind=Kind.UNSUPPORTED)
+    if len(types) > 1:
+        zoned = kinds >= TIMESTAMPS
+        advice = " Values with no zone are read in --source-timezone." if zoned else ""
+        message = f"Column {name!r} is {listed}. It becomes {common.type_name}.{advice}"
+        noted.append(
+            (warning if zoned or common.kind is Kind.STRING else note)(Code.TYPE_WIDENED, message, column=name)
+        )
+    unit = common.unit if common.kind is Kind.INTERVAL else None
+    return replace(column.with_type_of(common), doc=common.doc, unit=unit)
+
+
+def keys_of(path: Path) -> Path:
+    return tuple(fold(name) for name in path)

@@ -1,0 +1,40 @@
+"""The strategy that `plan` picks when the user names none."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from icelift.catalogs.capabilities import Abilities
+from icelift.core.options import Options, Strategy
+from icelift.core.report import Amount
+from icelift.core.units import format_size
+
+
+class Choice(NamedTuple):
+    strategy: Strategy
+    reason: str
+
+
+def choose_by_options(options: Options) -> Choice | None:
+    if flags := [*options.ctas_only, *(["--sort-by"] if options.sort_by else [])]:
+        return Choice("ctas", f"{flags[0]} needs every file to be rewritten")
+    return None
+
+
+def choose_by_catalog(abilities: Abilities, options: Options) -> Choice | None:
+    if abilities.outside_files:
+        return None
+    return Choice("add-files" if options.partition_filter else "ctas", abilities.reason)
+
+
+def choose_by_files(register: Amount, rewrite: Amount, options: Options) -> Choice:
+    """`register` and `rewrite` are what an in-place run would do."""
+    if rewrite.bytes > options.max_rewrite:
+        return Choice("ctas", f"in place, {format_size(rewrite.bytes)} would be rewritten, which is over --max-rewrite")
+    share = rewrite.bytes / max(1, register.bytes + rewrite.bytes)
+    if share > 0.5:
+        return Choice("ctas", f"{share:.0%} of the bytes need rewriting anyway, and a full copy is free of the source")
+    safe = f"{1 - share:.0%} of the bytes are" if rewrite.files else "every file is"
+    if options.partition_filter:
+        return Choice("add-files", f"{safe} safe in place, and add-files takes a table a few partitions at a time")
+    return Choice("snapshot", f"{safe} safe in place, so there is little to copy")

@@ -1,0 +1,134 @@
+"""Files of one layout as a DataFrame in carrier types, each row with its file's URI."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyroaring import BitMap64
+
+from icelift.core.columns import Column, Kind
+from icelift.core.errors import LostRaceError
+from icelift.core.locations import canonical
+from icelift.formats.avro import TABLE_SCHEMA
+from icelift.formats.column_matching import has_no_names
+from icelift.formats.deletion_vector import deleted_rows
+from icelift.formats.footer import Layout, UnusableFileError
+from icelift.readers.arrow_reader import read_batches
+from icelift.readers.carrier_types import carrier
+from icelift.spark import frames, optional_jars, sql
+from icelift.spark.batch_sizes import shrink_batches
+from icelift.spark.failures import UnreadableFileError
+from icelift.spark.session import Engine
+from icelift.storage import Stores
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+FILE, FILE_KEY = "__icelift_file", "__icelift_file_key"
+_LISTED = ["path", "size", "layout", "deletes"]
+_ARROW_TASK_BYTES = 128 * 1024 * 1024
+
+
+class Opened(NamedTuple):
+    frame: DataFrame
+    uris: dict[str, str]  # by path
+
+
+def reader_name(layout: Layout) -> str:
+    return "arrow" if layout.needs_arrow else "spark"
+
+
+def path_of(uri: str) -> str:
+    return unquote(canonical(uri))
+
+
+def open_files(
+    engine: Engine, stores: Stores, files: pa.Table, layout: Layout, wanted: Sequence[Column], own: Sequence[Layout]
+) -> Opened:
+    """`layout` covers all of the files, and `own` holds each one's own, by its index."""
+    if layout.needs_arrow:
+        return _open_with_arrow(engine, stores, files, own, wanted)
+    if layout.format == "avro":
+        engine.need(optional_jars.AVRO)
+    shrink_batches(engine.spark, layout.format, wanted)
+    paths = files["path"].to_pylist()
+    frame = frames.read_files(engine.spark, layout.format, paths, _schema(layout, wanted), _options(layout))
+    uris = {path_of(uri): uri for uri in frames.input_files(frame)}
+    if unseen := next((path for path in paths if path not in uris), None):
+        raise LostRaceError(f"Spark does not find {unseen}, which was listed a moment ago. Run the command again.")
+    return Opened(frame.selectExpr("*", f"input_file_name() as {FILE}"), uris)
+
+
+def _schema(layout: Layout, wanted: Sequence[Column]) -> str:
+    if layout.format == "orc" and has_no_names(layout.columns):  # Spark reads these by position, so all must be named
+        wanted = [Column(c.name, Kind.STRING) if c.kind is Kind.UNSUPPORTED else c for c in layout.columns]
+    typed = [column for column in wanted if column.kind is not Kind.VOID]
+    # Spark rejects an empty schema, and reads a column that no file has as null.
+    return sql.schema_of(map(carrier, typed or [Column("__icelift_nothing", Kind.INT)]))
+
+
+def _options(layout: Layout) -> dict[str, str]:
+    options = {
+        "datetimeRebaseMode": "LEGACY" if layout.julian_dates else "CORRECTED",
+        "int96RebaseMode": "LEGACY" if layout.julian_int96 else "CORRECTED",
+    }
+    if layout.format == "avro" and layout.reading:
+        options["avroSchema"] = dict(layout.reading.settings)[TABLE_SCHEMA]
+    return options
+
+
+def _open_with_arrow(
+    engine: Engine, stores: Stores, files: pa.Table, layouts: Sequence[Layout], wanted: Sequence[Column]
+) -> Opened:
+    listed = files.select(_LISTED).to_pylist()
+    tasks = max(engine.parallelism, sum(file["size"] for file in listed) // _ARROW_TASK_BYTES)
+    frame = frames.frame_of(engine.spark, listed, "path string, size bigint, layout int, deletes string")
+    frame = frame.repartition(min(tasks, len(listed)))
+    schema = sql.schema_of([*map(carrier, wanted), Column(FILE, Kind.STRING)])
+    rows = frame.mapInArrow(partial(_read_on_executor, stores, layouts, wanted), schema)
+    return Opened(rows, {file["path"]: quote(file["path"], safe="/:") for file in listed})
+
+
+def read_through(stores: Stores, layouts: Sequence[Layout], files: pa.Table) -> None:
+    """Decodes all that Arrow can of these files, and keeps nothing."""
+    for listing in files.select(_LISTED).to_batches(1):
+        layout = layouts[listing["layout"][0].as_py()]
+        wanted = [column for column in layout.columns if column.kind is not Kind.UNSUPPORTED]
+        if layout.format != "avro":
+            deque(_read_on_executor(stores, layouts, wanted, iter([listing])), maxlen=0)
+
+
+def _read_on_executor(
+    stores: Stores, layouts: Sequence[Layout], wanted: Sequence[Column], listings: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    names = [*(column.name for column in wanted), FILE]
+    for listing in listings:
+        for path, size, index, deletes in zip(*listing.to_pydict().values(), strict=True):
+            try:
+                batches = (
+                    pa.record_batch([*arrays, pa.repeat(quote(path, safe="/:"), rows)], names)
+                    for rows, arrays in read_batches(stores.at(path), path, size, layouts[index], wanted)
+                )
+                yield from _without(deleted_rows(stores, deletes), batches) if deletes else batches
+            except UnusableFileError as error:
+                raise UnreadableFileError(f"{path}: it {error.complaint}") from None
+            except (ConnectionError, MemoryError):
+                raise
+            except (OSError, ValueError, pa.ArrowException) as error:
+                raise UnreadableFileError(f"{path}: {' '.join(str(error).split())}") from None
+
+
+def _without(deleted: BitMap64, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    start = 0
+    for batch in batches:
+        kept = (BitMap64(range(start, start + batch.num_rows)) - deleted).to_array()
+        if kept:
+            positions = pa.Array.from_buffers(pa.int64(), len(kept), [None, pa.py_buffer(kept)])
+            yield batch.take(pc.subtract(positions, start))
+        start += batch.num_rows

@@ -1,0 +1,40 @@
+"""What a failed Spark job over source files means: a damaged file, a source that moved, or passing trouble."""
+
+from __future__ import annotations
+
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from icelift.core.errors import IceliftError, LostRaceError, RefusedError, RetryableError, UsageError
+from icelift.core.findings import Code, fault
+from icelift.core.inventory import rows_of
+from icelift.core.remedies import or_exclude
+from icelift.sources.file_versions import has_changed
+from icelift.spark import failures
+from icelift.storage import Stores
+
+
+def explain(stores: Stores, files: pa.Table, error: Exception, *, computes: bool, is_delta: bool) -> IceliftError:
+    cause, text = failures.root_cause(error), failures.full_text(error)
+    if failures.may_pass(error):
+        return RetryableError(f"Spark failed: {cause}. Nothing was published. Run the command again.")
+    if "Mkdirs failed" in text or "File name too long" in text:
+        message = (
+            f"Cannot make a folder for the table's files: {cause}. If a partition value is too long, set these two "
+            "properties on the table, or for a new one pass "
+            "--property write.object-storage.enabled=true,write.object-storage.partitioned-paths=false."
+        )
+        return UsageError(message)
+    text += unquote(text)
+    if named := [file for file in rows_of(files, "path", "size", "token") if file[0] in text]:
+        path, size, token = max(named, key=lambda file: len(file[0]))
+        if has_changed(stores, path, size, token, by_token=not is_delta):
+            return LostRaceError(f"{path} changed while it was being read. Run the command again.")
+        remedy = or_exclude("Mend or restore it", path, is_delta)
+        message = f"{path} cannot be read: {cause.replace(f'{path}: ', '')}. {remedy}"
+        return RefusedError.because(fault(Code.DAMAGED_FILE, message, file=path))
+    if computes and failures.is_bad_value(error):
+        message = f"A --compute expression fails on a value: {cause}. Guard it, with try_cast or a CASE."
+        return RefusedError.because(fault(Code.INCOMPATIBLE_VALUE, message))
+    return failures.unexplained(error, "Nothing was published, since Spark failed")

@@ -1,0 +1,224 @@
+"""Source files as rows of the table. Rewriting, auditing and verifying all read through here."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icelift.core.columns import Column, Kind, by_key
+from icelift.core.errors import IceliftError
+from icelift.core.file_tables import among, excluding, total
+from icelift.core.inventory import decode_folder, rows_of
+from icelift.core.values import encode_value
+from icelift.formats.footer import Layout
+from icelift.readers.conversion import Check, Converted, Converter, Flaw
+from icelift.readers.crashes import explain_crash
+from icelift.readers.delta_rows import DeltaVersion
+from icelift.readers.file_readers import FILE, FILE_KEY, Opened, open_files, read_through, reader_name
+from icelift.readers.partitions import PartitionSet
+from icelift.readers.read_failures import explain
+from icelift.readers.row_schema import Shape
+from icelift.readers.scan_groups import families
+from icelift.spark import failures, frames, sql
+from icelift.spark.session import Engine
+from icelift.storage import Stores
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_SHOWN_LENGTH = 80
+
+
+class Group(NamedTuple):
+    """Files that one SQL projection serves."""
+
+    layout: Layout
+    folder_keys: frozenset[str]
+    files: pa.Table
+
+
+class Cut(NamedTuple):
+    """Files of which only the rows in some partitions count."""
+
+    paths: pa.ChunkedArray
+    partitions: PartitionSet
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    engine: Engine
+    stores: Stores
+    shape: Shape
+    layouts: tuple[Layout, ...]
+    files: pa.Table  # the inventory's columns, with `rows` and `layout`, an index into `layouts`
+    delta: DeltaVersion | None = None  # set where the files hold all of its rows
+    cut: Cut | None = None
+    folders_agree: bool = False  # footers show that no file holds another value than its folder's
+    is_delta: bool = False
+
+    def only(self, files: pa.Table) -> SourceRows:
+        whole = total(files, "rows") == total(self.files, "rows")
+        return replace(self, files=files, delta=self.delta if whole else None)
+
+    @property
+    def readers(self) -> set[str]:
+        return {reader_name(self.layouts[index]) for index in self.files["layout"].unique().to_pylist()}
+
+    def groups(self) -> Iterator[Group]:
+        used = {index: self.layouts[index] for index in self.files["layout"].unique().to_pylist()}
+        for family, members in families(used):
+            files = self.files.filter(pc.is_in(self.files["layout"], pa.array(members, pa.int32())))
+            folders = defaultdict(list)
+            for folder in files["folder"].unique().to_pylist():
+                folders[frozenset(decode_folder(folder))].append(folder)
+            for keys, alike in folders.items():
+                yield Group(family, keys, files.filter(pc.is_in(files["folder"], pa.array(alike))))
+
+    def frame(self, names: Collection[str] | None = None) -> DataFrame:
+        """The table's columns, or the named ones, and the file's URI."""
+        columns = [column for column in self.shape.columns if names is None or column.name in names]
+        if not self.files.num_rows:
+            nulls = [f"{sql.null(c)} as {sql.name(c.name)}" for c in (*columns, Column(FILE, Kind.STRING))]
+            return self.engine.spark.range(0).selectExpr(*nulls)
+        if self.cut and (in_part := among(self.files, self.cut.paths)).num_rows:
+            wanted, partitions = [column.name for column in columns], self.cut.partitions
+            rows = partitions.select(replace(self, files=in_part, cut=None).frame({*wanted, *partitions.inputs}))
+            whole = replace(self, files=excluding(self.files, self.cut.paths), cut=None)
+            return whole.frame(names).union(rows.selectExpr(*map(sql.name, (*wanted, FILE))))
+        return frames.union([self._project(group, columns, checks=False) for group in self.groups()])
+
+    def delta_frame(self) -> DataFrame:
+        """The same rows as `frame`, by way of Delta's own reader."""
+        assert self.delta
+        return self.converted(
+            self.delta.rows(self.engine).selectExpr("*", f"input_file_name() as {FILE}"), self.delta.layout
+        )
+
+    def converted(self, rows: DataFrame, layout: Layout) -> DataFrame:
+        """Rows that are at hand, with a file column, as if they had been read from files of this layout."""
+        group = Group(layout, frozenset(), self.files)
+        return self._project(group, list(self.shape.columns), checks=False, opened=Opened(rows, {}))
+
+    def checks(self, group: Group, column: Column) -> tuple[Check, ...]:
+        """What could go wrong with this column in these files. Needs no Spark."""
+        converter = self._converter(group, validates_utf8=True)
+        return self._output(converter, group, column).checks + tuple(
+            check for source in self._inputs_of([column]) for check in self._stored(converter, group, source).checks
+        )
+
+    def flaws(self, group: Group, columns: list[Column], rows: DataFrame | None = None) -> DataFrame:
+        """One row for each failed check, with the value and the check's position among those of `columns`."""
+        return self._project(group, columns, checks=True, opened=None if rows is None else Opened(rows, {}))
+
+    def explaining_failures(self) -> AbstractContextManager[None]:
+        return failures.explained_by(self._explain)
+
+    def _explain(self, error: Exception) -> IceliftError:
+        if failures.is_crash(error):
+            read = partial(read_through, self.stores, self.layouts)
+            return explain_crash(self.engine, self.files, read, is_delta=self.is_delta)
+        return explain(self.stores, self.files, error, computes=bool(self.shape.computed), is_delta=self.is_delta)
+
+    def _converter(self, group: Group, *, validates_utf8: bool) -> Converter:
+        return Converter(self.shape.source_timezone, self.shape.truncate_nanoseconds, validates_utf8, group.layout)
+
+    def _computed_index(self, column: Column) -> int | None:
+        return next((i for i, c in enumerate(self.shape.computed) if c.result.name == column.name), None)
+
+    def _inputs_of(self, columns: list[Column]) -> tuple[Column, ...]:
+        return self.shape.inputs if any(self._computed_index(c) is not None for c in columns) else ()
+
+    def _stored(self, converter: Converter, group: Group, column: Column) -> Converted:
+        """A column that comes from the folder's name or, failing that, from the file."""
+        found = by_key(group.layout.columns).get(column.key)
+        stored = sql.name(found.name) if found else ""
+        in_file = converter.convert(stored, found, column)
+        if column.key not in group.folder_keys:
+            return in_file
+        value = _folder_field(column)
+        flaws = {Flaw.NULL_IN_REQUIRED: f"{value} is null"} if column.required else {}
+        if found and found.kind is not Kind.VOID and not self.folders_agree:
+            flaws[Flaw.UNLIKE_FOLDER] = f"{stored} is not null and not coalesce({in_file.value} = {value}, false)"
+        return Converted(value, tuple(Check(flaw, (column.name,), "", "", test) for flaw, test in flaws.items()))
+
+    def _output(self, converter: Converter, group: Group, column: Column) -> Converted:
+        index = self._computed_index(column)
+        if index is None:
+            return self._stored(converter, group, column)
+        converter = replace(converter, layout=Layout("", ()))  # its value comes from no file
+        return converter.convert(f"__icelift_computed{index}", self.shape.computed[index].result, _by_name(column))
+
+    def _project(self, group: Group, columns: list[Column], *, checks: bool, opened: Opened | None = None) -> DataFrame:
+        converter = self._converter(group, validates_utf8=not self.engine.spark.version.startswith("3."))
+        inputs = self._inputs_of(columns)
+        keys = {column.key for column in (*columns, *inputs)} - (frozenset() if checks else group.folder_keys)
+        wanted = [column for column in group.layout.columns if column.key in keys]
+        opened = opened or open_files(self.engine, self.stores, group.files, group.layout, wanted, self.layouts)
+        frame = self._with_folder_values(opened, group, [*columns, *inputs])
+
+        # The user's expressions see converted inputs under their own names, so everything else takes ours first.
+        carried = [f"{self._stored(converter, group, c).value} as {sql.name(c.name)}" for c in inputs]
+        outputs: list[str] = []
+        for column in columns:
+            computed = self._computed_index(column) is not None
+            converted = self._output(converter, group, column)
+            parts = [(part, computed) for part in _parts(converted, checks)]
+            for source in inputs if computed and checks else ():
+                parts += [(part, False) for part in _parts(self._stored(converter, group, source), checks)]
+            for part, after_compute in parts:
+                if not after_compute:
+                    carried.append(f"{part} as __icelift_part{len(outputs)}")
+                outputs.append(part if after_compute else f"__icelift_part{len(outputs)}")
+        frame = frame.selectExpr(*carried, FILE)
+        if used := [index for column in columns if (index := self._computed_index(column)) is not None]:
+            frame = frame.selectExpr("*", *(f"({self.shape.computed[i].sql}\n) as __icelift_computed{i}" for i in used))
+        if not checks:
+            return frame.selectExpr(
+                *(f"{o} as {sql.name(c.name)}" for o, c in zip(outputs, columns, strict=True)), FILE
+            )
+        failed = frame.where(sql.any_of([f"{output} is not null" for output in outputs]))
+        return failed.selectExpr(f"posexplode(array({', '.join(outputs)})) as (position, shown)", FILE).where(
+            "shown is not null"
+        )
+
+    def _with_folder_values(self, opened: Opened, group: Group, columns: list[Column]) -> DataFrame:
+        fields = {_folder_field(column): column for column in columns if column.key in group.folder_keys}
+        if not fields:
+            return opened.frame
+        values = {
+            folder: {
+                field: encode_value(self.shape.folder_value(decode_folder(folder)[column.key], column))
+                for field, column in fields.items()
+            }
+            for folder in group.files["folder"].unique().to_pylist()
+        }
+        records = (
+            {FILE: opened.uris[path], **values[folder]} for path, folder in rows_of(group.files, "path", "folder")
+        )
+        schema = ", ".join(f"{field} string" for field in (FILE, *fields))
+        key = f"{sql.file_key(FILE, group.files.num_rows)} as {FILE_KEY}"
+        typed = (f"{sql.decoded(field, column)} as {field}" for field, column in fields.items())
+        listed = frames.frame_of(self.engine.spark, records, schema).selectExpr(key, *typed)
+        return opened.frame.selectExpr("*", key).join(listed.hint("broadcast"), FILE_KEY)
+
+
+def _parts(converted: Converted, checks: bool) -> list[str]:
+    """A check gives null for a row that passes."""
+    shown = (f"if({c.condition}, coalesce(left({c.shown}, {_SHOWN_LENGTH}), ''), null)" for c in converted.checks)
+    return list(shown) if checks else [converted.value]
+
+
+def _folder_field(column: Column) -> str:
+    return "__icelift_folder_" + f"{column.key} {column.type_name}".encode().hex()
+
+
+def _by_name(column: Column) -> Column:
+    """A computed value's fields match the table's by name, and its type is the user's own doing."""
+    return replace(column, origin=None, cast=True, children=tuple(map(_by_name, column.children)))

@@ -1,7 +1,0 @@
-"""Suites of Great Expectations, which is an optional extra and is imported only on use."""
-
-from icelift.reconcile.expectations.generation import suite_from_profile
-from icelift.reconcile.expectations.running import run_suite
-from icelift.reconcile.expectations.suite import Suite, parse_suite
-
-__all__ = ["Suite", "parse_suite", "run_suite", "suite_from_profile"]

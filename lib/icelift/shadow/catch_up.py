@@ -1,0 +1,100 @@
+"""Bringing the table up to date with what the dual writers have written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from icelift.catalogs.target import Target
+from icelift.commit.table_commit import commit_state
+from icelift.core.errors import RefusedError
+from icelift.core.findings import Code, fault
+from icelift.core.locations import parent
+from icelift.core.options import Options
+from icelift.core.partition_filter import Condition
+from icelift.migration.preparation import Prepared
+from icelift.migration.sync import catch_up
+from icelift.state.context import Context
+from icelift.state.locate import Found, require_table
+from icelift.state.model import Phase, now
+from icelift.state.shadow_records import Records
+from icelift.writers.journal import Journal
+
+
+def follow(
+    context: Context,
+    target: Target,
+    options: Options,
+    *,
+    repair: bool = False,
+    own: tuple[str, Sequence[Condition]] | None = None,
+    approve: Callable[[Prepared], None] = lambda _: None,
+) -> None:
+    """`own` is a batch and what it touched. If all earlier ones are synced, only those partitions are listed."""
+    found, journal = require_table(context, target), Journal(context, target.state_folder)
+    records, is_reverting = Records(context, target.state_folder), found.state.phase is Phase.ROLLED_BACK
+    if not found.state.has_ledger:
+        if is_reverting:
+            commit_state(
+                context,
+                target,
+                found.table,
+                replace(found.state, phase=Phase.SYNCED, cutover=None, has_own_rows=True),
+                "shadow-revert",
+            )
+        return
+    if not context.controls.dry_run:
+        journal.finish_all()
+    marks = journal.unsynced()
+
+    def check(prepared: Prepared) -> None:
+        _refuse_if_record(prepared)
+        approve(prepared)
+
+    with _repairing(context, repair or is_reverting):
+        if not (
+            own and own[1] and marks == [own[0]] and not is_reverting and _follow_part(context, target, options, own[1])
+        ):
+            catch_up(context, target, options, check)
+    if context.controls.dry_run:
+        return
+    journal.mark_synced(marks)
+    if is_reverting:
+        records.point(require_table(context, target).state)
+    if (failure := records.failure()) and not failure.caught_up_at:
+        records.record_failure(replace(failure, caught_up_at=now()))
+
+
+def _follow_part(context: Context, target: Target, options: Options, touched: Sequence[Condition]) -> bool:
+    """Refused where a rebuild needs files of other partitions. If anything else is the cause, it will show again."""
+    with suppress(RefusedError):
+        catch_up(context, target, replace(options, partition_filter=tuple(touched)), _refuse_if_record)
+        return True
+    return False
+
+
+def _refuse_if_record(prepared: Prepared) -> None:
+    if prepared.standing.is_record:
+        message = "The table has become the only copy that is written, so what reaches the source now stays there."
+        raise RefusedError.because(fault(Code.WRONG_PHASE, message))
+
+
+@contextmanager
+def _repairing(context: Context, repair: bool) -> Iterator[None]:
+    before, context.controls = context.controls, replace(context.controls, repair=repair)
+    try:
+        yield
+    finally:
+        context.controls = before
+
+
+def drop_old_ledgers(context: Context, before: Found) -> None:
+    """Every sync writes a whole ledger, and a stream syncs all day. Those of the steps in the history are kept."""
+    state = require_table(context, before.target).state
+    kept = {step.snapshot_id for step in state.history}
+    old = tuple(f"{step.snapshot_id}-" for step in before.state.history if step.snapshot_id not in kept)
+    if old:
+        folder = parent(state.ledger)
+        paths = [entry.path for entry in context.stores.at(folder).walk(folder) if entry.path != state.ledger]
+        context.stores.delete(path for path in paths if path.rpartition("/")[2].startswith(old))

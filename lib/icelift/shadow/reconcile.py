@@ -1,0 +1,102 @@
+"""`shadow reconcile`: the daily comparison. It changes neither copy, and adds its result to the history."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from icelift.catalogs.target import Target
+from icelift.core.errors import DataDiffersError
+from icelift.core.file_tables import paths_of
+from icelift.core.findings import Code, Finding, fault, note
+from icelift.core.options import Options
+from icelift.core.report import Lag
+from icelift.core.results.shadow import Run
+from icelift.core.shadow_options import ShadowOptions
+from icelift.migration.late_writes import list_drift, stray_writes
+from icelift.migration.ledger_comparison import accept, view_of
+from icelift.migration.quality_checks import pass_gate
+from icelift.shadow.live_compare import against_last_sync, against_source
+from icelift.state.context import Context
+from icelift.state.ledger import Changes, read_ledger
+from icelift.state.locate import Found, require_table
+from icelift.state.model import Phase, now, who
+from icelift.state.shadow_records import Records, report_standing, shadow_of
+from icelift.state.transitions import require_phase
+from icelift.verification.verifier import Verdict, verify_table
+
+_REMEMBERED = 20
+
+
+def reconcile(context: Context, target: Target, options: Options, asked: ShadowOptions) -> None:
+    found, report = require_table(context, target), context.report
+    shadow, records = shadow_of(found), Records(context, target.state_folder)
+    require_phase(str(target), found.state, Phase.SYNCED, Phase.CUTOVER)
+    began, unsynced, error = found, tuple[str, ...](), None
+    try:
+        with context.step("verify", "Reconciling"):
+            if found.is_record:
+                verdict = _watch(context, found)
+            elif shadow.sync:
+                found, comparison, changes = against_last_sync(context, found, options)
+                unsynced = _some_of(changes)
+                stalled = _stalled(context, records.runs(began), changes, asked.settle)
+                verdict = comparison.verdict._replace(differences=[*comparison.verdict.differences, *stalled])
+            else:
+                found, comparison, _ = against_source(context, found, options, asked.settle)
+                verdict = comparison.verdict
+        mendable = not found.is_record and any(finding.code is Code.ROWS_DIFFER for finding in verdict.differences)
+        accept(context, verdict, " shadow repair rebuilds those partitions from the source." if mendable else "")
+        pass_gate(context, view_of(context, found.table))
+    except DataDiffersError as differs:
+        error = differs
+    result, checks = report.reconciliation, context.checks
+    run = Run(
+        now(), who(), shadow.stage.value, error is None, began.is_record or not checks.filters, report.snapshot_id
+    )
+    run = replace(run, max_divergence=checks.max_divergence, unsynced=unsynced)
+    run = replace(run, codes=tuple(dict.fromkeys(finding.code.value for finding in error.findings)) if error else ())
+    if result:
+        run = replace(
+            run, source_rows=result.source_rows, differing_rows=result.rows.differing, divergence=result.divergence
+        )
+    if not (run.clean and checks.filters and not run.source_rows and not began.is_record):  # or it has shown nothing
+        records.add_run(began, run)
+    report_standing(context, began)
+    if error:
+        raise error
+
+
+def _watch(context: Context, found: Found) -> Verdict:
+    """The source stands still now, so what can go wrong is a job that still writes it, or a file that is lost."""
+    verdict = verify_table(view_of(context, found.table), [], "metadata", expected_rows=None)
+    if not found.state.has_ledger:
+        return verdict
+    drift = list_drift(context, found, read_ledger(context.stores, found.state.ledger))
+    return verdict._replace(differences=[*verdict.differences, *stray_writes(found, drift)])
+
+
+def _some_of(changes: Changes) -> tuple[str, ...]:
+    return tuple(paths_of(changes.new, changes.stale).slice(0, _REMEMBERED).to_pylist())
+
+
+def _stalled(context: Context, runs: list[Run], changes: Changes, settle: float) -> list[Finding]:
+    """A file that an earlier run saw waiting, and that still waits, is no batch in flight."""
+    context.report.lag, waiting = changes.lag, set(_some_of(changes))
+    if changes.lag != Lag():
+        context.report.add(
+            note(Code.SOURCE_LAG, f"Since the last sync the source has {changes.lag}. These are not compared.")
+        )
+    still: list[tuple[Run, str]] = []
+    for run in reversed(runs):
+        if not (waiting := waiting & set(run.unsynced)):
+            break
+        still.append((run, min(waiting)))
+    if not still or (datetime.now(UTC) - datetime.fromisoformat(still[-1][0].at)).total_seconds() < settle:
+        return []
+    run, path = still[-1]
+    message = (
+        f"The table has not followed {path} since {run.at}. A job writes the source without the dual writer, or the "
+        "dual writer's syncs fail. Mend that, and run sync."
+    )
+    return [fault(Code.STALLED, message, file=path)]

@@ -1,0 +1,181 @@
+"""`shadow start`: the backfill, and the opening of the dual-write phase."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from dataclasses import replace
+
+from icelift.catalogs.placeholder import is_placeholder
+from icelift.catalogs.target import Target
+from icelift.commit.table_commit import commit_state
+from icelift.consumers import shadow_view
+from icelift.core.columns import Column, by_key
+from icelift.core.errors import RefusedError, UsageError
+from icelift.core.findings import Code, fault, warning
+from icelift.core.inventory import Inventory
+from icelift.core.locations import join
+from icelift.core.options import Options
+from icelift.core.results.shadow import Dialect, Stage
+from icelift.core.shadow_options import DEFAULT_WAITS, ShadowOptions
+from icelift.core.type_syntax import show_schema
+from icelift.migration import pipeline
+from icelift.migration.ledger_comparison import as_rows
+from icelift.migration.schema_drift import record_of
+from icelift.planning.planner import refuse_on_errors
+from icelift.sources.delta import read_snapshot
+from icelift.state.context import Context
+from icelift.state.ledger import LEDGER
+from icelift.state.locate import Found, find_table, named, require_table
+from icelift.state.model import Feed, Phase, Shadow, State
+from icelift.state.shadow_records import Records, report_standing, shadow_of
+from icelift.state.source_identity import recorded_name
+from icelift.state.transitions import refuse_shadow, require_phase
+from icelift.writers.journal import Journal
+from icelift.writers.limits import obstacle_to_write_back
+from icelift.writers.partition_locations import file_table
+from icelift.writers.to_iceberg import require_writable
+
+
+def start(context: Context, source: str, target: Target, options: Options, asked: ShadowOptions) -> None:
+    found = find_table(context, target)
+    source = recorded_name(found.state if found else None, source)
+    context.report.source, before = source, shadow_of(found) if found and found.state.shadow else None
+    if found and found.state.feeds[0].source != source:
+        message = f"{target} was migrated from {found.state.feeds[0].source}. Choose another --target."
+        raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
+    if found and before and not before.stage.writes_source:
+        refuse_shadow(str(target), found.state, "It was started long ago; status shows where it stands.")
+    shadow = _settings(context, before, asked, target)
+    for dialect, name in shadow.views.items():
+        shadow_view.check(context, name, dialect, source, target)
+
+    table = target.load()
+    if shadow.sync or table is None or is_placeholder(table):
+        pipeline.migrate(context, "ctas", source, target, options)
+    pipeline.retrying(context, lambda: _open(context, source, target, options, shadow))
+    found = require_table(context, target)
+    point_everyone(context, found)
+    _look_ahead(context, found)
+    report_standing(context, found)
+
+
+def point_everyone(context: Context, found: Found) -> None:
+    """The writers by the signpost, and the readers by the view."""
+    shadow = shadow_of(found)
+    Records(context, found.target.state_folder).point(found.state)
+    if shadow.view:
+        shadow_view.point(context, found, at_iceberg=shadow.stage is not Stage.DUAL_WRITE)
+
+
+def _settings(context: Context, before: Shadow | None, asked: ShadowOptions, target: Target) -> Shadow:
+    """A rerun keeps what it is not told."""
+    shadow = before or Shadow((), asked.sync is not False, DEFAULT_WAITS)
+    if asked.sync not in (None, shadow.sync):
+        message = f"{target} was started with --sync {str(shadow.sync).lower()}. Keep that, or choose another --target."
+        raise RefusedError.because(fault(Code.OPTIONS_CHANGED, message))
+    views = _views(context, shadow, asked)
+    for dialect, old in shadow.views.items():
+        if old not in views.values():
+            new = views.get(dialect) or next(iter(views.values()))
+            context.report.add(warning(Code.REPOINT, f"{old} will no longer be swapped. Point its readers at {new}."))
+    first: Dialect = "trino" if list(views) == ["trino"] else "spark"
+    second = views["trino"] if len(views) > 1 else None
+    return replace(shadow, waits=asked.waits or shadow.waits, view=views.get(first), dialect=first, trino_view=second)
+
+
+def _views(context: Context, shadow: Shadow, asked: ShadowOptions) -> dict[Dialect, str]:
+    """--view and --view-dialect change a shadow's only view. Of two, they change the one of that dialect."""
+    if asked.dialect and not (asked.view or shadow.view):
+        raise UsageError("--view-dialect needs a --view.")
+    if asked.trino_view and asked.dialect == "trino":
+        raise UsageError("--trino-view adds a view beside one for Spark. Leave out --view-dialect trino.")
+    views, name = shadow.views, str(named(context, asked.view, "--view")) if asked.view else None
+    dialect = asked.dialect or ("spark" if asked.trino_view and name else shadow.dialect)
+    if len(views) == 1 and not (asked.trino_view and name):
+        views = {dialect: views[shadow.dialect]}
+    if name:
+        views[dialect] = name
+    if asked.trino_view:
+        views["trino"] = str(named(context, asked.trino_view, "--trino-view"))
+    if len({name.lower() for name in views.values()}) < len(views):
+        raise UsageError("One entry cannot be a view for both Spark and Trino. Give --trino-view another name.")
+    return views
+
+
+def _open(context: Context, source: str, target: Target, options: Options, shadow: Shadow) -> None:
+    found, table = find_table(context, target), target.require()
+    context.admit([target.state_folder], {})
+    context.admit_table(target, table)
+    require_writable(target, table.metadata)
+    inventory = context.list_source(source)
+    state = found.state if found else _adopted(context, target, inventory, options)
+    require_phase(str(target), state, Phase.SYNCED)
+    if len(state.feeds) > 1 or state.feeds[0].strategy != "ctas":
+        message = f"{target} may borrow the source's files, which dual writes replace. Choose another --target."
+        raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
+    moves = state.shadow.moves if state.shadow else shadow.moved(Stage.DUAL_WRITE).moves
+    keys = state.shadow.keys if state.shadow else show_schema(_keys(context, Found(target, table, state), inventory))
+    shadow = with_filled_columns(context, inventory, replace(shadow, moves=moves, keys=keys))
+    shadow = replace(shadow, state_folder=target.state_folder)
+    if not state.shadow and not (
+        (earlier := Records(context, target.state_folder).signpost()) and earlier.source == source
+    ):
+        Journal(context, target.state_folder).forget_all()  # this source may lack an earlier shadow's batches
+    if shadow != state.shadow:
+        commit_state(
+            context,
+            target,
+            table,
+            replace(state, shadow=shadow, has_own_rows=state.has_own_rows or not shadow.sync),
+            "shadow-start",
+        )
+
+
+def _adopted(context: Context, target: Target, inventory: Inventory, options: Options) -> State:
+    """For a table that the user's own pipelines have made and filled."""
+    feed = Feed(inventory.source, "ctas", options.shaping(), options.leniency())
+    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
+    refuse_on_errors(as_rows(context, target.require(), inventory, options, feed)[1])
+    ledger = join(target.state_folder, "ledgers", f"0-{uuid.uuid4().hex[:8]}.parquet")
+    context.stores.write_table(ledger, LEDGER.empty_table())
+    return State(Phase.SYNCED, (feed,), 0, ledger, has_own_rows=True, fully_verified=False, history=(), created=False)
+
+
+def _keys(context: Context, found: Found, inventory: Inventory) -> list[Column]:
+    """A raw source's in the types that the table gives them, under which `01` and `1` may be one partition."""
+    keys, feed = inventory.partition_columns, found.state.feeds[0]
+    typed = (
+        {}
+        if inventory.declared or not keys
+        else by_key(as_rows(context, found.table, inventory, feed.recorded, feed)[0].shape.columns)
+    )
+    return [Column(key.name, key.kind).with_type_of(typed.get(key.key, key)) for key in keys]
+
+
+def with_filled_columns(context: Context, inventory: Inventory, shadow: Shadow) -> Shadow:
+    if inventory.delta_version is None:
+        return shadow
+    fields = json.loads(read_snapshot(context.stores, inventory.root, inventory.delta_version).schema_json)["fields"]
+    filled: dict[str, str | None] = {}
+    for name, metadata in ((field["name"], field.get("metadata") or {}) for field in fields):
+        expression = metadata.get("delta.generationExpression") or metadata.get("CURRENT_DEFAULT")
+        if expression or "delta.identity.start" in metadata:
+            filled[name] = expression
+    defaulted = (field["name"] for field in fields if "CURRENT_DEFAULT" in (field.get("metadata") or {}))
+    return replace(shadow, filled=filled, defaulted=tuple(defaulted))
+
+
+def _look_ahead(context: Context, found: Found) -> None:
+    feed, report = found.state.feeds[0], context.report
+    source = context.require_source(feed.source)
+    if obstacle := obstacle_to_write_back(source, feed.recorded, in_place=True):
+        message = (
+            f"From iceberg-only, shadow revert could not write changes back, and only discard them, because {obstacle}."
+        )
+        report.add(warning(Code.NO_WRITE_BACK, message))
+    if found.state.has_ledger and not source.delta_root:
+        try:
+            file_table(source.reachable(context.stores), source, (), feed.recorded)
+        except RefusedError as error:
+            report.add(warning(Code.BATCH_REFUSED, str(error).removesuffix(" Nothing was written.")))

@@ -1,0 +1,147 @@
+"""From a storage descriptor to a file format, and to how its files are read."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from icelift.core.columns import Column
+from icelift.core.errors import RefusedError
+from icelift.core.findings import Code, fault
+from icelift.core.inventory import Contest, Match, Reading
+from icelift.core.read_options import ReadOptions
+from icelift.core.redaction import is_secret
+from icelift.formats.avro import TABLE_SCHEMA
+from icelift.formats.writer_signs import Signs, habits_of, signs_in
+from icelift.metastore.parameters import PARSING
+from icelift.metastore.spark_table import provider_of
+from icelift.metastore.table import Descriptor, HiveTable
+from icelift.sources.hive.crawler import crawler_settings
+from icelift.sources.hive.table_types import COPY_IT
+
+_BINARY = ("parquet", "orc", "avro")
+_PROVIDERS = {**{name: name for name in _BINARY}, "csv": "spark-csv", "json": "spark-json"}
+_SERDES = {
+    "org.apache.hadoop.hive.ql.io.parquet.serde.ParquetHiveSerDe": "parquet",
+    "parquet.hive.serde.ParquetHiveSerDe": "parquet",
+    "org.apache.hadoop.hive.ql.io.orc.OrcSerde": "orc",
+    "org.apache.hadoop.hive.serde2.avro.AvroSerDe": "avro",
+    "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe": "text",
+    "org.apache.hadoop.hive.serde2.OpenCSVSerde": "opencsv",
+    "org.apache.hadoop.hive.serde2.JsonSerDe": "json",
+    "org.apache.hive.hcatalog.data.JsonSerDe": "json",
+    "org.apache.hcatalog.data.JsonSerDe": "json",
+    "org.openx.data.jsonserde.JsonSerDe": "openx-json",
+}
+_INPUT_FORMATS = {
+    "parquet": ("MapredParquetInputFormat", "DeprecatedParquetInputFormat"),
+    "orc": ("OrcInputFormat",),
+    "avro": ("AvroContainerInputFormat",),
+}
+_ALWAYS_POSITIONAL = ("text", "opencsv", "spark-csv")
+_CONTESTED = ("parquet", "orc")
+_POSITIONAL_IF = {
+    "parquet": ("parquet.column.index.access",),
+    "orc": ("orc.force.positional.evolution", "orc.column.index.access"),
+    "avro": ("positionalfieldmatching",),
+}
+# These change with the table's place or columns, and no reader uses them.
+_VOLATILE = ("path", "paths", "serialization.ddl", "serialization.lib")
+
+
+class FileKind(NamedTuple):
+    format: str
+    reading: Reading
+
+    @property
+    def token_suffix(self) -> str:
+        """Text has other rows under other settings, so a change of those must count as a change of the file."""
+        if self.format in _BINARY or not self.reading.settings:
+            return ""
+        return ":" + hashlib.sha256(json.dumps(self.reading.settings).encode()).hexdigest()[:12]
+
+
+def format_of(table: HiveTable, own: Descriptor, owner: str) -> str:
+    """Refuses what we cannot read. Spark reads every partition of a datasource table with the table's provider."""
+    if provider := provider_of(table):
+        if provider not in _PROVIDERS:
+            raise _unreadable(owner, f"Spark's data source {provider}")
+        return _PROVIDERS[provider]
+    own = _filled_in(own, table.descriptor)
+    if not own.serde:
+        if not own.input_format and (guess := table.parameter("classification").lower()) in _BINARY:
+            return guess  # all that Glue's own jobs need
+        raise _unreadable(owner, "no SerDe")
+    if own.serde not in _SERDES:
+        raise _unreadable(owner, f"the SerDe {own.serde}")
+    name = _SERDES[own.serde]
+    if own.input_format.rpartition(".")[2] not in ("", *_INPUT_FORMATS.get(name, ("TextInputFormat",))):
+        raise _unreadable(owner, f"the input format {own.input_format}")
+    return name
+
+
+def is_avro(table: HiveTable) -> bool:
+    return (provider_of(table) or _SERDES.get(table.descriptor.serde)) == "avro"
+
+
+@dataclass(frozen=True)
+class Readings:
+    table: HiveTable
+    columns: tuple[Column, ...]
+    avro_schema: str | None
+    read: ReadOptions
+
+    def of(self, own: Descriptor, owner: str) -> FileKind:
+        name = format_of(self.table, own, owner)
+        own = self.table.descriptor if provider_of(self.table) else _filled_in(own, self.table.descriptor)
+        parameters = self._parameters(own)
+        reading = Reading(self.columns, settings=self._settings(name, own, parameters), calendar=self.read.calendar)
+        stated = {
+            value.strip().lower() for key, value in parameters.items() if key.lower() in _POSITIONAL_IF.get(name, ())
+        }
+        chosen = self.read.match_columns if name in _CONTESTED else None
+        if name in _CONTESTED and not (chosen or stated or provider_of(self.table)):
+            is_likely = habits_of(Signs(keys=signs_in(self.table.parameters.items()))).reads_by_position == name
+            reading = replace(reading, contested=Contest.LIKELY if is_likely else Contest.POSSIBLE)
+        elif name in _ALWAYS_POSITIONAL or (chosen == "position" if chosen else "true" in stated):
+            # Hive reads no further than the columns that the partition was made with.
+            shorter = own.columns and own.columns != self.table.descriptor.columns
+            columns = self.columns[: len(own.columns)] if shorter else self.columns
+            reading = replace(reading, columns=columns, match=Match.POSITION)
+        return FileKind(name, reading)
+
+    def _parameters(self, own: Descriptor) -> dict[str, str]:
+        """As Hive lays them: the table's SerDe's, then the table's, then those that a partition has changed."""
+        table = self.table.descriptor
+        if provider_of(self.table):
+            return dict(table.serde_parameters)
+        inherited = dict(table.serde_parameters if own.serde == table.serde else ())
+        changed = {key: value for key, value in own.serde_parameters if inherited.get(key) != value}
+        return {**inherited, **self.table.parameters, **changed}
+
+    def _settings(self, name: str, own: Descriptor, parameters: dict[str, str]) -> tuple[tuple[str, str], ...]:
+        if name in _BINARY:
+            return ((TABLE_SCHEMA, self.avro_schema),) if name == "avro" and self.avro_schema else ()
+        of_serde = dict(own.serde_parameters)
+        crawled = {} if self.read.crawler_settings == "ignore" else crawler_settings(self.table, name)
+        unwanted = (*_VOLATILE, "serialization.format") if provider_of(self.table) else _VOLATILE
+        kept = {
+            key: value
+            for key, value in parameters.items()
+            if key.lower() not in unwanted and (PARSING.fullmatch(key) or (key in of_serde and not is_secret(key)))
+        }
+        return tuple(sorted((kept | crawled).items()))
+
+
+def _filled_in(own: Descriptor, table: Descriptor) -> Descriptor:
+    """Glue accepts a partition that has nothing but a location."""
+    if own.serde or own.input_format not in ("", table.input_format):
+        return own
+    return replace(table, columns=own.columns)
+
+
+def _unreadable(owner: str, what: str) -> RefusedError:
+    message = f"{owner} is stored with {what}, which icelift cannot read. {COPY_IT}"
+    return RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message))

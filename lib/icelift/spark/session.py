@@ -1,0 +1,210 @@
+"""A private Spark session for one command, so that the caller's settings neither matter nor change."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from icelift.core.progress import Progress
+from icelift.spark import delta_session, optional_jars, process_settings
+from icelift.spark.launch import LaunchSettings, is_local, spark_is_running, spark_session
+from icelift.spark.s3_access import Access, access_settings, own_settings, platform_serves_s3
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+FUNCTIONS = "icelift_functions"  # a catalog that is there for Iceberg's transforms alone
+_POLL_SECONDS = 0.5
+_SETTINGS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.ansi.doubleQuotedIdentifiers": "false",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
+    "spark.sql.datetime.java8API.enabled": "true",
+    "spark.sql.mapKeyDedupPolicy": "EXCEPTION",
+    "spark.sql.legacy.disableMapKeyNormalization": "true",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.openCostInBytes": str(256 * 1024),
+    "spark.sql.sources.useV1SourceList": "avro,csv,json,orc,parquet,text",
+    "spark.sql.parquet.fieldId.read.enabled": "false",
+    "spark.sql.parquet.filterPushdown": "false",  # a source's statistics may be wrong
+    "spark.sql.orc.filterPushdown": "false",
+    "spark.sql.parquet.int96TimestampConversion": "false",
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+    "spark.sql.objectHashAggregate.sortBased.fallbackThreshold": "4096",
+    "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM would only interpret a longer method
+    "spark.sql.adaptive.enabled": "true",
+    "spark.sql.adaptive.coalescePartitions.enabled": "true",
+    "spark.sql.iceberg.aggregate-push-down.enabled": "false",  # a count must read the files
+    "spark.sql.orc.impl": "native",
+    "spark.sql.orc.mergeSchema": "false",
+    "orc.force.positional.evolution": "false",
+    "parquet.page.verify-checksum.enabled": "true",
+    "fs.defaultFS": "file:///",  # a path without a scheme is local, on a cluster too
+}
+# These would send our writes to a branch, change what a literal means, or override the table's own settings.
+_UNSET = (
+    "spark.wap.id",
+    "spark.sql.parser.escapedStringLiterals",
+    "spark.wap.branch",
+    "spark.sql.iceberg.vectorization.enabled",
+    "spark.sql.iceberg.compression-codec",
+    "spark.sql.iceberg.distribution-mode",
+)
+
+
+class Engine:
+    """Starts Spark on first use, so that commands and plans that need none never wait for it."""
+
+    def __init__(self, settings: LaunchSettings, progress: Progress) -> None:
+        self.progress = progress
+        self._settings = settings
+        self._cleanup = ExitStack()
+        self._step = ""
+        self._access: Access | None = None
+        self._sessions: list[SparkSession] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def announce(self, step: str) -> None:
+        self._step = step
+        self.progress.start(step)
+
+    @property
+    def cleanup(self) -> ExitStack:
+        return self._cleanup
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        if starting := not spark_is_running():
+            self.progress.start("Starting Spark (the first start fetches Iceberg's jar)")
+        outer = spark_session(self._settings)
+        if starting:
+            self.progress.start(self._step)
+        self._cleanup.enter_context(process_settings.set_up(outer, verbose=self._settings.verbose))
+        private = self._configured(outer.newSession())
+        self._cleanup.callback(_activate, outer)
+        _activate(private)  # Iceberg takes its settings from the active session
+        self._watch_jobs(private)
+        return private
+
+    @cached_property
+    def delta_spark(self) -> SparkSession:
+        return self._new_delta_session(own_catalog=False)
+
+    def _new_delta_session(self, *, own_catalog: bool) -> SparkSession:
+        self.need(optional_jars.DELTA)
+        session = self._configured(delta_session.new_delta_session(self.spark, own_catalog=own_catalog))
+        for key, value in delta_session.SETTINGS.items():
+            session.conf.set(key, value)
+        return session
+
+    @contextmanager
+    def on_delta(self, *, own_catalog: bool = False) -> Iterator[SparkSession]:
+        """Delta, too, takes settings from the active session."""
+        session = self._new_delta_session(own_catalog=True) if own_catalog else self.delta_spark
+        _activate(session)
+        try:
+            yield session
+        finally:
+            _activate(self.spark)
+
+    @contextmanager
+    def on_callers_session(self, session: SparkSession) -> Iterator[None]:
+        ours = self.spark
+        _activate(session)
+        try:
+            yield
+        finally:
+            _activate(ours)
+
+    def need(self, extra: optional_jars.Extra) -> None:
+        self._load(self.spark, extra)
+
+    def reach(self, access: Access) -> None:
+        """Takes effect now or, if Spark has not been used yet, when it is."""
+        self._access = access
+        for session in self._sessions:
+            self._apply_access(session)
+            session._jsparkSession.sessionState().catalogManager().reset()  # catalogs keep the settings they met
+
+    def _load(self, spark: SparkSession, extra: optional_jars.Extra) -> None:
+        if optional_jars.load(spark, extra, self._settings, self.progress):
+            self.progress.start(self._step)
+
+    def _configured(self, session: SparkSession) -> SparkSession:
+        for key, value in _SETTINGS.items():
+            session.conf.set(key, value)
+        for key in _UNSET:
+            session.conf.unset(key)
+        cores = session.sparkContext.defaultParallelism
+        session.conf.set("spark.sql.shuffle.partitions", str(2 * cores))
+        if is_local(session):  # a job that lists in parallel only adds overhead on one machine
+            session.conf.set("spark.sql.sources.parallelPartitionDiscovery.parallelism", str(cores))
+        add_path_catalog(session, FUNCTIONS, "file:///unused")
+        self._apply_access(session)
+        self._sessions.append(session)
+        return session
+
+    def _apply_access(self, session: SparkSession) -> None:
+        if self._access is None:
+            return
+        own = own_settings(session, self._access)
+        if own or not platform_serves_s3(session):
+            self._load(session, optional_jars.S3)
+        for key, value in access_settings(session, self._access, own).items():
+            session.conf.set(key, value)
+
+    @property
+    def parallelism(self) -> int:
+        return int(self.spark.sparkContext.defaultParallelism)
+
+    def _watch_jobs(self, spark: SparkSession) -> None:
+        context, group, stop = spark.sparkContext, f"icelift-{uuid.uuid4().hex}", threading.Event()
+        self._cleanup.callback(
+            context.setLocalProperty,
+            "spark.jobGroup.id",
+            context.getLocalProperty("spark.jobGroup.id"),  # type: ignore[arg-type]
+        )
+        context.setLocalProperty("spark.jobGroup.id", group)
+        tracker = context.statusTracker()
+
+        def watch() -> None:
+            while not stop.wait(_POLL_SECONDS):
+                running = set(tracker.getActiveJobsIds()) & set(tracker.getJobIdsForGroup(group))
+                jobs = filter(None, map(tracker.getJobInfo, running))
+                stages = [stage for job in jobs for stage in map(tracker.getStageInfo, job.stageIds) if stage]
+                if stages := [stage for stage in stages if stage.numActiveTasks]:
+                    self.progress.advance(sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages))
+
+        watcher = threading.Thread(target=watch, name="icelift-progress", daemon=True)
+        watcher.start()
+        self._cleanup.callback(watcher.join)
+        self._cleanup.callback(stop.set)
+
+
+def add_path_catalog(spark: SparkSession, name: str, folder: str) -> None:
+    """Declare an Iceberg catalog whose tables are the subfolders of `folder`."""
+    prefix = f"spark.sql.catalog.{name}"
+    spark.conf.set(prefix, "org.apache.iceberg.spark.SparkCatalog")
+    spark.conf.set(f"{prefix}.type", "hadoop")
+    spark.conf.set(f"{prefix}.warehouse", folder)
+    spark.conf.set(f"{prefix}.cache-enabled", "false")
+
+
+def _activate(spark: SparkSession) -> None:
+    session_class = type(spark)
+    session_class._activeSession = spark
+    spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # type: ignore[union-attr]

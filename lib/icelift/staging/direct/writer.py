@@ -1,0 +1,207 @@
+"""Writing one partition's batches to files of the target size, with one row group in memory."""
+
+from __future__ import annotations
+
+import tempfile
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyiceberg.manifest import DataFile
+from pyiceberg.table.locations import load_location_provider
+from pyiceberg.typedef import Record
+
+from icelift.core.columns import Column, Kind, leaves, walk
+from icelift.core.iceberg_types import iceberg_type, id_of, to_schema
+from icelift.core.locations import canonical
+from icelift.planning.partitioning import Arrangement, Bound
+from icelift.planning.placement import Partition
+from icelift.staging.direct.conversion import DeclinedError, field_of
+from icelift.staging.direct.dictionaries import worth_a_dictionary
+from icelift.staging.direct.settings import Settings
+from icelift.staging.direct.statistics import Seen, scalar_arrays, see
+from icelift.staging.metrics import DataFileMaker, Place, metrics_for
+from icelift.storage import Stores
+
+_FEWEST_ROWS = 1000  # in a row group that a size has cut short
+_FULL = 0.9
+
+
+@dataclass(frozen=True)
+class Destination:
+    stores: Stores
+    columns: tuple[Column, ...]
+    arrangement: Arrangement
+    properties: dict[str, str]  # the table's for writing, with its data folder
+    settings: Settings
+    mark: str  # starts the name of each file, so that those of a failed job can be found
+
+    def __reduce__(self) -> tuple[Any, ...]:  # without the cached values
+        return Destination, (self.stores, self.columns, self.arrangement, self.properties, self.settings, self.mark)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema(map(field_of, self.columns))
+
+    @cached_property
+    def leaf_paths(self) -> dict[int, str]:
+        """By field id, in the order of the file."""
+        sink = pa.BufferOutputStream()
+        pq.ParquetWriter(sink, self.schema).close()
+        stored = pq.read_metadata(pa.BufferReader(sink.getvalue())).schema
+        return {id_of(leaf): stored.column(position).path for position, leaf in enumerate(leaves(self.columns))}
+
+    @cached_property
+    def maker(self) -> DataFileMaker:
+        return DataFileMaker(metrics_for(self.columns, self.properties))
+
+    @cached_property
+    def _iceberg_schema(self) -> Any:
+        return to_schema(self.columns)
+
+    def new_path(self, partition: Partition) -> str:
+        name, option = f"{self.mark}-{uuid.uuid4().hex[:16]}.parquet", "write.object-storage."
+        is_hashed = self.properties.get(f"{option}enabled", "").lower() == "true"
+        is_flat = is_hashed and self.properties.get(f"{option}partitioned-paths", "true").lower() != "true"
+        if partition and not is_flat:
+            name = f"{self.arrangement.spec.partition_to_path(Record(*partition), self._iceberg_schema)}/{name}"
+        hashing = {f"{option}enabled": str(is_hashed), f"{option}partitioned-paths": str(not is_flat)}
+        return load_location_provider("", self.properties | hashing).new_data_location(name)
+
+    def delete_written(self) -> None:
+        """Lists the whole data folder, since a failed job reports no file."""
+        folder = canonical(self.properties["write.data.path"])
+        paths = () if self.stores.is_table_bucket(folder) else (e.path for e in self.stores.at(folder).walk(folder))
+        self.stores.delete([path for path in paths if path.rpartition("/")[2].startswith(f"{self.mark}-")])
+
+    def write(self, partition: Partition, batches: Iterable[pa.RecordBatch]) -> Iterator[DataFile]:
+        """Each file, once it is stored."""
+        output, with_nans, pace = None, frozenset[int](), _Pace(self.settings)
+        try:
+            for group in pace.row_groups(batches):
+                seen = {id_of(c): see(c, array) for c, array in scalar_arrays(self.columns, group.columns)}
+                self._check_partition(partition, seen, group.num_rows)
+                # Arrow's bounds leave NaN out, so a reader would skip the row group. Such a column gets none.
+                nans = with_nans | {field_id for field_id, one in seen.items() if one.nans}
+                if output and nans != with_nans:
+                    yield output.store(partition)
+                    output = None
+                output, with_nans = output or _Output(self, group, nans), nans
+                output.add(group, seen)
+                del group  # or it stays in memory while the next one grows
+                if pace.is_full_at(output.size, output.rows):
+                    yield output.store(partition)
+                    output = None
+            if output:
+                yield output.store(partition)
+        finally:
+            if output:
+                output.close()
+
+    def _check_partition(self, partition: Partition, seen: dict[int, Seen], rows: int) -> None:
+        """The partition came from footers, which can be wrong."""
+        for bound, value in zip(self.arrangement.partition, partition, strict=True):
+            if bound.term.transform != "void" and not _all_lie_in(bound, value, seen[id_of(bound.column)], rows):
+                raise DeclinedError(f"its rows have more than one {bound.term}")
+
+
+def _all_lie_in(bound: Bound, value: object, seen: Seen, rows: int) -> bool:
+    if value is None or seen.nulls:
+        return value is None and seen.nulls == rows
+    low, high = (end.decode() if bound.column.kind is Kind.STRING else end for end in seen.ends)
+    transform = bound.transform.transform(iceberg_type(bound.column))
+    return (bound.term.transform != "bucket" or low == high) and transform(low) == transform(high) == value
+
+
+class _Pace:
+    """Cuts row groups so that they fit in memory, and files end near their target size."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._rows: int | None = None  # that the open file still has room for, once any have been written
+
+    def row_groups(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+        held, rows, size = list[pa.RecordBatch](), 0, 0
+        for batch in batches:
+            row_bytes = max(1, batch.get_total_buffer_size() // max(1, batch.num_rows))
+            while batch.num_rows:
+                room = (self._settings.row_group_bytes - size) // row_bytes
+                wanted = self._rows or max(_FEWEST_ROWS, self._settings.file_bytes // row_bytes)
+                room = max(1, min(room, wanted - rows))
+                taken, batch = batch.slice(0, room), batch.slice(room)
+                held.append(taken)
+                rows, size = rows + taken.num_rows, size + taken.num_rows * row_bytes
+                if taken.num_rows == room:
+                    yield pa.Table.from_batches(held)
+                    held, rows, size = [], 0, 0
+        if held:
+            yield pa.Table.from_batches(held)
+
+    def is_full_at(self, size: int, rows: int) -> bool:
+        target = self._settings.file_bytes
+        is_full = size >= _FULL * target
+        self._rows = max(_FEWEST_ROWS, (target if is_full else target - size) * rows // size)
+        return is_full
+
+
+class _Output:
+    """A file on the executor's disk, until it is whole."""
+
+    def __init__(self, destination: Destination, first: pa.Table, without_bounds: frozenset[int]) -> None:
+        self._destination, paths = destination, destination.leaf_paths
+        scalars = scalar_arrays(destination.columns, first.columns)
+        plain = {id_of(column) for column, array in scalars if not worth_a_dictionary(column, array)}
+        plain |= set() if destination.settings.uses_dictionaries else paths.keys()
+        self._file = tempfile.NamedTemporaryFile(prefix="icelift-", suffix=".parquet")  # noqa: SIM115
+        self._sink = pa.OSFile(self._file.name, "w")
+        self._writer = pq.ParquetWriter(
+            self._sink,
+            destination.schema,
+            use_dictionary=[path for field_id, path in paths.items() if field_id not in plain],
+            write_statistics=[path for field_id, path in paths.items() if field_id not in without_bounds],
+            **destination.settings.options,
+        )
+        self._seen: dict[int, Seen] = defaultdict(Seen)
+        self.rows = 0
+
+    @property
+    def size(self) -> int:
+        return int(self._sink.tell())
+
+    def add(self, group: pa.Table, seen: dict[int, Seen]) -> None:
+        self._writer.write_table(group, group.num_rows)
+        self.rows += group.num_rows
+        for field_id, one in seen.items():
+            self._seen[field_id] += one
+
+    def store(self, partition: Partition) -> DataFile:
+        destination = self._destination
+        self._writer.close()
+        place = Place(destination.new_path(partition), self.size, "parquet", partition)
+        self._sink.close()
+        metadata = pq.read_metadata(self._file.name)
+        groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+        sizes = {
+            field_id: sum(group.column(position).total_compressed_size for group in groups)
+            for position, field_id in enumerate(destination.leaf_paths)
+        }
+        statistics = [
+            (field_id, self._seen[field_id].statistics(column, self.rows, sizes[field_id]))
+            for _, column in walk(destination.columns)
+            if (field_id := id_of(column)) in self._seen
+        ]
+        starts = [group.column(0).dictionary_page_offset or group.column(0).data_page_offset for group in groups]
+        with open(self._file.name, "rb") as content:
+            destination.stores.for_table_files(place.path).write_from(place.path, content)
+        self.close()
+        return destination.maker.make(place, self.rows, statistics, starts)
+
+    def close(self) -> None:
+        with closing(self._file), closing(self._sink):
+            self._writer.close()

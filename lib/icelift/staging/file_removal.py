@@ -1,0 +1,88 @@
+"""A snapshot's manifests without an explicit list of files, or with those alone."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+from pyiceberg.manifest import ManifestContent, ManifestFile
+from pyiceberg.table.metadata import TableMetadata
+
+from icelift.catalogs.live_files import live_count, over_manifests
+from icelift.catalogs.manifest_entries import entries_of
+from icelift.core.file_tables import where
+from icelift.core.inventory import rows_of
+from icelift.core.locations import canonical
+from icelift.spark.session import Engine
+from icelift.staging.manifests import open_manifest
+from icelift.storage import Stores
+
+
+class Remainder(NamedTuple):
+    untouched: list[ManifestFile]
+    rewritten: list[ManifestFile]
+
+    @property
+    def manifests(self) -> list[ManifestFile]:
+        return [*self.rewritten, *self.untouched]
+
+
+def remove_files(
+    engine: Engine, stores: Stores, metadata: TableMetadata, snapshot_id: int, removed: pa.Table, folder: str
+) -> Remainder:
+    """`removed` gives each file's path, and the manifest that lists it."""
+    parent = metadata.current_snapshot()
+    manifests = list(filter(live_count, parent.manifests(stores.file_io()))) if parent else []
+    affected = set(removed["manifest"].unique().to_pylist())
+    counts = dict(rows_of(removed.group_by("manifest").aggregate([([], "count_all")]), "manifest", "count_all"))
+    # A manifest of delete files that loses them all goes whole.
+    touched = [
+        m
+        for m in manifests
+        if m.manifest_path in affected
+        and (m.content is ManifestContent.DATA or counts[m.manifest_path] < live_count(m))
+    ]
+    rewrite = partial(_rewritten, stores, _slim(metadata), snapshot_id, _listed(removed), folder, False)
+    untouched = [manifest for manifest in manifests if manifest.manifest_path not in affected]
+    return Remainder(untouched, over_manifests(engine, touched).collect(rewrite))
+
+
+def only_files(
+    engine: Engine, stores: Stores, metadata: TableMetadata, kept: pa.Table, folder: str
+) -> list[ManifestFile]:
+    """Manifests of main that list these files and no others. They are for private tables alone."""
+    head, wanted = metadata.current_snapshot(), set(kept["manifest"].unique().to_pylist())
+    manifests = [m for m in (head.manifests(stores.file_io()) if head else ()) if m.manifest_path in wanted]
+    rewrite = partial(_rewritten, stores, _slim(metadata), metadata.new_snapshot_id(), _listed(kept), folder, True)
+    written = over_manifests(engine, manifests).collect(rewrite)
+    for new, old in zip(written, manifests, strict=True):
+        new.sequence_number = old.sequence_number
+    return written
+
+
+def _slim(metadata: TableMetadata) -> TableMetadata:
+    return metadata.model_copy(update={"snapshots": [], "snapshot_log": [], "metadata_log": [], "properties": {}})
+
+
+def _listed(files: pa.Table) -> pa.Table:
+    return files.select(["path", "manifest"])
+
+
+def _rewritten(
+    stores: Stores,
+    metadata: TableMetadata,
+    snapshot_id: int,
+    files: pa.Table,
+    folder: str,
+    keeps_them: bool,
+    manifest: ManifestFile,
+) -> ManifestFile:
+    paths = set(where(files, "manifest", manifest.manifest_path)["path"].to_pylist())
+    with open_manifest(stores, folder, metadata, manifest.partition_spec_id, snapshot_id, manifest.content) as writer:
+        for entry in entries_of(manifest, stores.file_io()):
+            if (canonical(entry.data_file.file_path) in paths) == keeps_them:
+                writer.existing(entry)
+            elif not keeps_them:
+                writer.delete(entry)
+    return writer.to_manifest_file()

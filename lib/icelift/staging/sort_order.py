@@ -1,0 +1,67 @@
+"""Distributing and sorting rows, so that the first write already obeys the table's partitioning and order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from icelift.core.report import Amount
+from icelift.core.units import MB
+from icelift.planning.partitioning import Arrangement
+from icelift.spark import sql
+from icelift.staging import z_order
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column as SparkColumn
+    from pyspark.sql import DataFrame
+
+DEFAULT_FILE_SIZE = 512 * MB
+_SHUFFLE_BYTES_PER_FILE_BYTE = 3  # rows in a shuffle are larger than in compressed columns
+SMALLEST_TASK = 32 * MB  # of input; below this, fewer files matter more than more cores
+
+
+def arranged(
+    frame: DataFrame, arrangement: Arrangement, properties: Mapping[str, str], size: Amount, pieces: int | None = None
+) -> DataFrame:
+    """`pieces` is how many ranges ordered rows are cut into, where that is not left to Spark."""
+    from pyspark.sql.functions import col
+
+    spark, columns = frame.sparkSession, list(map(sql.name, frame.columns))
+    file_size = int(properties.get("write.target-file-size-bytes", DEFAULT_FILE_SIZE))
+    cores = spark.sparkContext.defaultParallelism
+    tasks = max(1, math.ceil(size.bytes / file_size), min(cores, size.bytes // SMALLEST_TASK))
+    for key, value in {
+        "spark.sql.shuffle.partitions": max(2 * cores, 8 * tasks),
+        "spark.sql.adaptive.advisoryPartitionSizeInBytes": file_size * _SHUFFLE_BYTES_PER_FILE_BYTE,
+        "spark.sql.adaptive.coalescePartitions.minPartitionSize": min(file_size, SMALLEST_TASK),
+    }.items():
+        spark.conf.set(key, str(value))
+
+    partition = {f"__icelift_p{i}": b.sql for i, b in enumerate(arrangement.partition) if b.term.transform != "void"}
+    sort = {f"__icelift_s{i}": pair for i, pair in enumerate(arrangement.sort) if pair[0].term.transform != "void"}
+    keys = partition | {name: bound.sql for name, (bound, _) in sort.items()}
+    frame = frame.selectExpr("*", *(f"{value} as {name}" for name, value in keys.items()))
+    order = [
+        *map(col, partition),
+        *(sorted_column(col(name), t.descending, t.nulls_first) for name, (_, t) in sort.items()),
+    ]
+    if arrangement.z_order:
+        frame = z_order.with_z_key(frame, arrangement.z_order, size.rows)
+        order.append(col(z_order.KEY))
+
+    mode = properties.get("write.distribution-mode", "range" if len(order) > len(partition) else "hash").lower()
+    if mode == "range" and order:
+        frame = frame.repartitionByRange(pieces, *order) if pieces else frame.repartitionByRange(*order)
+    elif mode == "hash" and partition:
+        # A hash shuffle that splits oversized partitions. Spark 3.5 takes this hint's columns only in SQL.
+        frame = spark.sql(f"select /*+ rebalance({', '.join(partition)}) */ * from {{rows}}", rows=frame)
+    else:
+        frame = frame.coalesce(tasks)
+    return (frame.sortWithinPartitions(*order) if order else frame).selectExpr(*columns)
+
+
+def sorted_column(column: SparkColumn, descending: bool, nulls_first: bool) -> SparkColumn:
+    if descending:
+        return column.desc_nulls_first() if nulls_first else column.desc_nulls_last()
+    return column.asc_nulls_first() if nulls_first else column.asc_nulls_last()

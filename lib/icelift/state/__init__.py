@@ -1,0 +1,1 @@
+"""What icelift remembers of a table: its state, its ledger and its records, and the context of a command."""

@@ -1,0 +1,134 @@
+"""What every command runs with."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from pyiceberg.catalog.noop import NoopCatalog
+from pyiceberg.table import StaticTable, Table
+
+from icelift.catalogs.config import Config
+from icelift.catalogs.metadata.parser import read_metadata
+from icelift.catalogs.target import Target
+from icelift.core.checks import Checks
+from icelift.core.controls import Controls
+from icelift.core.errors import UsageError
+from icelift.core.inventory import Inventory
+from icelift.core.locations import canonical, scheme_of
+from icelift.core.partition_filter import Condition
+from icelift.core.read_options import ReadOptions
+from icelift.core.report import Report
+from icelift.sources.source import Source, find_source, is_location
+from icelift.spark.s3_access import Access
+from icelift.spark.session import Engine
+from icelift.staging.definition import data_folder, metadata_folder
+from icelift.state.model import Feed, State
+from icelift.storage import Stores
+from icelift.storage.hadoop_settings import hadoop_settings
+from icelift.storage.s3_paths import S3Path, is_s3
+from icelift.verification.expectations import Suite
+
+_ANY_BUCKET = "icelift-any"
+
+
+@dataclass
+class Context:
+    config: Config
+    engine: Engine
+    stores: Stores  # grows as the command learns where the source and the table are
+    report: Report
+    controls: Controls = field(default_factory=Controls)
+    checks: Checks = field(default_factory=Checks)
+    suite: Suite | None = None
+    read: ReadOptions = field(default_factory=ReadOptions)  # as this command was given them
+    replaced: dict[str, Callable[[], Source]] = field(default_factory=dict)  # sources whose entries have been saved
+    before_publishing: Callable[[], None] = lambda: None  # the last chance to call a migration off, by raising
+    distrusted: set[str] = field(default_factory=set)  # source files whose statistics a proof has found wrong
+    has_recorded_check: bool = False  # of source files that were touched
+    typed: set[str] = field(default_factory=set)  # sources as the user gave them
+    _feeds: dict[str, Feed] = field(default_factory=dict)  # by source
+    _on_s3: dict[str, bool] = field(default_factory=dict)  # by folder, whether its settings are for it alone
+
+    @contextmanager
+    def step(self, stage: str, label: str) -> Iterator[None]:
+        """Show the label as progress, and count the time under the stage's name in the report."""
+        self.engine.announce(label)
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.report.seconds[stage] = round(self.report.seconds.get(stage, 0) + time.monotonic() - started, 3)
+
+    def recall(self, state: State) -> None:
+        """From now on, list the table's sources as its earlier runs were told to."""
+        self._feeds |= {feed.source: feed for feed in state.feeds}
+
+    def read_options(self, source: str) -> ReadOptions:
+        return self.read.over(feed.recorded.read if (feed := self._feeds.get(source)) else ReadOptions())
+
+    def find_source(self, name: str) -> Source | None:
+        source = self.replaced[name]() if name in self.replaced else find_source(name, self.config, self.stores)
+        if source is None or (feed := self._feeds.get(name)) is None:
+            return source
+        if feed.version is not None and not (source.delta_root or source.entry):
+            return None  # without its log, a Delta table's folder would pass for Parquet, dead files and all
+        return source.known_at(feed.root)
+
+    def scheme_of(self, root: str, stated: str | None = None) -> str | None:
+        """s3a or s3n, if that is how a source's catalog has `stated` it, or how the user spells its bucket."""
+        bucket = S3Path.of(root).bucket
+        typed = (scheme_of(one) for one in sorted(self.typed) if is_s3(one) and S3Path.of(one).bucket == bucket)
+        return next((scheme for scheme in (stated, *typed) if scheme in ("s3a", "s3n")), None)
+
+    def require_source(self, name: str) -> Source:
+        if source := self.find_source(name):
+            return source
+        raise UsageError(f"The source {name} does not exist. Check the {'path' if is_location(name) else 'name'}.")
+
+    def list_source(
+        self, source: str | Source, conditions: Sequence[Condition] = (), version: int | None = None
+    ) -> Inventory:
+        source = self.require_source(source) if isinstance(source, str) else source
+        inventory = source.list(self.stores, conditions, version, self.engine.progress, self.read_options(source.name))
+        self.report.source_folders = list(dict.fromkeys((*self.report.source_folders, *inventory.roots)))
+        buckets = {f"s3://{S3Path.of(root).bucket}" for root in inventory.other_roots if is_s3(root)}
+        self.admit((inventory.root, *sorted(buckets)), source.access)
+        return inventory
+
+    def open_metadata(self, location: str) -> Table:
+        """A table that no catalog names."""
+        io = self.stores.file_io()
+        metadata = read_metadata(io, location)
+        return StaticTable(("file", location), metadata, location, io, NoopCatalog("file"))
+
+    def admit_table(self, target: Target, table: Table) -> None:
+        folders = (table.metadata.location, data_folder(table.metadata), metadata_folder(table.metadata))
+        self.admit(folders, target.grants(table), narrow=True)
+
+    def admit(self, folders: Sequence[str], settings: Mapping[str, str], *, narrow: bool = False) -> None:
+        """Reach these folders with these settings, from Python and from Spark.
+
+        Spark has one identity for a bucket. `narrow` settings, such as vended credentials, give way to any others.
+        """
+        before = self.stores, dict(self._on_s3)
+        for folder in map(canonical, folders):
+            if folder.startswith("hdfs:///"):  # a table's metadata must mean the same on every cluster
+                raise UsageError(f"{folder} names no name node. Give hdfs://HOST/..., with the host of fs.defaultFS.")
+            self.stores = self.stores.scoped(folder, settings)
+            if is_s3(folder):
+                self._on_s3[folder] = narrow
+        if self._on_s3 and before != (self.stores, self._on_s3):
+            ordered = sorted(self._on_s3, key=self._on_s3.__getitem__)
+            buckets = tuple({S3Path.of(folder).bucket: None for folder in ordered})
+            unlisted = frozenset(S3Path.of(folder).bucket for folder in ordered if self.stores.is_table_bucket(folder))
+            self.engine.reach(Access(buckets, partial(_spark_settings, self.stores, ordered), unlisted))
+
+
+def _spark_settings(stores: Stores, folders: Sequence[str], hadoop_version: str) -> dict[str, str]:
+    """With defaults for the other buckets, from which a table may borrow files."""
+    settings = hadoop_settings(stores, [*folders, f"s3://{_ANY_BUCKET}"], hadoop_version)
+    return {key.replace(f".bucket.{_ANY_BUCKET}.", "."): value for key, value in settings.items()}

@@ -1,0 +1,208 @@
+"""Finding a table under either of its names. A cutover renames it, and every rerun must still find its work."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from typing import Literal, NamedTuple
+
+from pyiceberg.table import Table
+from pyiceberg.table.metadata import TableMetadata
+
+from icelift.catalogs.folders import WORKING_SUFFIX
+from icelift.catalogs.placeholder import is_placeholder
+from icelift.catalogs.target import Target, parse_target
+from icelift.core.errors import LostRaceError, RefusedError, UsageError
+from icelift.core.findings import Code, fault
+from icelift.core.locations import join
+from icelift.core.syntax import Scanner, show_path
+from icelift.metastore.factory import switchboard
+from icelift.metastore.port import Switchboard
+from icelift.metastore.saved_entry import SavedEntry
+from icelift.sources.source import Source, is_location, source_of_entry
+from icelift.state.context import Context
+from icelift.state.cutover_backup import keep_copy, read_copy
+from icelift.state.model import Phase, State, read_state
+from icelift.state.rollback_folders import is_written_back
+
+_NOTE = "whereabouts.json"
+
+
+@dataclass(frozen=True)
+class Note:
+    """Left in the state folder of each name, before a step that takes a name from the table."""
+
+    step: Literal["switching", "restoring", "recreating", "dropping", "undone"]
+    table_uuid: str
+    names: list[str]
+    file: str | None = None  # the entry to restore, or the list of files to delete
+
+
+class Found(NamedTuple):
+    target: Target
+    table: Table
+    state: State
+
+    @property
+    def is_record(self) -> bool:
+        return self.state.is_record(str(self.target))
+
+
+def require_table(context: Context, target: Target) -> Found:
+    if found := find_table(context, target):
+        return found
+    if is_lost(context, target):
+        message = (
+            f"{target} has lost its catalog entry or icelift's properties since its cutover. "
+            "Run cutover again to put them back, or rollback --yes."
+        )
+        raise RefusedError.because(fault(Code.TABLE_LOST, message))
+    table = target.require()
+    message = f"icelift did not make {target}. verify --source compares it with any source."
+    raise RefusedError.because(fault(Code.TARGET_TAKEN, message, file=table.metadata_location))
+
+
+def is_lost(context: Context, target: Target) -> bool:
+    """For a table that was not found: whether it was last known to be cut over, with its way back open."""
+    note = read_note(context, target)
+    return read_copy(context, target) is not None and (note is None or note.step == "switching")
+
+
+def safeguard(context: Context, metadata: TableMetadata, state: State) -> None:
+    """Brings the copy in the state folders up to date with a commit. A shadow's writers have records of their own."""
+    if state.cutover and not state.shadow:
+        names = dict.fromkeys((state.cutover.name, state.cutover.staged))
+        keep_copy(context, (named(context, name) for name in names), metadata, state)
+
+
+def find_table(context: Context, target: Target) -> Found | None:
+    table = load_if_iceberg(target)
+    found = _with_state(target, table) if table else _elsewhere(context, target)
+    if found is None:
+        return None
+    cutover = found.state.cutover
+    if cutover and found.state.phase is Phase.SWITCHING and not found.is_record:
+        switched = _open(named(context, cutover.name))
+        found = (
+            switched if switched and switched.table.metadata.table_uuid == found.table.metadata.table_uuid else found
+        )
+    return enter(context, found)
+
+
+def enter(context: Context, found: Found) -> Found:
+    """Makes the context reach the table's files, and list its source from the saved entry where there is one."""
+    report, source = context.report, found.state.feeds[0].source
+    report.target, report.source = str(found.target), source
+    report.metadata_location = found.table.metadata_location
+    report.snapshot_id = found.table.metadata.current_snapshot_id
+    context.admit([found.target.state_folder], {})
+    context.admit_table(found.target, found.table)
+    context.recall(found.state)
+    context.replaced.pop(source, None)
+    if found.is_record and found.state.cutover and (path := found.state.cutover.entry):
+        saved, is_live = cache(lambda: read_entry(context, path)), found.state.phase is not Phase.ROLLING_BACK
+        context.replaced[source] = lambda: source_of(
+            context, source, board_of(context, source).refresh(saved(), is_written_back) if is_live else saved()
+        )
+    return found
+
+
+@contextmanager
+def unless_renamed(context: Context, found: Found) -> Iterator[None]:
+    """While another run switches or restores the entry, this one meets what looks like a wrong table or none."""
+    try:
+        yield
+    except (RefusedError, UsageError) as error:
+        latest = find_table(context, found.target)
+        if latest is None or (str(latest.target), latest.is_record) != (str(found.target), found.is_record):
+            raise LostRaceError(f"{found.target} was cut over or rolled back meanwhile. Run again.") from error
+        raise
+
+
+def _elsewhere(context: Context, target: Target) -> Found | None:
+    note = read_note(context, target)
+    for name in note.names * 2 if note else ():  # twice, as it may move to a name that was just tried
+        if note and (found := _open(named(context, name))) and str(found.table.metadata.table_uuid) == note.table_uuid:
+            return found
+    if target.spec and target.spec.kind in ("hive", "glue"):
+        with suppress(UsageError):  # the name would be too long
+            if (found := _open(named(context, staged_name(str(target))))) and found.state.feed_of(str(target)):
+                return found
+    return None
+
+
+def _open(target: Target) -> Found | None:
+    return _with_state(target, load_if_iceberg(target))
+
+
+def _with_state(target: Target, table: Table | None) -> Found | None:
+    state = read_state(table.metadata.properties, str(target)) if table and not is_placeholder(table) else None
+    return Found(target, table, state) if table and state else None
+
+
+def load_if_iceberg(target: Target) -> Table | None:
+    try:
+        return target.load()
+    except RefusedError as error:
+        if error.findings[0].code is not Code.TARGET_TAKEN:
+            raise
+        return None
+
+
+def named(context: Context, name: str, option: str = "--target", location: str | None = None) -> Target:
+    return context.engine.cleanup.enter_context(closing(parse_target(name, context.config, location, option)))
+
+
+def staged_name(source: str) -> str:
+    """Where `migrate` keeps the table until the cutover."""
+    if is_location(source):
+        raise UsageError(f"{source} is a path, so it has no name for the table to take. Give one with --target.")
+    *above, table = Scanner(source, "--source").path()
+    return show_path((*above, table + WORKING_SUFFIX))
+
+
+def leave_note(context: Context, note: Note) -> None:
+    for name in note.names:
+        path = join(named(context, name).state_folder, _NOTE)
+        context.stores.at(path).write(path, json.dumps(asdict(note)).encode())
+
+
+def read_note(context: Context, target: Target) -> Note | None:
+    try:
+        path = join(target.state_folder, _NOTE)
+        return Note(**json.loads(context.stores.at(path).read(path)))
+    except (UsageError, FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        return None
+
+
+def board_of(context: Context, source: str) -> Switchboard:
+    entry = named(context, source)
+    assert entry.spec
+    return switchboard(entry.spec, entry.identifier)
+
+
+def source_of(context: Context, source: str, saved: SavedEntry) -> Source:
+    spec = named(context, source).spec
+    assert spec
+    return replace(source_of_entry(source, spec, saved.hive_table(), context.config), partitions=saved.hive_partitions)
+
+
+def write_entry(context: Context, target: Target, saved: SavedEntry) -> str:
+    path = join(target.state_folder, "entries", f"{uuid.uuid4().hex}.json.gz")
+    context.stores.at(path).write(path, saved.to_bytes())
+    return path
+
+
+def read_entry(context: Context, path: str) -> SavedEntry:
+    try:
+        return SavedEntry.from_bytes(context.stores.at(path).read(path))
+    except (FileNotFoundError, ValueError) as error:
+        message = (
+            f"The source's saved catalog entry, {path}, cannot be read ({error}). Restore it from a backup. "
+            "Without it there is no rollback, and finalize needs --stray-writes accept."
+        )
+        raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path)) from error

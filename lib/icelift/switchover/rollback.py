@@ -1,0 +1,233 @@
+"""`rollback` after a cutover: write back what Iceberg has gained, verify it, and only then restore the old entry."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from icelift.catalogs.target import Target
+from icelift.commit.table_commit import commit_state
+from icelift.consumers import dependent_views, shadow_view
+from icelift.core.errors import LostRaceError, RefusedError, UsageError
+from icelift.core.findings import Code, Severity, fault, note, warning
+from icelift.core.report import WayBack
+from icelift.core.results.shadow import Stage
+from icelift.core.units import counted
+from icelift.metastore.saved_entry import SavedEntry
+from icelift.migration.emptied_partitions import emptied_findings
+from icelift.migration.integrity_checks import require_no_side_branch, require_source_has_rows
+from icelift.migration.pipeline import retrying
+from icelift.migration.target_state import is_untouched
+from icelift.sources.source import is_location
+from icelift.state.context import Context
+from icelift.state.cutover_backup import copy_of
+from icelift.state.locate import (
+    Found,
+    Note,
+    board_of,
+    find_table,
+    leave_note,
+    load_if_iceberg,
+    named,
+    read_entry,
+    read_note,
+    require_table,
+    safeguard,
+    unless_renamed,
+    write_entry,
+)
+from icelift.state.model import Phase
+from icelift.state.rollback_folders import is_written_back
+from icelift.state.transitions import refuse_shadow, require_phase
+from icelift.switchover import undo
+from icelift.switchover.cutover import drop_staged_entry
+from icelift.switchover.recovery import Lost, find_lost, put_back
+from icelift.switchover.write_back import WriteBack, plan_write_back, read_baseline
+from icelift.switchover.write_back.baseline import has_shown_write_back
+from icelift.writers.journal import Journal
+
+
+def rollback(context: Context, target: Target, location: str | None) -> None:
+    def attempt() -> None:
+        found = find_table(context, target)
+        if found is None and (lost := find_lost(context, target)):
+            if context.controls.give_up:
+                raise RefusedError.because(lost.finding)
+            if lost.table is None and not lost.is_displaced and context.controls.discard_changes:
+                _go_back_without_the_table(context, lost)
+                return
+            if context.controls.dry_run or not context.controls.yes:
+                go_back(context, lost.as_found(context), location)
+                return
+            put_back(context, lost)
+        elif found is None and (note := read_note(context, target)) and note.step != "switching":
+            _finish_earlier(context, note)
+            return
+        found = found or require_table(context, target)
+        if context.controls.give_up:
+            _give_up(context, found)
+            return
+        if found.state.shadow and found.state.shadow.stage is not Stage.DUAL_WRITE:
+            refuse_shadow(str(found.target), found.state, "Step back with shadow revert.")
+        if found.state.shadow and context.controls.yes and not context.controls.dry_run:
+            Journal(context, target.state_folder).finish_all()
+            if found.state.shadow.view:  # a killed advance may have swapped it
+                shadow_view.point(context, found, at_iceberg=False)
+        if found.state.phase is Phase.ROLLED_BACK and found.state.cutover:
+            context.report.rollback = WayBack("none", location=found.state.cutover.written_to)
+            return
+        with unless_renamed(context, found):
+            if found.is_record:
+                go_back(context, found, location)
+            else:
+                undo.undo(context, found)
+
+    retrying(context, attempt)
+    dependent_views.put_back(context, target)
+
+
+def _give_up(context: Context, found: Found) -> None:
+    target, table, state = found
+    refuse_shadow(str(target), state, "Finish its shadow revert, and then advance it again.")
+    require_phase(str(target), state, Phase.CUTOVER, Phase.ROLLING_BACK)
+    context.report.rollback = WayBack("none")
+    if state.phase is Phase.CUTOVER:
+        return
+    if has_shown_write_back(context, found):
+        message = f"{state.feeds[0].source} has been given the table's rows already. Run rollback --yes to finish."
+        raise RefusedError.because(fault(Code.WRONG_PHASE, message))
+    context.report.rollback = WayBack("give-up")
+    if not context.controls.dry_run:
+        commit_state(context, target, table, replace(state, phase=Phase.CUTOVER), "give-up-rollback")
+
+
+def _go_back_without_the_table(context: Context, lost: Lost) -> None:
+    cutover, source = lost.state.cutover, lost.state.feeds[0].source
+    assert cutover
+    context.report.rollback = WayBack("discard")
+    context.controls.confirm(
+        f"This makes {source} the table of record again, without what was written since its cutover."
+    )
+    if context.controls.dry_run:
+        return
+    if cutover.entry and cutover.method != "mark":
+        marker = Note("recreating", lost.copy.table_uuid, [source, cutover.staged], cutover.entry)
+        leave_note(context, marker)
+        _finish_earlier(context, marker)
+        context.report.rollback, context.report.committed = WayBack("discard"), True
+    context.stores.delete(copy_of(named(context, name)) for name in (cutover.name, cutover.staged))
+    message = f"A drop that purged {lost.target} may have deleted the files that it borrowed. Check {source}."
+    context.report.add(warning(Code.CHANGES_DISCARDED, message))
+
+
+def _finish_earlier(context: Context, note: Note) -> None:
+    """The Iceberg table has no name any more, so only the tidying can be left."""
+    context.report.rollback = WayBack("none")
+    if note.step == "undone" or note.file is None or context.controls.dry_run:
+        return
+    if note.step == "dropping":
+        undo.delete_listed(context, note)
+        return
+    board, wanted = board_of(context, note.names[0]), read_entry(context, note.file)
+    if note.step == "recreating":
+        board.restore(wanted, None, is_written_back)
+    board.restore_indexes(wanted)
+    context.report.add(*board.losses(wanted))
+    leave_note(context, replace(note, step="undone"))
+
+
+def go_back(context: Context, found: Found, location: str | None) -> None:
+    controls, (target, table, state), report = context.controls, found, context.report
+    require_phase(str(target), state, Phase.SWITCHING, Phase.CUTOVER, Phase.ROLLING_BACK)
+    assert state.cutover
+    saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
+    if saved and state.phase is not Phase.ROLLING_BACK:
+        saved = board_of(context, state.feeds[0].source).refresh(saved, is_written_back)
+    is_marked, is_glue = state.cutover.method == "mark", bool(saved and saved.kind == "glue")
+    if controls.method not in (None, *(["mark"] if is_marked else ["update", "recreate"] if is_glue else ["update"])):
+        raise UsageError(f"--switch {controls.method} is no way back from this cutover. Leave it out.")
+    work = _plan(context, found, saved, location)
+    if controls.dry_run:
+        return
+
+    if state.phase is not Phase.ROLLING_BACK:  # from here on, what changes in the source may be our doing
+        report.add(*(replace(late, severity=Severity.WARNING) for late in drop_staged_entry(context, found)))
+        record = replace(state.cutover, entry=write_entry(context, target, saved) if saved else None)
+        state = replace(state, phase=Phase.ROLLING_BACK, cutover=record)
+        state = commit_state(context, target, table, state, "begin-rollback")
+        found = require_table(context, target)
+        if found.table.metadata.current_snapshot_id != state.snapshot_id:
+            raise _moved(target)
+    relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
+    _hand_back(context, found, relocated or saved)
+    report.add(*board_of(context, state.feeds[0].source).losses(saved) if saved else ())
+
+
+def _plan(context: Context, found: Found, saved: SavedEntry | None, location: str | None) -> WriteBack | None:
+    (target, table, state), controls, report = found, context.controls, context.report
+    require_no_side_branch(context, found)
+    if any(feed.recorded.keep_removed for feed in state.feeds):  # the baseline lets those files go
+        require_source_has_rows(context, found)
+    baseline, work, harm = read_baseline(context, found), None, ""
+    report.rollback = WayBack("restore")
+    is_written = not is_untouched(table.metadata, state)
+    if is_written and not controls.discard_changes:
+        report.add(*(replace(one, severity=Severity.WARNING) for one in emptied_findings(context, found)))
+    if is_written and controls.discard_changes:
+        report.rollback, harm = WayBack("discard"), f"discards all that was written to {target}, and "
+        message = f"The source lacks what was written to the table since the cutover. {table.metadata_location} has it."
+        report.add(warning(Code.CHANGES_DISCARDED, message, file=table.metadata_location))
+    elif is_written and (work := plan_write_back(context, found, baseline, saved, location)):
+        report.rollback = work.summary
+        harm = f"writes {counted(work.summary.rows, 'row')} back to {work.summary.location}, and "
+    gap = " Its name will be missing for a moment, and its Lake Formation grants are lost."
+    outcome = f"This {harm}makes {state.feeds[0].source} the table of record again."
+    controls.confirm(outcome + gap if controls.method == "recreate" else outcome)
+    return work
+
+
+def _hand_back(context: Context, found: Found, wanted: SavedEntry | None) -> None:
+    (target, table, state), report = found, context.report
+    assert state.cutover
+    assert report.rollback
+    source, recreate = state.feeds[0].source, context.controls.method == "recreate"
+    with context.step("switch", "Restoring the old entry"):
+        if state.cutover.method == "mark":
+            _check_unmoved(found)
+            if wanted:
+                board_of(context, source).restore(wanted, None, is_written_back)
+            record = replace(state.cutover, written_to=report.rollback.location)
+            # From now on the source is right, and a repair may replace whatever differs from it.
+            ended = replace(state, phase=Phase.ROLLED_BACK, cutover=record, has_own_rows=not record.mirrored)
+            ended = replace(ended, snapshot_id=table.metadata.current_snapshot_id or 0)
+            if state.shadow:
+                ended = replace(ended, shadow=state.shadow.moved(Stage.READS))
+            commit_state(context, target, table, ended, "rollback")
+            if state.shadow:
+                return
+            place = report.rollback.location if is_location(source) and report.rollback.location else source
+            report.add(warning(Code.REPOINT, f"Point every reader and writer of {target} at {place}."))
+            return
+        assert wanted
+        wanted = board_of(context, source).displacing(wanted) if recreate else wanted
+        names, entry = [source, state.cutover.staged], write_entry(context, target, wanted)
+        marker = Note("recreating" if recreate else "restoring", str(table.metadata.table_uuid), names, entry)
+        leave_note(context, marker)
+        board_of(context, source).restore(wanted, table.metadata_location, is_written_back, recreate=recreate)
+        report.committed = True
+        leave_note(context, replace(marker, step="undone"))
+        safeguard(context, table.metadata, replace(state, phase=Phase.ROLLED_BACK))
+    message = (
+        f"The Iceberg table has no name now, and its own files stay under {table.metadata.location}. Delete that "
+        "folder when you no longer need them. Never purge the table, as it may name the source's files."
+    )
+    report.add(note(Code.FILES_LEFT, message, file=table.metadata.location))
+
+
+def _check_unmoved(found: Found) -> None:
+    current = load_if_iceberg(found.target)
+    if current is None or current.metadata_location != found.table.metadata_location:
+        raise _moved(found.target)
+
+
+def _moved(target: Target) -> LostRaceError:
+    return LostRaceError(f"{target} was written to during the rollback. Stop its writers, and run the command again.")

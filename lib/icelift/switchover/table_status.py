@@ -1,0 +1,69 @@
+"""The `status` command. It reads metadata and lists the source, and needs no Spark."""
+
+from __future__ import annotations
+
+from icelift.catalogs.history import only_compacted_since
+from icelift.catalogs.target import Target
+from icelift.core.errors import DataDiffersError
+from icelift.core.file_tables import amount_of, where
+from icelift.core.findings import Code, warning
+from icelift.core.report import TableStatus
+from icelift.migration.borrowed_files import lifecycle_warnings
+from icelift.migration.emptied_partitions import emptied_findings
+from icelift.migration.integrity_checks import lost_own_files
+from icelift.migration.late_writes import list_drift, lost_loans, stray_writes
+from icelift.migration.target_state import has_changed_since_verified
+from icelift.planning.placement import Action
+from icelift.state.context import Context
+from icelift.state.ledger import LEDGER, read_ledger
+from icelift.state.locate import find_table, require_table
+from icelift.state.model import Phase
+from icelift.state.shadow_records import report_standing
+from icelift.state.transitions import describe_phase
+from icelift.switchover.recovery import find_lost, unprotected
+
+
+def status(context: Context, target: Target) -> None:
+    found, report = find_table(context, target), context.report
+    if found is None and (missing := find_lost(context, target)):
+        raise DataDiffersError.because(missing.finding)
+    found = found or require_table(context, target)
+    target, table, state = found
+    is_over = state.phase in (Phase.FINALIZED, Phase.DROPPING) or not state.has_ledger
+    if state.shadow:
+        report_standing(context, found)
+    ledger = LEDGER.empty_table() if is_over else read_ledger(context.stores, state.ledger)
+    borrowed = where(ledger, "action", Action.REGISTER.value)
+    report.cutover = state.cutover.summary if state.cutover else None
+    is_changed = has_changed_since_verified(table.metadata, state)
+    report.table = TableStatus(
+        phase=state.phase.value,
+        strategy=state.feeds[0].strategy,
+        sources=tuple(feed.source for feed in state.feeds),
+        location=table.metadata.location,
+        ledger=state.ledger,
+        registered=amount_of(borrowed),
+        rewritten=amount_of(where(ledger, "action", Action.REWRITE.value)),
+        fully_verified=state.fully_verified and not is_changed,
+        history=state.history,
+        last_verification=next((step for step in reversed(state.history) if step.verification), None),
+        changed_since_verified=is_changed,
+    )
+    if state.phase in (Phase.SWITCHING, Phase.ROLLING_BACK, Phase.DROPPING):
+        report.add(warning(Code.WRONG_PHASE, describe_phase(str(target), state)))
+    if state.has_ledger and not (found.is_record or only_compacted_since(table.metadata, state.snapshot_id)):
+        message = f"Another writer has changed the table since snapshot {state.snapshot_id}."
+        report.add(warning(Code.FOREIGN_WRITE, message))
+    if is_over:
+        return
+
+    drift = list_drift(context, found, ledger)
+    report.add(*lifecycle_warnings(context.stores, borrowed), *unprotected(found))
+    watched = found.is_record and (state.phase is Phase.SWITCHING or state.takes_appends)
+    lost = [
+        *emptied_findings(context, found),
+        *lost_own_files(context, found),
+        *lost_loans(context, found, ledger, drift),
+    ]
+    if alerts := [*lost, *(stray_writes(found, drift) if watched else ())]:
+        raise DataDiffersError.because(*alerts)

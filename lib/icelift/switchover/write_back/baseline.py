@@ -1,0 +1,128 @@
+"""The source's files as the cutover left them, apart from what others have written there since."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icelift.core.errors import RefusedError
+from icelift.core.file_tables import among, excluding, first_path, paths_of
+from icelift.core.findings import Code, fault, warning
+from icelift.core.inventory import Inventory
+from icelift.core.locations import join
+from icelift.core.syntax import show_name
+from icelift.core.units import counted
+from icelift.migration.integrity_checks import overwritten_unseen
+from icelift.migration.ledger_comparison import present_listing
+from icelift.migration.new_files import changes_since
+from icelift.sources.delta.log_folder import LOG_FOLDER
+from icelift.state.context import Context
+from icelift.state.ledger import Changes, read_ledger
+from icelift.state.locate import Found, board_of, read_entry
+from icelift.state.model import Phase
+from icelift.state.rollback_folders import WRITTEN_BACK, is_written_back
+
+
+@dataclass(frozen=True)
+class Baseline:
+    inventory: Inventory
+    strays: pa.Table  # listed files whose rows the Iceberg table never had
+    is_as_cut_over: bool = True
+
+    @property
+    def files(self) -> pa.Table:
+        return excluding(self.inventory.files, self.strays["path"])
+
+
+def delta_mark(found: Found) -> str:
+    """Our commits to a Delta table carry this as their user metadata."""
+    return f"icelift rollback of {found.table.metadata.table_uuid}"
+
+
+def read_baseline(context: Context, found: Found) -> Baseline:
+    feed = found.state.feeds[0]
+    with context.step("list", "Listing the source"):
+        inventory = present_listing(context, feed)
+    if not found.state.has_ledger:
+        return Baseline(inventory, inventory.files.slice(0, 0), is_as_cut_over=False)
+    try:
+        changes = changes_since(ledger := read_ledger(context.stores, found.state.ledger), inventory)
+    except RefusedError:
+        if context.controls.accept_stray:
+            return Baseline(inventory, inventory.files.slice(0, 0), is_as_cut_over=False)
+        raise
+    context.report.lag, ours = changes.lag, _written_by_us(context, found, inventory)
+    new, changed, removed = (_others(files, ours) for files in (changes.new, changes.changed, changes.removed))
+    has_ours = Changes(new, changed, removed).lag != changes.lag
+    if found.state.shadow and feed.declared is None and found.state.phase is Phase.ROLLING_BACK:
+        # An earlier attempt may have replaced partitions where they lie.
+        is_ours = pc.match_substring(new["path"], f"/{WRITTEN_BACK}")
+        return Baseline(inventory, among(inventory.files, paths_of(new.filter(pc.invert(is_ours)), changed)), False)
+    if has_ours and context.controls.discard_changes:
+        message = (
+            f"An earlier rollback has written the changes to {feed.source} already. To discard them, first run "
+            f"RESTORE TABLE delta.{show_name(inventory.root)} TO VERSION AS OF {feed.version}."
+        )
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message))
+    if feed.version is None:
+        same = excluding(among(ledger, inventory.files["path"]), changed["path"])
+        changed = pa.concat_tables([changed, overwritten_unseen(context, found, same)])
+    if (stale := changed if "removed_files" in feed.allowed else pa.concat_tables([changed, removed])).num_rows:
+        what = f"The source has changed or lost {counted(stale.num_rows, 'file')} since the cutover"
+        _judge(context, stale, what, "It may lack rows, so restore them")
+    return Baseline(inventory, among(inventory.files, paths_of(new, changed)), is_as_cut_over=not has_ours)
+
+
+def has_shown_write_back(context: Context, found: Found) -> bool:
+    """Whether an unfinished rollback has changed what the source's own readers see."""
+    feed, cutover = found.state.feeds[0], found.state.cutover
+    if feed.version is not None:
+        inventory, ledger = present_listing(context, feed), read_ledger(context.stores, found.state.ledger)
+        changes, ours = changes_since(ledger, inventory), _written_by_us(context, found, inventory)
+        return any(_others(files, ours).num_rows < files.num_rows for files in (changes.new, changes.stale))
+    if not (cutover and cutover.entry and cutover.method == "mark"):
+        return False
+    live, saved = board_of(context, feed.source).save(), read_entry(context, cutover.entry)
+    locations = [{one.shape.location_of(part) for part in (one.table, *one.partitions)} for one in (live, saved)]
+    return any(map(is_written_back, locations[0] - locations[1]))
+
+
+def check_strays_survive(context: Context, found: Found, overwritten: pa.Table) -> None:
+    """`overwritten` are the stray files in what is about to be replaced."""
+    if overwritten.num_rows:
+        what = f"The write-back leaves out {counted(overwritten.num_rows, 'file')} new at the old path"
+        by_hand = "Move their rows into the table yourself"
+        _judge(context, overwritten, what, "Append them with sync --yes" if found.state.takes_appends else by_hand)
+
+
+def _judge(context: Context, files: pa.Table, what: str, remedy: str) -> None:
+    file, count = first_path(files), files.num_rows
+    if not context.controls.accept_stray:
+        message = f"{what}, such as {file}. {remedy}, or pass --stray-writes accept."
+        raise RefusedError.because(fault(Code.STRAY_WRITE, message, file=file, count=count))
+    context.report.add(warning(Code.STRAY_WRITE, f"{what}, such as {file}.", file=file, count=count))
+
+
+def _others(files: pa.Table, names: set[str]) -> pa.Table:
+    own = pc.replace_substring_regex(files["path"], "^.*/", "")
+    return files.filter(pc.invert(pc.is_in(own, value_set=pa.array(names, pa.string()))))
+
+
+def _written_by_us(context: Context, found: Found, inventory: Inventory) -> set[str]:
+    """The names of the Delta files that earlier attempts at this rollback added or removed."""
+    then, latest, names = found.state.feeds[0].version, inventory.delta_version, set[str]()
+    if then is None or latest is None or found.state.phase is not Phase.ROLLING_BACK:
+        return names
+    for version in range(then + 1, latest + 1):
+        path = join(inventory.root, LOG_FOLDER, f"{version:020}.json")
+        with suppress(FileNotFoundError):
+            actions = [json.loads(line) for line in context.stores.at(path).read(path).splitlines() if line.strip()]
+            if any(action.get("commitInfo", {}).get("userMetadata") == delta_mark(found) for action in actions):
+                files = (action[kind] for action in actions for kind in ("add", "remove") if kind in action)
+                names.update(unquote(file["path"]).rpartition("/")[2] for file in files)
+    return names

@@ -1,0 +1,127 @@
+"""The `full` level: a checksum of every row by partition, with the bounds audited in the same scan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from icelift.core.findings import Code, Finding, fault, warning
+from icelift.core.results.verification import ColumnProfile
+from icelift.core.units import counted
+from icelift.readers.file_readers import FILE
+from icelift.readers.source_rows import SourceRows
+from icelift.spark import failures, frames
+from icelift.verification.bounds import BoundsAudit
+from icelift.verification.checksum import SUMS, row_hash
+from icelift.verification.labels import partition_label
+from icelift.verification.probes import bounds_probe, extremes_probe, probed_columns, run_probes
+from icelift.verification.profiler import Profiler
+from icelift.verification.projections import Projections
+from icelift.verification.scan import Checksums, Partition, scan
+from icelift.verification.string_bounds import TextEnds
+from icelift.verification.table_view import TableView
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+T = TypeVar("T")
+NAMED = 20
+
+
+class SourceScan(NamedTuple):
+    checksums: Checksums
+    readers: set[str]
+    notes: list[Finding]
+
+
+class TableScan(NamedTuple):
+    checksums: Checksums
+    probes: int
+    findings: list[Finding]
+    profile: tuple[ColumnProfile, ...]
+    results: Mapping[str, Any]
+
+
+def source_checksums(view: TableView, sources: Sequence[SourceRows]) -> SourceScan:
+    result = SourceScan({}, set(), [])
+    for source in sources:
+        found = through_delta(source, lambda rows: checksums(view, rows), result.notes)
+        result.readers.update(source.readers if found is None else ["delta"])
+        if found is None:
+            with source.explaining_failures():
+                found = checksums(view, source.frame())
+        for partition, sums in found.items():
+            before = result.checksums.get(partition, (0,) * len(sums))
+            result.checksums[partition] = tuple(map(sum, zip(before, sums, strict=True)))
+    return result
+
+
+def checksums(view: TableView, rows: DataFrame) -> Checksums:
+    keys = view.arrangement.partition_keys
+    hashed = rows.selectExpr(*(f"{value} as {name}" for name, value in keys.items()), row_hash(view.columns))
+    totals = frames.aggregate(hashed, list(keys), [f"{total} as {name}" for name, total in SUMS.items()])
+    found = totals.where("rows > 0").selectExpr(view.arrangement.values_of_keys, *SUMS).collect()
+    return {tuple(partition): tuple(sums) for partition, *sums in found}
+
+
+def through_delta(source: SourceRows, work: Callable[[DataFrame], T], notes: list[Finding]) -> T | None:
+    """None where Delta's own reader cannot give the source's rows."""
+    # Delta's reader hides which values were INT96 or a partition's text, and only those are in the source's zone.
+    if source.delta is None or source.shape.source_timezone != "UTC":
+        return None
+    try:
+        with source.engine.on_delta():
+            return work(source.delta_frame())
+    except Exception as error:
+        if not failures.is_spark_failure(error):
+            raise
+        cause = "on a value" if failures.is_bad_value(error) else f"({failures.root_cause(error)})"  # it may be secret
+        message = f"Delta's own reader failed {cause}, so the files were read directly."
+        notes.append(warning(Code.ENGINE_CHECK_SKIPPED, message))
+        return None
+
+
+def scan_table(
+    view: TableView,
+    profiler: Profiler | None = None,
+    part: Callable[[DataFrame], DataFrame] | None = None,
+    explaining_part: AbstractContextManager[None] | None = None,
+    ends: TextEnds | None = None,
+) -> TableScan:
+    """Probes and single columns are read from the whole table, so a scan of a part has neither."""
+    audit = BoundsAudit(view, profiled=bool(profiler and profiler.shows_values))
+    probed = [] if part else probed_columns(view, audit.columns)
+    alone = None if part else Projections(view)
+    with view.explaining_failures(), explaining_part or nullcontext():
+        rows = (part(view.rows()) if part else view.rows()).selectExpr("*", f"input_file_name() as {FILE}")
+        found = scan(rows, view.columns, view.arrangement, profiler, audit, probed, [r for r in (ends, alone) if r])
+        extremes = zip(probed, found.extremes[::2], found.extremes[1::2], strict=True)
+        probes = [
+            (bounds_probe if i in audit.compared else extremes_probe)(*audit.columns[i], low, high)
+            for i, low, high in extremes
+            if low is not None and high is not None
+        ]
+        findings = [audit.describe(*one) for one in found.faults[:NAMED]]
+        findings += alone.differences(found.results) if alone else ()
+        findings = findings or list(run_probes(view, probes))
+    return TableScan(found.checksums, len(probes), findings, found.profile, found.results)
+
+
+def unequal(source: Checksums, table: Checksums) -> list[Partition]:
+    return sorted((key for key in source.keys() | table.keys() if source.get(key) != table.get(key)), key=str)
+
+
+def describe_counts(label: str, expected: int, found: int) -> str:
+    place = f"In the partition {label}, the" if label else "The"
+    difference = f"the table has {found:,}" if expected != found else "so has the table, but their values differ"
+    return f"{place} source has {counted(expected, 'row')} and {difference}."
+
+
+def compare_checksums(view: TableView, source: Checksums, table: Checksums) -> Iterator[Finding]:
+    differing = unequal(source, table)
+    for key in differing[:NAMED]:
+        counts = (side.get(key, (0,))[0] for side in (source, table))
+        yield fault(Code.ROWS_DIFFER, describe_counts(partition_label(view.arrangement, key), *counts))
+    if (rest := len(differing) - NAMED) > 0:
+        yield fault(Code.ROWS_DIFFER, f"Rows also differ in {counted(rest, 'more partition')}.", count=rest)

@@ -1,0 +1,254 @@
+"""A reconciliation: one scan of each side, then a closer look at the partitions that differ, and no others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from icelift.core.checks import Checks
+from icelift.core.columns import Column, Path, dotted
+from icelift.core.errors import UsageError
+from icelift.core.file_tables import among, total
+from icelift.core.findings import Code, Finding, fault
+from icelift.core.results.verification import (
+    ColumnComparison,
+    Counts,
+    PartitionDifference,
+    QueryComparison,
+    Reconciliation,
+)
+from icelift.planning.names import find_column
+from icelift.readers.file_readers import FILE, path_of
+from icelift.readers.partitions import Key
+from icelift.readers.source_rows import SourceRows
+from icelift.spark import frames, sql
+from icelift.verification.bounds import BoundsAudit
+from icelift.verification.checksum import HASH
+from icelift.verification.explanation import Explanation, explain
+from icelift.verification.full import TableScan, scan_table, through_delta, unequal
+from icelift.verification.labels import partition_label
+from icelift.verification.profiler import Profiler
+from icelift.verification.queries import Query, Side, compare_query, queries_of
+from icelift.verification.row_diff import SURPLUS, Pairer, Sides
+from icelift.verification.scan import PARTITION, Checksums, Partition, Scan, scan, totals
+from icelift.verification.scope import Scope, in_partitions, scope_of
+from icelift.verification.string_bounds import TextEnds
+from icelift.verification.table_view import TableView
+from icelift.verification.user_sql import blaming
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+T = TypeVar("T")
+_FEWEST_ROWS_FOR_TOTALS = 500_000  # below this, a second reading would cost more than the first saves
+
+
+class Sighting(NamedTuple):
+    """What one look at both sides saw. A later look tells from it which differences have lasted."""
+
+    source: Checksums
+    table: Checksums
+    surplus: DataFrame | None = None
+    source_rows: DataFrame | None = None  # of the files that feed the partitions that differ
+
+
+@dataclass(frozen=True)
+class Request:
+    checks: Checks
+    left_out: Collection[Key] = ()  # partitions that are being written
+    earlier: Sighting | None = None
+    part_of_source: bool = False  # files have been left out of its listing
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reconciliation: Reconciliation
+    sighting: Sighting = field(default_factory=lambda: Sighting({}, {}))
+    faults: Sequence[Finding] = ()  # differences that no threshold excuses
+    notes: Sequence[Finding] = ()
+    readers: Collection[str] = ()
+    probes: int = 0
+
+
+def key_paths(columns: Sequence[Column], checks: Checks) -> tuple[Path, ...]:
+    found = [find_column(columns, typed, "--key") for typed in checks.key]
+    if nested := next((path for path, column in found if column.nested), None):
+        raise UsageError(f"--key: {dotted(nested)!r} is a struct, list or map. Name columns that hold one value a row.")
+    return tuple(dict.fromkeys(path for path, _ in found))
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    view: TableView
+    whole_sources: Sequence[SourceRows]
+    request: Request
+
+    def run(self, *, compares_rows: bool) -> Outcome:
+        checks = self.request.checks
+        with self.view.explaining_failures():
+            queries = queries_of(checks, self.view.rows())
+        outcome = self._compare_rows() if compares_rows else Outcome(Reconciliation())
+        result = replace(outcome.reconciliation, filter=self._scope.condition)
+        labels = tuple(sorted(map(self._label, self.request.left_out)))
+        result = replace(result, in_flight=(*labels, *result.in_flight), queries=tuple(map(self._ask, queries)))
+        return replace(outcome, reconciliation=result)
+
+    @cached_property
+    def _scope(self) -> Scope:
+        return scope_of(self.view, self.request.checks, self.request.left_out)
+
+    @cached_property
+    def _sources(self) -> list[SourceRows]:
+        with self._reading([]):
+            return [self._scope.files_of(source) for source in self.whole_sources]
+
+    def _label(self, partition: Partition) -> str:
+        return partition_label(self.view.arrangement, partition)
+
+    def _source_rows(self, sources: Sequence[SourceRows]) -> DataFrame:
+        if not sources:
+            return self.view.rows().where("false").selectExpr("*", f"'' as {FILE}")
+        return self._scope.of(frames.union([source.frame() for source in sources]))
+
+    @contextmanager
+    def _reading(self, sources: Sequence[SourceRows]) -> Iterator[None]:
+        with ExitStack() as stack:
+            for source in sources[:1]:
+                files = pa.concat_tables(one.files for one in sources)
+                stack.enter_context(replace(source, files=files).explaining_failures())
+            if self.request.checks.where:
+                stack.enter_context(blaming("--where", shows_values=self.request.checks.samples > 0))
+            yield
+
+    def _compare_rows(self) -> Outcome:
+        view, checks, notes = self.view, self.request.checks, list[Finding]()
+        key, listed = key_paths(view.columns, checks), sum(total(source.files, "rows") for source in self._sources)
+        profiler = Profiler(view.columns, key, checks.samples > 0) if checks.profile else None
+        counts_agree = view.size and view.size.rows == listed >= _FEWEST_ROWS_FOR_TOTALS
+        if profiler and counts_agree and not (key or self._scope):
+            theirs, ours, readers = self._scan_expecting_equal(profiler, notes)
+        else:
+            theirs, readers = self._on_source(partial(self._scan, profiler=profiler), notes)
+            ours = scan_table(view, profiler, self._scope.of if self._scope else None, self._reading([]))
+
+        faults = list(ours.findings)
+        if not self._scope and theirs.rows != listed:
+            faults.append(
+                fault(Code.ROWS_DIFFER, f"The source's footers count {listed:,} rows, but {theirs.rows:,} were read.")
+            )
+        pairs = zip(theirs.profile, ours.profile, strict=True)
+        result = Reconciliation(
+            source_rows=theirs.rows,
+            table_rows=sum(sums[0] for sums in ours.checksums.values()),
+            columns=tuple(ColumnComparison(source.name, source.figures, table.figures) for source, table in pairs),
+        )
+        outcome = Outcome(result, Sighting(theirs.checksums, ours.checksums), faults, notes, readers, ours.probes)
+        differing = unequal(theirs.checksums, ours.checksums)
+        return self._look_closer(outcome, theirs, differing, key) if differing else outcome
+
+    def _scan(self, rows: DataFrame, profiler: Profiler | None = None) -> Scan:
+        return scan(rows, self.view.columns, self.view.arrangement, profiler)
+
+    def _on_source(self, work: Callable[[DataFrame], T], notes: list[Finding]) -> tuple[T, set[str]]:
+        """With the readers that gave the rows."""
+        sources = self._sources
+        if len(sources) == 1 and (found := through_delta(sources[0], lambda rows: work(self._scope.of(rows)), notes)):
+            return found, {"delta"}
+        with self._reading(sources):
+            return work(self._source_rows(sources)), {reader for source in sources for reader in source.readers}
+
+    def _scan_expecting_equal(self, profiler: Profiler, notes: list[Finding]) -> tuple[Scan, TableScan, set[str]]:
+        """Equal rows have equal partitions and figures, so each side gives one of the two. Others are read again."""
+        view, ends = self.view, TextEnds(BoundsAudit(self.view)) if profiler.shows_values else None
+        quick = replace(profiler, without_ends=ends.paths) if ends else profiler
+        whole, readers = self._on_source(partial(totals, columns=view.columns, profiler=quick), notes)
+        ours = scan_table(view, ends=ends)
+        with view.explaining_failures():
+            if not ours.findings and whole.sums == tuple(map(sum, zip(*ours.checksums.values(), strict=True))):
+                profile = ends.added_to(whole.profile, ours.results) if ends else whole.profile
+                return Scan(ours.checksums, profile, [], [], None), ours._replace(profile=profile), readers
+            ours = ours._replace(profile=totals(view.rows(), view.columns, profiler).profile)
+        return self._on_source(partial(self._scan, profiler=profiler), [])[0], ours, readers
+
+    def _look_closer(
+        self, outcome: Outcome, theirs: Scan, differing: list[Partition], key: tuple[Path, ...]
+    ) -> Outcome:
+        view, checks, earlier = self.view, self.request.checks, self.request.earlier
+        view.engine.announce("Looking at the partitions that differ")
+        paths = pa.chunked_array([list(map(path_of, theirs.files_in(set(differing))))], pa.string())
+        sources = [source.only(among(source.files, paths)) for source in self._sources]
+        pairer = Pairer(view.columns, key, checks.tolerance, view.engine.cleanup)
+        wanted = [
+            *(sql.name(column.name) for column in view.columns),
+            f"{view.arrangement.partition_values} as {PARTITION}",
+        ]
+        with self._reading(sources):
+            both = (self._source_rows(sources), self._scope.of(view.rows()))
+            sides = Sides(*(in_partitions(rows, view.arrangement, differing).selectExpr(*wanted) for rows in both))
+            surplus = lasting = pairer.surplus(sides)
+            seen = counted = _rows_by_partition(surplus)
+            if earlier:
+                counted = _rows_by_partition(lasting := _lasting(surplus, earlier.surplus))
+            found = Explanation({}, {})
+            if counted:
+                found = explain(pairer, pairer.outcomes(sides, lasting), checks.samples, self._label)
+
+        faults = list(outcome.faults)
+        if unexplained := [partition for partition in differing if partition not in seen]:
+            message = (
+                f"The checksums of {self._label(unexplained[0]) or 'the two sides'} differ, yet a second reading finds "
+                "the same rows. Two readers disagree about a file, or its statistics hide rows from a filter."
+            )
+            faults.append(fault(Code.ROWS_DIFFER, message, count=len(unexplained)))
+        partitions = tuple(
+            PartitionDifference(
+                self._label(partition),
+                outcome.sighting.source.get(partition, (0,))[0],
+                outcome.sighting.table.get(partition, (0,))[0],
+                found.counts.get(partition, Counts()),
+                found.columns_in.get(partition, ()),
+            )
+            for partition in differing
+            if partition in counted
+        )
+        result = replace(
+            outcome.reconciliation,
+            rows=found.total,
+            divergence=found.total.differing / max(theirs.rows, 1),
+            partitions=partitions,
+            changed_columns=found.columns,
+            samples=found.samples,
+            in_flight=tuple(self._label(p) for p in differing if seen.get(p) != counted.get(p)),
+        )
+        return replace(
+            outcome,
+            reconciliation=result,
+            faults=faults,
+            sighting=outcome.sighting._replace(surplus=surplus, source_rows=both[0].drop(FILE)),
+        )
+
+    def _ask(self, query: Query) -> QueryComparison:
+        self.view.engine.announce("Running a query on both sides")
+        with self._reading(self._sources):
+            source = Side(self._source_rows(self._sources).drop(FILE), partial(self._reading, self._sources))
+        table = Side(self._scope.of(self.view.rows()), self.view.explaining_failures)
+        return compare_query(query, source, table, self.request.checks)
+
+
+def _rows_by_partition(surplus: DataFrame) -> dict[Partition, int]:
+    counts = frames.aggregate(surplus, [PARTITION], [f"sum(abs({SURPLUS}))"]).collect()
+    return {tuple(values): count for values, count in counts}
+
+
+def _lasting(surplus: DataFrame, earlier: DataFrame | None) -> DataFrame:
+    """What differed in the same way before. A batch in flight then has landed by now, and a later one is new."""
+    if earlier is None:
+        return surplus.limit(0)
+    both = surplus.join(earlier.selectExpr(HASH, f"{SURPLUS} as before"), HASH).where(f"sign({SURPLUS}) = sign(before)")
+    lesser = f"if(before > 0, least({SURPLUS}, before), greatest({SURPLUS}, before)) as {SURPLUS}"
+    return both.selectExpr(PARTITION, HASH, lesser)

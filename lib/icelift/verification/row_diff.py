@@ -1,0 +1,145 @@
+"""From two sets of rows to those that differ, each paired with its changed twin where it has one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from icelift.core.checks import Tolerance
+from icelift.core.columns import FLOATS, Column, Path
+from icelift.spark import frames, sql
+from icelift.verification.cells import cells_of, floats_agree, gap, has_floats
+from icelift.verification.checksum import HASH, cell_hash, row_hash
+from icelift.verification.scan import PARTITION
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+SURPLUS = "__icelift_surplus"  # how many more copies of a row the source has than the table
+_BROADCAST_ROWS = 1_000_000
+
+
+class Sides(NamedTuple):
+    """Each has the compared columns, and the row's partition."""
+
+    source: DataFrame
+    table: DataFrame
+
+
+@dataclass(frozen=True)
+class Pairer:
+    columns: tuple[Column, ...]
+    key: tuple[Path, ...]
+    tolerance: Tolerance
+    cleanup: ExitStack
+
+    @cached_property
+    def cells(self) -> list[tuple[Path, Column]]:
+        return cells_of(self.columns)
+
+    def surplus(self, sides: Sides) -> DataFrame:
+        """The partition, hash and surplus of every row that the two sides do not hold equally often."""
+        source, table = (
+            rows.selectExpr(PARTITION, row_hash(self.columns), f"{sign} as {SURPLUS}")
+            for rows, sign in zip(sides, (1, -1), strict=True)
+        )
+        counts = frames.aggregate(source.union(table), [PARTITION, HASH], [f"sum({SURPLUS}) as {SURPLUS}"])
+        return frames.kept(counts.where(f"{SURPLUS} != 0"), self.cleanup)
+
+    def outcomes(self, sides: Sides, surplus: DataFrame) -> DataFrame:
+        """A row for each difference: its kind and partition, both sides' values, and the cells that differ."""
+        wanted = surplus.drop(PARTITION)
+        wanted = wanted.hint("broadcast") if surplus.count() <= _BROADCAST_ROWS else wanted
+        both = (self._leftovers(rows, wanted, sign) for rows, sign in zip(sides, (1, -1), strict=True))
+        rows, tolerated = frames.kept(frames.union(list(both)), self.cleanup), []
+        if self.tolerance and any(map(has_floats, self.columns)):
+            floats = [f"value.{sql.path(path)}" for path, column in self.cells if column.kind in FLOATS]
+            pairs = frames.kept(self._pairs(rows, "exact", [*floats, "cells"]), self.cleanup)
+            agree = "source is not null and table is not null and size(changed) = 0"
+            tolerated = [self._outcomes(pairs.where(agree), "true")]
+            rest = pairs.where(f"not ({agree})").selectExpr("explode(array(source, table)) as row")
+            rows = rest.where("row is not null").select("row.*")
+        return frames.kept(frames.union([*tolerated, self._paired(rows)]), self.cleanup)
+
+    def _leftovers(self, rows: DataFrame, wanted: DataFrame, sign: int) -> DataFrame:
+        found = rows.selectExpr("*", row_hash(self.columns)).join(wanted.where(f"{SURPLUS} * {sign} > 0"), HASH)
+        copies = found.selectExpr("*", f"row_number() over (partition by {HASH} order by {HASH}) as __icelift_copy")
+        exact = (cell_hash(path, column, floats=False) for path, column in self.cells)
+        return copies.where(f"__icelift_copy <= abs({SURPLUS})").selectExpr(
+            f"{sign} as side",
+            f"{PARTITION} as partition",
+            f"array({', '.join(cell_hash(path, column) for path, column in self.cells)}) as cells",
+            f"array({', '.join(exact) if self.tolerance else '0'}) as exact",
+            f"struct({', '.join(sql.name(column.name) for column in self.columns)}) as value",
+        )
+
+    def _paired(self, rows: DataFrame) -> DataFrame:
+        if self.key:
+            positions = [index for index, (path, _) in enumerate(self.cells) if path in self.key]
+            return self._outcomes(self._pairs(rows, _picked(positions), ["cells"]), "true")
+        # The column with the most values on both sides stands in for a key. Twins must agree in half their cells.
+        spread = frames.aggregate(
+            rows.selectExpr("side", "posexplode(cells) as (cell, hash)"),
+            ["cell", "hash"],
+            ["min(side) != max(side) as shared"],
+        )
+        shared = {row[0]: row[1] for row in spread.where("shared").groupBy("cell").count().collect()}
+        order = sorted(range(len(self.cells)), key=lambda index: -shared.get(index, 0))
+        pairs = self._pairs(rows, _picked(order[:1]), [_picked(order)])
+        return self._outcomes(pairs, f"2 * size(changed) <= {len(self.cells)}")
+
+    def _pairs(self, rows: DataFrame, identity: str, order: Sequence[str]) -> DataFrame:
+        rank = f"row_number() over (partition by side, {identity} order by {', '.join(order)}) as rank"
+        ranked = rows.selectExpr("side", f"{identity} as identity", rank, "struct(*) as row")
+        source, table = (
+            ranked.where(f"side = {sign}").selectExpr("identity", "rank", f"row as {name}")
+            for name, sign in (("source", 1), ("table", -1))
+        )
+        pairs = source.join(table, ["identity", "rank"], "full")
+        states = ", ".join(self._state(index, path, column) for index, (path, column) in enumerate(self.cells))
+        pairs = pairs.selectExpr("source", "table", f"array({states}) as states")
+        cells = f"sequence(0, {len(self.cells) - 1})"
+        return pairs.selectExpr(
+            "source",
+            "table",
+            f"filter({cells}, cell -> states[cell] = 2) as changed",
+            f"filter({cells}, cell -> states[cell] = 1) as tolerated",
+        )
+
+    def _state(self, index: int, path: Path, column: Column) -> str:
+        """0 for equal, 1 for within the tolerance, 2 for changed."""
+        near = ""
+        if self.tolerance and has_floats(column):
+            agree = floats_agree(*_values(path), column, self.tolerance)
+            near = f"when source.exact[{index}] = table.exact[{index}] and {agree} then 1"
+        return f"case when source.cells[{index}] = table.cells[{index}] then 0 {near} else 2 end"
+
+    def _outcomes(self, pairs: DataFrame, are_twins: str) -> DataFrame:
+        kinds = (
+            "case when table is null then array('missing') when source is null then array('extra') "
+            "when size(changed) = 0 then array('tolerated') "
+            f"when {are_twins} then array('changed') else array('missing', 'extra') end"
+        )
+        gaps = (gap(*_values(path)) if column.kind in FLOATS else "double(null)" for path, column in self.cells)
+        paired = "kind in ('changed', 'tolerated')"
+        return pairs.selectExpr("*", f"explode({kinds}) as kind").selectExpr(
+            "kind",
+            "if(kind = 'extra', table.partition, source.partition) as partition",
+            "if(kind = 'extra', table.cells, source.cells) as cells",
+            "if(kind = 'extra', null, source.value) as source",
+            "if(kind = 'missing', null, table.value) as table",
+            f"if({paired}, changed, array()) as changed",
+            f"if({paired}, tolerated, array()) as tolerated",
+            f"array({', '.join(gaps)}) as gaps",
+        )
+
+
+def _picked(positions: Sequence[int]) -> str:
+    return f"array({', '.join(f'cells[{index}]' for index in positions)})"
+
+
+def _values(path: Path) -> tuple[str, str]:
+    return f"source.value.{sql.path(path)}", f"table.value.{sql.path(path)}"

@@ -1,0 +1,63 @@
+"""An Iceberg table at one metadata file, as Iceberg's own Spark reader sees it."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from icelift.core.columns import Column
+from icelift.core.errors import DataDiffersError, IceliftError, RetryableError
+from icelift.core.findings import Code, fault
+from icelift.core.report import Amount
+from icelift.core.units import KB
+from icelift.planning.partitioning import Arrangement
+from icelift.spark import failures, sql
+from icelift.spark.session import Engine
+from icelift.storage import Stores
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_OPEN_COST = 256 * KB
+
+
+@dataclass(frozen=True)
+class TableView:
+    engine: Engine
+    stores: Stores
+    metadata_location: str
+    columns: tuple[Column, ...]
+    arrangement: Arrangement
+    size: Amount | None = None  # once its files have been counted
+    has_orc: bool = False
+
+    def rows(self) -> DataFrame:
+        # At Iceberg's own cost of 4 MB a file, small files make many tasks, and each generates its code anew.
+        reader = self.engine.spark.read.format("iceberg").option("file-open-cost", _OPEN_COST)
+        return reader.load(self.metadata_location)
+
+    def files(self) -> DataFrame:
+        return self.engine.spark.read.format("iceberg").load(f"{self.metadata_location}#files")
+
+    @property
+    def claimed_partition(self) -> str:
+        """SQL over `files` for the partition of a file of the current spec."""
+        values = [
+            "null"
+            if bound.term.transform == "void"
+            else sql.encoded(f"`partition`.{sql.name(field.name)}", bound.result)
+            for field, bound in zip(self.arrangement.spec.fields, self.arrangement.partition, strict=True)
+        ]
+        return f"cast(array({', '.join(values)}) as array<string>)"
+
+    def explaining_failures(self) -> AbstractContextManager[None]:
+        return failures.explained_by(_explain)
+
+
+def _explain(error: Exception) -> IceliftError:
+    cause = failures.root_cause(error)
+    if failures.may_pass(error):
+        return RetryableError(f"Spark failed while reading the table: {cause}. Run the command again.")
+    message = f"Iceberg's reader cannot read the table: {cause}. Check its properties and its files."
+    return DataDiffersError(message, [fault(Code.TABLE_UNREADABLE, message)])

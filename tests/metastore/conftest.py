@@ -1,0 +1,23 @@
+from itertools import count
+
+import pytest
+
+from icelift.metastore import glue_indexes
+from icelift.metastore import glue_reader as glue_source
+from support.hive_tables import GlueTables, MetastoreTables
+from support.switching import Subject
+
+
+@pytest.fixture(params=["metastore", "glue"])
+def tables(request):
+    if request.param == "glue":
+        return GlueTables(request.getfixturevalue("moto"))
+    return MetastoreTables(request.getfixturevalue("metastore"))
+
+
+@pytest.fixture
+def make(tables, fresh_name, tmp_path, monkeypatch):
+    monkeypatch.setattr(glue_source, "_SEGMENTS", 1)  # each costs a request in every listing
+    monkeypatch.setattr(glue_indexes, "_FIRST_PAUSE", 0)
+    names = (f"t{number}" for number in count())
+    return lambda **options: Subject(tables, fresh_name, name := next(names), tmp_path / name, **options)

@@ -1,0 +1,55 @@
+"""The saved form of a catalog entry, from which a rollback restores it."""
+
+import gzip
+import json
+
+import pytest
+
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.errors import UsageError
+from icelift.metastore.factory import switchboard
+from icelift.metastore.saved_entry import SavedEntry
+
+
+def test_a_new_location_is_spelled_as_the_table_spells_its_own():
+    saved = SavedEntry("glue", "db", "t", {"StorageDescriptor": {"Location": "s3a://lake/t"}})
+    moved = saved.relocated("s3://lake/new", (), {("1",): "s3://lake/new/p=1"}, as_parquet=False)
+    assert (moved.hive_table().location, moved.hive_partitions()[0].location) == (
+        "s3a://lake/new",
+        "s3a://lake/new/p=1",
+    )
+
+
+STORED_ENTRY = {
+    "version": 1,
+    "kind": "hive",
+    "database": "db",
+    "name": "t",
+    "table": {"dbName": "db", "tableName": "t", "sd": {"cols": [{"name": "id", "type": "int"}]}, "newerField": 1},
+    "partitions": [{"values": ["1"], "sd": {"location": "hdfs://n/t/p=1"}}],
+    "indexes": [],
+    "constraints": [{"column_name": "id", "enable_cstr": True}],
+    "dropped": [["2"]],
+}
+
+
+def packed(document):
+    return gzip.compress(json.dumps(document).encode())
+
+
+def test_the_stored_form_is_read():
+    saved = SavedEntry.from_bytes(packed(STORED_ENTRY))
+    assert (saved.hive_table().not_null, saved.hive_partitions()[0].location) == ({"id"}, "hdfs://n/t/p=1")
+    assert json.loads(gzip.decompress(saved.to_bytes())) == STORED_ENTRY
+
+
+def test_a_damaged_stored_form_is_a_value_error():
+    changes = ({"version": 2}, {"kind": "rest"}, {"table": []}, {"partitions": [{}]})
+    for data in (b"", b"text", packed(STORED_ENTRY)[:-9], packed([]), *(packed(STORED_ENTRY | c) for c in changes)):
+        with pytest.raises(ValueError, match="cannot be read"):
+            SavedEntry.from_bytes(data)
+
+
+def test_other_catalogs_cannot_switch():
+    with pytest.raises(UsageError, match="Hive or Glue"):
+        switchboard(CatalogSpec("lake", "rest", {}), ("db", "t"))

@@ -1,0 +1,205 @@
+"""Moving a table between catalogs leaves one owner, every commit and every file."""
+
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import pytest
+
+from icelift.catalogs import write_fence
+from icelift.catalogs.clients import glue_client, metastore_client
+from icelift.catalogs.target import parse_target
+from icelift.core.errors import LostRaceError, OutcomeUnknownError, RefusedError, UsageError
+from icelift.core.report import Report
+from icelift.state.context import Context
+from icelift.switchover import registration
+from support import catalogs
+from support.publishing import ROWS, next_commit, publish, rows_of
+from support.rest_catalog import refusal
+
+from_every_kind = pytest.mark.parametrize(
+    "kinds", [("embedded", "hive"), ("hive", "glue"), ("glue", "hive"), ("rest", "sql"), ("sql", "rest")], ids="-".join
+)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def named(kinds, request, tmp_path, fresh_name, stack):
+    """Opens a table in the old catalog (0) or the new one (1)."""
+    names = ("old", "new")
+    configs = [
+        stack.enter_context(catalogs.config_for(kind, request, tmp_path, f"{fresh_name}{name}", name))
+        for kind, name in zip(kinds, names, strict=True)
+    ]
+    if kinds[0] in ("rest", "seaweed"):
+        configs[0]["catalog"]["old"]["icelift.drop-keeps-files"] = True
+    config = catalogs.loaded(catalogs.merged(*configs), tmp_path)
+
+    def named(side, table="t"):
+        text = catalogs.table_name(kinds[side], fresh_name, table, names[side])
+        return stack.enter_context(closing(parse_target(text, config)))
+
+    return named
+
+
+def register(source, target):
+    context = SimpleNamespace(report=Report("register"), engine=SimpleNamespace(announce=lambda label: None))
+    context.step = lambda *arguments: Context.step(context, *arguments)
+    registration.register(context, source, target)
+    return context.report
+
+
+def files_of(target, table):
+    return {(entry.path, entry.token) for entry in target.stores.at(table.location()).walk(table.location())}
+
+
+def kill_at(monkeypatch, step):
+    def kill(*arguments):
+        raise Killed
+
+    if step == "register":
+        monkeypatch.setattr(registration, "_register", kill)
+    for kind in (write_fence._InParameters, write_fence._UnderAnotherName):
+        monkeypatch.setattr(kind, "drop", kill)
+
+
+def before_registering(monkeypatch, act):
+    real = registration._register
+    monkeypatch.setattr(registration, "_register", lambda *arguments: (act(), real(*arguments)))
+
+
+@from_every_kind
+def test_the_table_moves_and_no_file_is_touched(named):
+    source, target = named(0), named(1)
+    table = publish(source, properties={"icelift.history": "x" * 5000})
+    files = files_of(source, table)
+    report = register(source, target)
+    assert (report.metadata_location, report.committed) == (table.metadata_location, True)
+    assert report.snapshot_id == table.metadata.current_snapshot_id
+    assert (source.load(), files_of(source, table)) == (None, files)
+
+    again = register(source, target)
+    assert (again.metadata_location, again.committed) == (table.metadata_location, False)
+    next_commit(target).to(target)
+    assert rows_of(target.require()) == ROWS * 2
+
+
+@from_every_kind
+@pytest.mark.parametrize("step", ["register", "drop"])
+def test_a_rerun_finishes_a_killed_move(named, monkeypatch, step):
+    publish(named(0))
+    with monkeypatch.context() as patch:
+        kill_at(patch, step)
+        with pytest.raises(Killed):
+            register(named(0), named(1))
+    if step == "drop":
+        next_commit(named(1)).to(named(1))
+    with pytest.raises((RefusedError, UsageError)):
+        register(named(0), named(1, "elsewhere"))
+    assert register(named(0), named(1)).committed
+    assert (named(0).load(), named(1, "elsewhere").load()) == (None, None)
+    assert rows_of(named(1).require()) == ROWS * (2 if step == "drop" else 1)
+
+
+@from_every_kind
+def test_a_commit_during_the_move_is_kept_or_fails(named, monkeypatch):
+    source, writer, target = named(0), named(0), named(1)
+    publish(source)
+    late = []
+
+    def write_just_before_parking(_):
+        if not late:
+            late.append(None)
+            next_commit(writer).to(writer)
+            late.append(next_commit(writer))
+        target.catalog.create_namespace_if_not_exists(target.identifier[:-1])
+
+    def write_while_parked():
+        with pytest.raises(LostRaceError):
+            late[1].to(writer)
+
+    monkeypatch.setattr(type(target), "ensure_namespace", write_just_before_parking)
+    before_registering(monkeypatch, write_while_parked)
+    register(source, target)
+    assert rows_of(target.require()) == ROWS * 2
+
+
+@from_every_kind
+@pytest.mark.parametrize("when", ["before", "meanwhile"])
+def test_a_taken_target_leaves_the_source_as_it_was(named, monkeypatch, when):
+    table = publish(named(0))
+    if when == "before":
+        publish(named(1))
+    else:
+        before_registering(monkeypatch, lambda: publish(named(1)))
+    with pytest.raises(RefusedError, match="exists already"):
+        register(named(0), named(1))
+    assert named(0).require().metadata_location == table.metadata_location
+    next_commit(named(0)).to(named(0))
+
+
+@pytest.mark.parametrize("kinds", [("hive", "glue")])
+def test_a_managed_hive_table_keeps_its_files_and_its_description(named):
+    source, target = named(0), named(1)
+    publish(source, properties={"comment": "Orders", "owner": "ana"})
+    with metastore_client(source.spec) as client:
+        entry = client.get_table(*source.identifier)
+        entry.tableType, entry.parameters["EXTERNAL"] = "MANAGED_TABLE", "FALSE"
+        client.alter_table(*source.identifier, entry)
+    register(source, target)
+    assert rows_of(target.require()) == ROWS
+    entry = glue_client(target.spec).get_table(DatabaseName=target.identifier[0], Name="t")["Table"]
+    assert (entry["Description"], entry["Owner"]) == ("Orders", "ana")
+
+
+@pytest.mark.parametrize("kinds", [("hive", "hive"), ("embedded", "embedded")])
+def test_a_table_is_not_moved_onto_itself(named):
+    with pytest.raises(UsageError):
+        register(named(0), named(1))
+    publish(named(0))
+    with pytest.raises((UsageError, RefusedError)):
+        register(named(0), named(1))
+    assert rows_of(named(0).require()) == ROWS
+
+
+@pytest.mark.parametrize(("status", "raised"), [(403, UsageError), (500, OutcomeUnknownError)])
+def test_only_a_certain_no_puts_the_source_back(tmp_path, stack, status, raised):
+    rest, front = stack.enter_context(catalogs.rest_config(tmp_path))
+    config = catalogs.loaded(rest | {"warehouse": str(tmp_path / "embedded")}, tmp_path)
+    source, target = (stack.enter_context(closing(parse_target(name, config))) for name in ("db.t", "lake.db.t"))
+    publish(source)
+    serve = front.intercept
+    front.intercept = lambda request: refusal(status) if request.path.endswith("/register") else serve(request)
+    with pytest.raises(raised):
+        register(source, target)
+    assert (source.load() is not None) == (raised is UsageError)
+    front.intercept = serve
+    register(source, target)
+    assert (source.load(), rows_of(target.require())) == (None, ROWS)
+    with pytest.raises(RefusedError, match=r"icelift\.drop-keeps-files"):
+        register(target, source)
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize(
+    ("kinds", "complaint"),
+    [
+        (("seaweed", "sql"), "deleted a trial table's files"),
+        (("sql", "seaweed"), "cannot register a table"),
+        (("s3tables", "sql"), "deletes the files"),
+        (("sql", "s3tables"), "cannot take over"),
+    ],
+)
+def test_a_catalog_that_cannot_take_part_is_refused(named, complaint):
+    publish(named(0))
+    with pytest.raises(RefusedError, match=complaint):
+        register(named(0), named(1))
+    assert (rows_of(named(0).require()), named(1).load()) == (ROWS, None)
