@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from pyiceberg.table import Table, update
 from pyiceberg.table.metadata import TableMetadata
@@ -22,6 +23,13 @@ from icelift.state.locate import safeguard
 from icelift.state.model import Phase, State, now, who
 
 
+class Committed(NamedTuple):
+    """A change of state that has landed."""
+
+    state: State
+    metadata_location: str
+
+
 def commit_state(
     context: Context,
     target: Target,
@@ -31,7 +39,7 @@ def commit_state(
     *,
     verification: Level | None = None,
     properties: Mapping[str, str] | None = None,
-) -> State:
+) -> Committed:
     """With an empty snapshot, since a commit can assert main and no property. `state` is the new one but for that."""
     metadata = table.metadata
     writer = SnapshotWriter(context.stores, metadata, metadata.new_snapshot_id())
@@ -49,13 +57,13 @@ def commit_state(
     setting = update.SetPropertiesUpdate(updates={**(properties or {}), **state.properties()})
     definition = definition.then(setting, *tagging(target, definition.metadata(), state))
     try:
-        commit(context, target, definition, writer.snapshot_id)
+        location = commit(context, target, definition, writer.snapshot_id)
     except (LostRaceError, UsageError):
         with suppress(OSError):
             context.stores.at(writer.manifest_list).delete([writer.manifest_list])
         raise
     safeguard(context, definition.metadata(), state)
-    return state
+    return Committed(state, location)
 
 
 def commit(
@@ -64,8 +72,8 @@ def commit(
     definition: Definition,
     snapshot_id: int | None,
     landed: Callable[[TableMetadata], bool] | None = None,
-) -> None:
-    """Only a LostRaceError or a UsageError is a certain "no", after which the caller may clean up.
+) -> str:
+    """Gives the new metadata file. Only a LostRaceError or a UsageError is a certain "no", which allows a clean-up.
 
     A commit that adds no snapshot says with `landed` how it shows in the table.
     """
@@ -83,3 +91,4 @@ def commit(
         location = table.metadata_location
     context.report.metadata_location, context.report.snapshot_id = location, snapshot_id
     context.report.committed = True
+    return location

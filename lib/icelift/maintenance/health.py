@@ -82,10 +82,10 @@ def health(context: Context, name: str, asked: Asked, extras: Extras) -> None:
                 graded.append(
                     TableHealth(str(target), "critical", None, (Problem("unreadable", "critical", str(error)),))
                 )
-    context.report.health = tuple(sorted(graded, key=_urgency))
-    if failing := [
-        t for t in context.report.health if extras.fail_on and GRADES.index(t.grade) >= GRADES.index(extras.fail_on)
-    ]:
+    graded.sort(key=_urgency)
+    context.report.health = tuple(graded)
+    failing_grades = GRADES[GRADES.index(extras.fail_on) :] if extras.fail_on else ()
+    if failing := [table for table in graded if table.grade in failing_grades]:
         message = f"{counted(len(failing), 'table')} of {len(graded):,} failed the grade. {failing[0].table}: "
         raise DataDiffersError.because(
             fault(Code.UNHEALTHY, message + failing[0].problems[0].message, count=len(failing))

@@ -52,7 +52,7 @@ def verify_candidate(
             table = context.open_metadata(candidate.location)
             found = compare_with_ledger(context, table, state, ledger, "full", allow_own_rows=False).verdict.differences
         if found:
-            refuse_foreign_write(context, prepared.standing.state, found[0].message)
+            refuse_foreign_write(prepared.standing.name, prepared.standing.state, found[0].message)
     pass_gate(context, whole, " Nothing was published.")
 
 

@@ -23,21 +23,23 @@ def proved(context: Context, standing: Standing, *, source_is_whole: bool) -> St
         return standing
     if not source_is_whole:
         if written_since(table.metadata, state.snapshot_id) or rolled_back_past(table.metadata, state.snapshot_id):
-            refuse_foreign_write(context, state, "Its history shows another writer.")
+            refuse_foreign_write(standing.name, state, "Its history shows another writer.")
         rows = total(held_files(context.engine, context.stores, table.metadata.current_snapshot()), "rows")
         if rows != total(standing.ledger, "rows"):
-            refuse_foreign_write(context, state, f"It has {rows:,} rows and not {total(standing.ledger, 'rows'):,}.")
+            refuse_foreign_write(
+                standing.name, state, f"It has {rows:,} rows and not {total(standing.ledger, 'rows'):,}."
+            )
         return standing
     with context.step("verify", "Checking what others wrote to the table"):
         verdict = compare_with_ledger(context, table, state, standing.ledger, "full", allow_own_rows=False).verdict
     if verdict.differences:
-        refuse_foreign_write(context, state, verdict.differences[0].message)
+        refuse_foreign_write(standing.name, state, verdict.differences[0].message)
     return replace(standing, unproven=False)
 
 
-def refuse_foreign_write(context: Context, state: State, evidence: str) -> NoReturn:
+def refuse_foreign_write(name: str, state: State, evidence: str) -> NoReturn:
     message = (
-        f"{context.report.target} no longer holds the rows that icelift published: {evidence} Roll it back to "
+        f"{name} no longer holds the rows that icelift published: {evidence} Roll it back to "
         f"snapshot {state.snapshot_id}, or run sync --repair to replace what differs with the source's rows."
     )
     raise RefusedError.because(fault(Code.FOREIGN_WRITE, message))

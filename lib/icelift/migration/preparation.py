@@ -62,15 +62,20 @@ class Prepared:
 
 
 def prepare(
-    context: Context,
-    strategy: Strategy | None,
-    source: str,
-    target: Target | None,
-    options: Options,
-    *,
-    syncing: bool = False,
+    context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options
 ) -> Prepared | None:
     """None when there is nothing to do. With no strategy, the best one is picked."""
+    return _prepare(context, strategy, source, target, options, syncing=False)[1]
+
+
+def prepare_sync(context: Context, source: str, target: Target, options: Options) -> tuple[Inventory, Prepared | None]:
+    """Gives the listing even when there is nothing to do."""
+    return _prepare(context, None, source, target, options, syncing=True)
+
+
+def _prepare(
+    context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options, *, syncing: bool
+) -> tuple[Inventory, Prepared | None]:
     report, met = context.report, meet_target(context, strategy, source, target, options, syncing=syncing)
     source, options, metadata = met.source, met.options, met.standing.metadata
     feed, inventory = met.standing.feed_of(source), _list(context, met, syncing=syncing)
@@ -95,7 +100,7 @@ def prepare(
         if metadata and met.choice and not has_work:
             report.add(*pending.findings)
             report_no_work(report, met.choice, metadata, options, inventory)
-            return None
+            return inventory, None
 
     with context.step("plan", "Reading footers"):
         planner = planner_for(pending)
@@ -123,7 +128,7 @@ def prepare(
     feed = Feed(source, choice.strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme)
     feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
     command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
-    return Prepared(plan, options, feed, standing, inventory, pending, met.follows, command)
+    return inventory, Prepared(plan, options, feed, standing, inventory, pending, met.follows, command)
 
 
 def _list(context: Context, met: Meeting, *, syncing: bool) -> Inventory:

@@ -28,6 +28,6 @@ def profile(context: Context, source: str, options: Options, suite_path: str | N
     profiler = Profiler(rows.shape.columns, key, context.checks.samples > 0)
     with context.step("verify", "Profiling the source"), rows.explaining_failures():
         found = scan(rows.frame(), rows.shape.columns, UNARRANGED, profiler)
-    report.profile = Profile(found.rows, found.profile, tuple(map(dotted, key)))
+    report.profile = result = Profile(found.rows, found.profile, tuple(map(dotted, key)))
     if path:
-        context.stores.at(path).write(path, suite_from_profile(report.profile, source.rpartition("/")[2]).encode())
+        context.stores.at(path).write(path, suite_from_profile(result, source.rpartition("/")[2]).encode())

@@ -49,13 +49,13 @@ def find_repairs(
     keeps_rows = state.created and len(state.feeds) == 1 and not (is_copy or standing.is_record)
     if keeps_rows and not (is_copy := context.controls.discard_changes):
         message = (
-            f"{context.report.target} also holds rows that {inventory.source} does not, which a repair would drop. "
+            f"{standing.name} also holds rows that {inventory.source} does not, which a repair would drop. "
             "Restore what is lost or damaged, or give those rows up with --discard-changes."
         )
         raise RefusedError.because(fault(Code.STATE_UNREADABLE, message))
     if not (state.cutover.mirrored if state.cutover and standing.is_record else is_copy):
         message = (
-            f"{context.report.target} also holds rows that {inventory.source} does not, so no comparison can show "
+            f"{standing.name} also holds rows that {inventory.source} does not, so no comparison can show "
             "which files it has. Restore its ledger, or migrate to a new --target."
         )
         raise RefusedError.because(fault(Code.STATE_UNREADABLE, message))

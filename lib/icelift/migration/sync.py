@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError, RefusedError
-from icelift.core.findings import Code, fault
+from icelift.core.findings import Code, Finding, fault
 from icelift.core.options import Options
 from icelift.core.units import counted
 from icelift.migration.emptied_partitions import settle_emptied
 from icelift.migration.late_writes import list_drift, stray_writes
 from icelift.migration.pipeline import carry_out, retrying
-from icelift.migration.preparation import Prepared, prepare
+from icelift.migration.preparation import Prepared, prepare_sync
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
 from icelift.state.locate import require_table, unless_renamed
 from icelift.writers.journal import Journal
+
+
+@dataclass(frozen=True)
+class CaughtUp:
+    """What a sync of every source has seen and done."""
+
+    files_read: int
+    listing_findings: tuple[Finding, ...]
 
 
 def sync(context: Context, target: Target, options: Options) -> None:
@@ -39,20 +47,23 @@ def plan_sync(context: Context, target: Target, options: Options) -> None:
 
 def catch_up(
     context: Context, target: Target, options: Options, approve: Callable[[Prepared], None] = lambda _: None
-) -> int:
-    """One commit for each source that has changed. Gives the number of source files that it read."""
+) -> CaughtUp:
+    """One commit for each source that has changed."""
 
-    def attempt(source: str) -> int:
+    def attempt(source: str) -> CaughtUp:
         found = require_table(context, target)
         with unless_renamed(context, found):
-            if (prepared := prepare(context, None, source, found.target, options, syncing=True)) is None:
-                return 0
+            inventory, prepared = prepare_sync(context, source, found.target, options)
+            if prepared is None:
+                return CaughtUp(0, tuple(inventory.findings))
             approve(prepared)
             if not context.controls.dry_run:
                 carry_out(context, found.target, prepared)
-        return int(prepared.plan.source.files.num_rows)
+        return CaughtUp(prepared.plan.source.files.num_rows, tuple(inventory.findings))
 
-    return sum(retrying(context, partial(attempt, feed.source)) for feed in require_table(context, target).state.feeds)
+    synced = [retrying(context, partial(attempt, feed.source)) for feed in require_table(context, target).state.feeds]
+    findings = dict.fromkeys(finding for one in synced for finding in one.listing_findings)
+    return CaughtUp(sum(one.files_read for one in synced), tuple(findings))
 
 
 def report_strays(context: Context, target: Target) -> None:
@@ -63,7 +74,7 @@ def report_strays(context: Context, target: Target) -> None:
 
 
 def _confirm(context: Context, prepared: Prepared) -> None:
-    name, controls, plan = context.report.target, context.controls, prepared.plan
+    name, controls, plan = prepared.standing.name, context.controls, prepared.plan
     if prepared.standing.is_record and controls.repair and prepared.pending:
         message = (
             f"{name} has taken its source's place and no longer equals it, so its ledger cannot be rebuilt. Restore "

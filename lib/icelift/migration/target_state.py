@@ -19,6 +19,7 @@ from icelift.state.model import Feed, State
 
 @dataclass(frozen=True)
 class Standing:
+    name: str = ""  # empty while there is no table
     table: Table | None = None
     state: State | None = None
     ledger: pa.Table = field(default_factory=LEDGER.empty_table)
@@ -48,8 +49,8 @@ class Standing:
 
 def examine(context: Context, strategy: Strategy, name: str, table: Table, state: State | None) -> Standing:
     if state is None:
-        return Standing(table, has_own_rows=table.metadata.current_snapshot() is not None)
-    standing = Standing(table, state, has_own_rows=state.has_own_rows, is_record=state.is_record(name))
+        return Standing(name, table, has_own_rows=table.metadata.current_snapshot() is not None)
+    standing = Standing(name, table, state, has_own_rows=state.has_own_rows, is_record=state.is_record(name))
     if context.controls.repair:
         return standing
     ledger, retired = read_with_retired(context.stores, state.ledger)

@@ -72,29 +72,28 @@ class DualWrite:
             if not is_record:
                 self._journal.finish_all()
             if self._was_written(found, signpost):
-                context.report.batch = Batch(write.mode, None, id=write.id.given, replayed=True)
+                batch = Batch(write.mode, None, id=write.id.given, replayed=True)
                 context.report.add(
                     note(Code.REPLAYED, f"Batch {write.id.given} has been written before, and is skipped.")
                 )
             elif (is_record or not self._settings.write_source) and not self._batch.count:
-                context.report.batch = Batch(write.mode, None, id=write.id.given)
+                batch = Batch(write.mode, None, id=write.id.given)
             else:
                 is_first = self._to_iceberg() if is_record else self._to_source(found, signpost, lease)
                 route: Literal["iceberg", "source"] = "iceberg" if is_record else "source"
                 rows = self._batch.count if is_record or not self._settings.write_source else None
-                context.report.batch = Batch(
-                    write.mode, route if is_first else None, rows, write.id.given, not is_first
-                )
+                batch = Batch(write.mode, route if is_first else None, rows, write.id.given, not is_first)
+            context.report.batch = batch
             self._remember()
         if is_record:
             return
         if leases.is_being_repaired(context.stores, self._target.state_folder):
-            context.report.batch = replace(context.report.batch, in_iceberg=False)
+            context.report.batch = replace(batch, in_iceberg=False)
             context.report.add(
                 note(Code.SOURCE_LAG, f"{self._target} is being repaired, and gets the batch after that.")
             )
         else:
-            self._sync(found, failure)
+            self._sync(batch, found, failure)
 
     @cached_property
     def _batch(self) -> Settled:
@@ -222,7 +221,7 @@ class DualWrite:
             return False
         return True
 
-    def _sync(self, found: Found | None, failure: Exception | None) -> None:
+    def _sync(self, batch: Batch, found: Found | None, failure: Exception | None) -> None:
         context, earlier = self._context, self._records.failure()
         earlier = None if earlier and earlier.caught_up_at else earlier
         head = found and found.table.metadata.current_snapshot_id
@@ -244,8 +243,7 @@ class DualWrite:
             is_foreign = isinstance(error, RefusedError) and any(f.code is Code.FOREIGN_WRITE for f in error.findings)
             since, count = (earlier.since, earlier.count + 1) if earlier else (now(), 1)
             self._records.record_failure(SyncFailure(since, now(), count, text, head if is_foreign else None))
-            assert context.report.batch
-            context.report.batch = replace(context.report.batch, in_iceberg=False)
+            context.report.batch = replace(batch, in_iceberg=False)
             message = f"The source has the batch and {self._target} does not yet. A later batch catches up. {text}"
             context.report.add(warning(Code.SYNC_FAILED, message, count=count))
             if self._settings.raises:

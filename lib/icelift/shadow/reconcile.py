@@ -29,10 +29,10 @@ _REMEMBERED = 20
 
 
 def reconcile(context: Context, target: Target, options: Options, asked: ShadowOptions) -> None:
-    found, report = require_table(context, target), context.report
+    found = require_table(context, target)
     shadow, records = shadow_of(found), Records(context, target.state_folder)
     require_phase(str(target), found.state, Phase.SYNCED, Phase.CUTOVER)
-    began, unsynced, error = found, tuple[str, ...](), None
+    began, unsynced, error, result = found, tuple[str, ...](), None, None
     try:
         with context.step("verify", "Reconciling"):
             if found.is_record:
@@ -45,15 +45,14 @@ def reconcile(context: Context, target: Target, options: Options, asked: ShadowO
             else:
                 found, comparison, _ = against_source(context, found, options, asked.settle)
                 verdict = comparison.verdict
+        result = verdict.outcome.reconciliation if verdict.outcome else None
         mendable = not found.is_record and any(finding.code is Code.ROWS_DIFFER for finding in verdict.differences)
         accept(context, verdict, " shadow repair rebuilds those partitions from the source." if mendable else "")
         pass_gate(context, view_of(context, found.table))
     except DataDiffersError as differs:
         error = differs
-    result, checks = report.reconciliation, context.checks
-    run = Run(
-        now(), who(), shadow.stage.value, error is None, began.is_record or not checks.filters, report.snapshot_id
-    )
+    checks, snapshot_id = context.checks, found.table.metadata.current_snapshot_id
+    run = Run(now(), who(), shadow.stage.value, error is None, began.is_record or not checks.filters, snapshot_id)
     run = replace(run, max_divergence=checks.max_divergence, unsynced=unsynced)
     run = replace(run, codes=tuple(dict.fromkeys(finding.code.value for finding in error.findings)) if error else ())
     if result:

@@ -86,7 +86,9 @@ def _confirm_losses(context: Context, options: Options, prepared: Prepared) -> N
         outcome = compare_with_source(context, table, feed.source, feed, options, request).verdict.outcome
         if outcome and outcome.reconciliation.source_rows is not None and not _only_in_table(outcome.sighting):
             return
-    controls.confirm(f"Others have written to {context.report.target}, and the repair drops the rows that only it has.")
+    controls.confirm(
+        f"Others have written to {prepared.standing.name}, and the repair drops the rows that only it has."
+    )
 
 
 def _only_in_table(seen: Sighting) -> bool:

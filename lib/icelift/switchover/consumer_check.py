@@ -148,8 +148,9 @@ def _as_planned(
     aside = replace(context, report=Report(context.report.command))
     prepared = prepare(aside, "snapshot", source.name, None, replace(options, max_rewrite=2**62))
     assert prepared
-    assert aside.report.plan
-    return prepared.plan.source.shape.columns, tuple(fold(term.strip("`")) for term in aside.report.plan.partition_by)
+    return prepared.plan.source.shape.columns, tuple(
+        fold(term.strip("`")) for term in prepared.plan.arrangement.partition_text
+    )
 
 
 def _danger(table: TableImpact) -> str:

@@ -111,9 +111,9 @@ def cutover(context: Context, target: Target, options: Options) -> None:
         if found.state.phase is Phase.SWITCHING and not controls.dry_run:
             if not found.is_record:
                 _take_name(context, found)
-            _settle(context, found.target, options)
+            late = _settle(context, found.target, options)
             resume_only(controls.resume_command, environment)
-            _conclude(context, found.target, None)
+            _conclude(context, found.target, None, late)
         if not controls.dry_run:
             retrying(context, lambda: protect(context, require_table(context, found.target)))
             dependent_views.finish(context, found.target)
@@ -148,8 +148,8 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     dependent_views.save(context, require_table(context, found.target), method)
     with Pause(controls.pause_command, controls.resume_command, controls.max_pause, environment) as pause:
         retrying(context, lambda: _switch(context, found.target, options, method, pause, proof, consumers))
-        _settle(context, found.target, options)
-    _conclude(context, found.target, round(pause.seconds, 3))
+        late = _settle(context, found.target, options)
+    _conclude(context, found.target, round(pause.seconds, 3), late)
     dependent_views.finish(context, found.target)
     report_strays(context, found.target)
 
@@ -176,13 +176,8 @@ def _switch(
     consumers: str | None,
 ) -> None:
     pause.check()
-    earlier, context.report.findings = context.report.findings, []
-    try:
-        catch_up(context, target, options)
-        strangers = unregistered(context.report.findings)
-    finally:
-        latest, context.report.findings = context.report.findings, earlier
-        context.report.add(*latest)
+    latest = catch_up(context, target, options).listing_findings
+    strangers = unregistered(latest)
     if not any(feed.recorded.keep_removed for feed in require_table(context, target).state.feeds):
         require_complete_source(context, latest)
     proof.cover(context, target, options)
@@ -209,11 +204,12 @@ def _switch(
             leave_note(context, Note("switching", str(found.table.metadata.table_uuid), [name, record.staged]))
         with pause.switching():
             state = replace(state, phase=Phase.SWITCHING, cutover=record)
-            state = commit_state(context, found.target, found.table, state, "switch", properties=_NO_GARBAGE_COLLECTION)
+            state, location = commit_state(
+                context, found.target, found.table, state, "switch", properties=_NO_GARBAGE_COLLECTION
+            )
             context.report.cutover = record.summary
             if method != "mark":
-                assert context.report.metadata_location
-                _take_name(context, Found(found.target, context.open_metadata(context.report.metadata_location), state))
+                _take_name(context, Found(found.target, context.open_metadata(location), state))
 
 
 def _take_name(context: Context, staged: Found) -> None:
@@ -225,20 +221,24 @@ def _take_name(context: Context, staged: Found) -> None:
     context.report.committed = True
 
 
-def _settle(context: Context, target: Target, options: Options) -> None:
-    """The name has switched, so what cannot be appended is reported afterwards, and holds no writer up."""
+def _settle(context: Context, target: Target, options: Options) -> list[Finding]:
+    """The name has switched, so what cannot be appended is reported afterwards, and holds no writer up.
+
+    Gives the faults of writes that went to the working name.
+    """
     found = require_table(context, target)
     dependent_views.recreate(context, found)
     late = drop_staged_entry(context, found)
     context.report.add(*late)
     try:
-        if slipped := catch_up(context, found.target, options):
+        if slipped := catch_up(context, found.target, options).files_read:
             message = f"Appended {counted(slipped, 'file')} that reached the old path during the switch."
             context.report.add(warning(Code.SLIPPED_IN, message, count=slipped))
     except (RefusedError, DataDiffersError) as error:
         context.report.add(
             warning(Code.SLIPPED_IN, f"What reached the old path during the switch stays there: {error}")
         )
+    return late
 
 
 def drop_staged_entry(context: Context, found: Found) -> list[Finding]:
@@ -262,7 +262,7 @@ def drop_staged_entry(context: Context, found: Found) -> list[Finding]:
     return [fault(Code.STRAY_WRITE, message, file=table.metadata_location)]
 
 
-def _conclude(context: Context, target: Target, pause_seconds: float | None) -> None:
+def _conclude(context: Context, target: Target, pause_seconds: float | None, late: list[Finding]) -> None:
     def attempt() -> None:
         current, table, state = require_table(context, target)
         assert state.cutover
@@ -270,9 +270,9 @@ def _conclude(context: Context, target: Target, pause_seconds: float | None) -> 
             record = replace(state.cutover, pause_seconds=pause_seconds)
             state = commit_state(
                 context, current, table, replace(state, phase=Phase.CUTOVER, cutover=record), "cutover"
-            )
+            ).state
         context.report.cutover = state.cutover.summary if state.cutover else None
 
     retrying(context, attempt)
-    if errors := [finding for finding in context.report.findings if finding.severity is Severity.ERROR]:
-        raise DataDiffersError.because(*errors)
+    if late:
+        raise DataDiffersError.because(*late)

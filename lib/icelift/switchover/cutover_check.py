@@ -65,7 +65,7 @@ class Proof:
             verdict = verdict._replace(differences=[one for one in verdict.differences if one not in missing])
         accept(context, verdict, f" Nothing was switched.{_way_on(state)}")
         state, mapping = replace(state, fully_verified=True), mapping_note(table.properties)
-        state = commit_state(context, target, table, state, "verify", verification="full", properties=mapping)
+        state = commit_state(context, target, table, state, "verify", verification="full", properties=mapping).state
         self.is_doubted, self.snapshot_id, self.schema_id = False, state.snapshot_id, table.metadata.current_schema_id
 
 

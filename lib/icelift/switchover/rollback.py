@@ -153,12 +153,12 @@ def go_back(context: Context, found: Found, location: str | None) -> None:
         report.add(*(replace(late, severity=Severity.WARNING) for late in drop_staged_entry(context, found)))
         record = replace(state.cutover, entry=write_entry(context, target, saved) if saved else None)
         state = replace(state, phase=Phase.ROLLING_BACK, cutover=record)
-        state = commit_state(context, target, table, state, "begin-rollback")
+        state = commit_state(context, target, table, state, "begin-rollback").state
         found = require_table(context, target)
         if found.table.metadata.current_snapshot_id != state.snapshot_id:
             raise _moved(target)
     relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
-    _hand_back(context, found, relocated or saved)
+    _hand_back(context, found, relocated or saved, work.summary.location if work else None)
     report.add(*board_of(context, state.feeds[0].source).losses(saved) if saved else ())
 
 
@@ -185,17 +185,16 @@ def _plan(context: Context, found: Found, saved: SavedEntry | None, location: st
     return work
 
 
-def _hand_back(context: Context, found: Found, wanted: SavedEntry | None) -> None:
+def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, written_to: str | None) -> None:
     (target, table, state), report = found, context.report
     assert state.cutover
-    assert report.rollback
     source, recreate = state.feeds[0].source, context.controls.method == "recreate"
     with context.step("switch", "Restoring the old entry"):
         if state.cutover.method == "mark":
             _check_unmoved(found)
             if wanted:
                 board_of(context, source).restore(wanted, None, is_written_back)
-            record = replace(state.cutover, written_to=report.rollback.location)
+            record = replace(state.cutover, written_to=written_to)
             # From now on the source is right, and a repair may replace whatever differs from it.
             ended = replace(state, phase=Phase.ROLLED_BACK, cutover=record, has_own_rows=not record.mirrored)
             ended = replace(ended, snapshot_id=table.metadata.current_snapshot_id or 0)
@@ -204,7 +203,7 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None) -> Non
             commit_state(context, target, table, ended, "rollback")
             if state.shadow:
                 return
-            place = report.rollback.location if is_location(source) and report.rollback.location else source
+            place = written_to if is_location(source) and written_to else source
             report.add(warning(Code.REPOINT, f"Point every reader and writer of {target} at {place}."))
             return
         assert wanted

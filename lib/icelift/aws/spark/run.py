@@ -28,7 +28,7 @@ from icelift.core.report import Step
 from icelift.core.results.aws import PENDING_REVIEW
 from icelift.metastore.spark_table import stated_location
 from icelift.migration.pipeline import carry_out, retrying
-from icelift.migration.preparation import Prepared, prepare
+from icelift.migration.preparation import Prepared, prepare, prepare_sync
 from icelift.sources.hive.locations import tidy
 from icelift.sources.listing import explaining_listing
 from icelift.sources.source import Source, find_source
@@ -101,9 +101,10 @@ class Run:
         if not record.reviewed:
             self._find_objects()
         is_sync, self._prepared = record.migration.type == "sync", None
-        prepared = prepare(
-            context, None if is_sync else "ctas", record.source, self.target, self.options, syncing=is_sync
-        )
+        if is_sync:
+            _, prepared = prepare_sync(context, record.source, self.target, self.options)
+        else:
+            prepared = prepare(context, "ctas", record.source, self.target, self.options)
         self._check_policies()
         self._prepared = prepared
         if record.reviewed is None:
