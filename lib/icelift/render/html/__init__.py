@@ -1,9 +1,10 @@
-"""A report as HTML that needs no other file. The template escapes everything, so names and values stay text."""
+"""A document as HTML that needs no other file. The template escapes everything, so names and values stay text."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
@@ -11,16 +12,38 @@ from jinja2 import Environment, StrictUndefined, Template
 
 from icelift.core.quoting import printable
 from icelift.core.report import Report
-from icelift.render.html.pages import page_of
+from icelift.render.document import Document, Section, Text
+from icelift.render.layout import layout_of
 
 
 def render(report: Report, *, whole_page: bool) -> str:
+    return html_of(layout_of(report), whole_page=whole_page)
+
+
+def html_of(document: Document, *, whole_page: bool) -> str:
     """A notebook gets the same without the script, in a fragment."""
     script = _asset("sorting.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return _template().render(
-        page=page_of(report), whole_page=whole_page, style=_asset("style.css"), script=script, digest=digest
+        document=document,
+        sections=_sections(document),
+        whole_page=whole_page,
+        style=_asset("style.css"),
+        script=script,
+        digest=digest,
     )
+
+
+def _sections(document: Document) -> list[Section]:
+    """Those that have something to show, in the page's order."""
+    payload = Text((document.payload or "").splitlines(), is_code=True)
+    sections = [
+        Section([replace(document.result, title=""), payload]),
+        *sorted(document.sections, key=lambda section: section.anchor is not None),
+        Section([document.next_step] if document.next_step else []),
+    ]
+    filled = (replace(section, blocks=[block for block in section.blocks if block.rows]) for section in sections)
+    return [section for section in filled if section.blocks]
 
 
 @cache
