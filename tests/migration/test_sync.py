@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pytest
 
-from icelift.catalogs import live_files
+from icelift.catalogs import manifests
 from icelift.migration import pipeline, preparation
 from support.hive_tables import Partition
 from support.lake import contents
@@ -63,7 +63,7 @@ def test_appends_overwrites_and_drops_are_one_commit(live):
 
 
 def test_manifests_are_read_and_rewritten_on_executors(live, monkeypatch):
-    monkeypatch.setattr(live_files, "_DRIVER_ENTRIES", 0)
+    monkeypatch.setattr(manifests, "DRIVER_ENTRIES", 0)
     for p in (1, 2):
         live.put(p, [p], "old")
         live.put(p, [10 * p])

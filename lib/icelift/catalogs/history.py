@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
 
 import pyarrow as pa
 from pyiceberg.io import FileIO
-from pyiceberg.manifest import ManifestContent, ManifestEntryStatus
+from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestEntryStatus, ManifestFile
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
-from icelift.catalogs.manifest_entries import entries_of
-from icelift.core.inventory import table_of
-from icelift.core.locations import canonical
+from icelift.catalogs.manifests import PATH, SIZE, EntryColumn, entry_column, live_manifests, read_manifests
 
 EVER_HELD = pa.schema([("path", pa.string()), ("size", pa.int64()), ("live", pa.bool_()), ("taken_back", pa.bool_())])
 TAKEN_BACK = "icelift-taken-back"  # the snapshots in which a rollback took out files that icelift had added
@@ -89,18 +85,17 @@ def is_root(snapshot: Snapshot) -> bool:
 
 def files_ever_held(metadata: TableMetadata, io: FileIO) -> pa.Table:
     """Every data file that any snapshot names, and whether main holds it now."""
-    current = metadata.current_snapshot()
-    on_main = {manifest.manifest_path for manifest in current.manifests(io)} if current else set()
-    manifests = {m.manifest_path: m for snapshot in metadata.snapshots for m in snapshot.manifests(io)}
-
+    on_main = {manifest.manifest_path for manifest in live_manifests(metadata.current_snapshot(), io)}
     rollbacks = metadata.properties.get(TAKEN_BACK, "").split()
 
-    def rows() -> Iterator[tuple[Any, ...]]:
-        for path, manifest in manifests.items():
-            if manifest.content is ManifestContent.DATA:
-                for entry in entries_of(manifest, io, with_deleted=True):
-                    file, removed = entry.data_file, entry.status is ManifestEntryStatus.DELETED
-                    by_us = removed and str(entry.snapshot_id) in rollbacks
-                    yield canonical(file.file_path), file.file_size_in_bytes, path in on_main and not removed, by_us
+    def live(manifest: ManifestFile, entries: list[ManifestEntry]) -> list[bool]:
+        is_on_main = manifest.manifest_path in on_main
+        return [is_on_main and entry.status is not ManifestEntryStatus.DELETED for entry in entries]
 
-    return table_of(rows(), EVER_HELD).sort_by([("live", "descending")])
+    def is_taken_back(entry: ManifestEntry) -> bool:
+        return entry.status is ManifestEntryStatus.DELETED and str(entry.snapshot_id) in rollbacks
+
+    columns = PATH, SIZE, EntryColumn("live", pa.bool_(), live), entry_column("taken_back", pa.bool_(), is_taken_back)
+    named = {manifest.manifest_path: manifest for snapshot in metadata.snapshots for manifest in snapshot.manifests(io)}
+    of_data = [manifest for manifest in named.values() if manifest.content is ManifestContent.DATA]
+    return read_manifests(None, io, of_data, columns, with_deleted=True).sort_by([("live", "descending")])

@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyiceberg.manifest import DataFile, DataFileContent, ManifestFile
+from pyiceberg.manifest import DataFile, DataFileContent, ManifestEntry, ManifestFile
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import DoubleType, FloatType
 
-from icelift.catalogs.live_files import live_count, over_manifests
-from icelift.catalogs.manifest_entries import entries_of, schema_for
+from icelift.catalogs.manifest_entries import schema_for
+from icelift.catalogs.manifests import (
+    MANIFEST,
+    PATH,
+    ROWS,
+    SIZE,
+    SNAPSHOT_ID,
+    SPEC_ID,
+    EntryColumn,
+    entry_column,
+    file_column,
+    read_manifests,
+    schema_of,
+)
 from icelift.core.columns import FLOATS
 from icelift.core.iceberg_types import from_schema
-from icelift.core.inventory import table_of
 from icelift.core.locations import canonical
 from icelift.spark.session import Engine
 from icelift.staging.metrics import metrics_for
@@ -26,35 +37,34 @@ from icelift.staging.snapshots import as_of
 from icelift.storage import Stores
 
 DATA, POSITIONS, EQUALITIES = (int(content) for content in DataFileContent)
-ENTRIES = pa.schema(
-    [
-        ("path", pa.string()),
-        ("size", pa.int64()),
-        ("rows", pa.int64()),
-        ("content", pa.int8()),
-        ("format", pa.string()),
-        ("spec_id", pa.int32()),
-        ("partition", pa.string()),  # as in ts_day=2026-03-01/region=eu
-        ("snapshot_id", pa.int64()),
-        ("sequence", pa.int64()),  # of its rows, which a rewrite keeps
-        ("added_sequence", pa.int64()),
-        ("sort_order_id", pa.int32()),
-        ("lacks_bounds", pa.bool_()),
-        ("refers_to", pa.string()),  # the one data file of a position delete file, if it has one
-        ("equality_ids", pa.list_(pa.int32())),
-        ("manifest", pa.string()),
-    ]
-)
 _DELETED_PATH_ID = 2147483546
 
 
 def read_entries(
     engine: Engine, stores: Stores, metadata: TableMetadata, manifests: Iterable[ManifestFile]
 ) -> pa.Table:
-    read = partial(_read, stores, as_of(metadata, None))
-    return pa.concat_tables(
-        [ENTRIES.empty_table(), *over_manifests(engine, list(filter(live_count, manifests))).collect(read)]
-    )
+    return read_manifests(engine, stores.file_io(), manifests, _columns(as_of(metadata, None)))
+
+
+def _columns(metadata: TableMetadata | None) -> list[EntryColumn]:
+    """Without a table they give just their names and types."""
+    return [
+        PATH,
+        SIZE,
+        ROWS,
+        file_column("content", pa.int8(), lambda file: int(file.content or DATA)),
+        file_column("format", pa.string(), lambda file: str(file.file_format.value).lower()),
+        SPEC_ID,
+        EntryColumn("partition", pa.string(), partial(_labels, metadata)),  # as in ts_day=2026-03-01/region=eu
+        SNAPSHOT_ID,
+        entry_column("sequence", pa.int64(), lambda entry: entry.sequence_number or 0),  # which a rewrite keeps
+        entry_column("added_sequence", pa.int64(), lambda entry: entry.file_sequence_number),
+        file_column("sort_order_id", pa.int32(), lambda file: file.sort_order_id or 0),
+        EntryColumn("lacks_bounds", pa.bool_(), partial(_lacking_bounds, metadata)),
+        file_column("refers_to", pa.string(), _referred_to),
+        file_column("equality_ids", pa.list_(pa.int32()), lambda file: file.equality_ids),
+        MANIFEST,
+    ]
 
 
 def data_files(entries: pa.Table) -> pa.Table:
@@ -80,28 +90,24 @@ def labeller(spec: PartitionSpec, schema: Schema) -> Callable[[DataFile], str]:
     return lambda file: lookup(tuple(file.partition[index] for index in range(len(types))))
 
 
-def _read(stores: Stores, metadata: TableMetadata, manifest: ManifestFile) -> pa.Table:
-    spec, schema = metadata.specs()[manifest.partition_spec_id], metadata.schema()
-    label = labeller(spec, schema_for(metadata, spec.spec_id))
-    plain = {f.source_id for f in spec.fields if str(f.transform) == "identity"}
+def _labels(metadata: TableMetadata | None, manifest: ManifestFile, entries: list[ManifestEntry]) -> list[str]:
+    assert metadata
+    spec_id = manifest.partition_spec_id
+    label = labeller(metadata.specs()[spec_id], schema_for(metadata, spec_id))
+    return [label(entry.data_file) for entry in entries]
+
+
+def _lacking_bounds(metadata: TableMetadata | None, manifest: ManifestFile, entries: list[ManifestEntry]) -> list[bool]:
+    assert metadata
+    spec = metadata.specs()[manifest.partition_spec_id]
+    plain = {field.source_id for field in spec.fields if str(field.transform) == "identity"}
     # A float column with a NaN has no bounds, however it is written.
     bounded = {
         field_id
-        for field_id, metrics in metrics_for(from_schema(schema), metadata.properties).items()
+        for field_id, metrics in metrics_for(from_schema(metadata.schema()), metadata.properties).items()
         if metrics.bounds and metrics.column.kind not in FLOATS and field_id not in plain
     }
-
-    def rows() -> Iterator[tuple[Any, ...]]:
-        for entry in entries_of(manifest, stores.file_io()):
-            file = entry.data_file
-            yield (
-                *(canonical(file.file_path), file.file_size_in_bytes, file.record_count, int(file.content or DATA)),
-                *(str(file.file_format.value).lower(), spec.spec_id, label(file), entry.snapshot_id),
-                *(entry.sequence_number or 0, entry.file_sequence_number, file.sort_order_id or 0),
-                *(_lacks_bounds(file, bounded), _referred_to(file), file.equality_ids, manifest.manifest_path),
-            )
-
-    return table_of(rows(), ENTRIES)
+    return [_lacks_bounds(entry.data_file, bounded) for entry in entries]
 
 
 def _lacks_bounds(file: DataFile, wanted: set[int]) -> bool:
@@ -113,7 +119,11 @@ def _lacks_bounds(file: DataFile, wanted: set[int]) -> bool:
 
 
 def _referred_to(file: DataFile) -> str | None:
+    """The one data file of a position delete file, if it has one."""
     if file.content != DataFileContent.POSITION_DELETES:
         return None
     low, high = ((bounds or {}).get(_DELETED_PATH_ID) for bounds in (file.lower_bounds, file.upper_bounds))
     return canonical(low.decode()) if low and low == high else None
+
+
+ENTRIES = schema_of(_columns(None))

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,17 +14,15 @@ from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 
-from icelift.catalogs.live_files import live_count, over_manifests
-from icelift.catalogs.manifest_entries import entries_of
+from icelift.catalogs.manifests import PATH, SIZE, read_manifests, schema_of
 from icelift.core.errors import UsageError
 from icelift.core.inventory import table_of
 from icelift.core.locations import canonical, join
 from icelift.maintenance.shared_folders import OTHER_LOGS, is_metadata_file, require_sole_occupant
 from icelift.maintenance.table import Subject
 from icelift.state.context import Context
-from icelift.storage import Stores
 
-NAMED = pa.schema([("path", pa.string()), ("size", pa.int64())])
+NAMED = schema_of((PATH, SIZE))
 _THREADS = 16
 
 
@@ -35,9 +32,8 @@ def named_by(context: Context, snapshots: Sequence[Snapshot]) -> pa.Table:
     with ThreadPoolExecutor(_THREADS) as pool:
         for listed in pool.map(lambda snapshot: snapshot.manifests(io), snapshots):
             manifests.update((manifest.manifest_path, manifest) for manifest in listed)
-    live = list(filter(live_count, manifests.values()))
     parts = [
-        *over_manifests(context.engine, live).collect(partial(_files_in, context.stores)),
+        read_manifests(context.engine, io, manifests.values(), (PATH, SIZE)),
         _named((manifest.manifest_path, manifest.manifest_length) for manifest in manifests.values()),
         _named((snapshot.manifest_list, 0) for snapshot in snapshots),
     ]
@@ -109,11 +105,3 @@ def _unpublished(subject: Subject) -> pa.Table:
 
 def _named(files: Iterable[tuple[str, int]]) -> pa.Table:
     return table_of(((canonical(path), size) for path, size in files), NAMED)
-
-
-def _files_in(stores: Stores, manifest: ManifestFile) -> pa.Table:
-    def files() -> Iterator[tuple[str, int]]:
-        for entry in entries_of(manifest, stores.file_io()):
-            yield entry.data_file.file_path, entry.data_file.file_size_in_bytes
-
-    return _named(files())

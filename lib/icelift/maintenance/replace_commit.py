@@ -13,7 +13,7 @@ from pyiceberg.manifest import ManifestFile
 from pyiceberg.table import update
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
-from icelift.catalogs.live_files import live_count
+from icelift.catalogs.manifests import live_count
 from icelift.commit.producer import ConflictError, discarding
 from icelift.commit.table_commit import commit
 from icelift.core.errors import LostRaceError

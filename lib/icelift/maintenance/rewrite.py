@@ -13,7 +13,7 @@ from pyiceberg.table import Table, update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
-from icelift.catalogs.manifest_entries import entries_of
+from icelift.catalogs.manifests import listed_entries, live_manifests
 from icelift.commit.producer import discarding
 from icelift.core.file_tables import amount_of, excluding, total
 from icelift.core.iceberg_types import from_schema
@@ -103,14 +103,10 @@ def _delete_manifest(
 
 
 def _new_delete_entries(subject: Subject, bench: Table, old: pa.Table) -> list[tuple[int, ManifestEntry]]:
-    io, head, known = subject.context.stores.file_io(), bench.metadata.current_snapshot(), set(old["path"].to_pylist())
-    return [
-        (manifest.partition_spec_id, entry)
-        for manifest in (head.manifests(io) if head else ())
-        if manifest.content
-        for entry in entries_of(manifest, io)
-        if canonical(entry.data_file.file_path) not in known
-    ]
+    io, known = subject.context.stores.file_io(), set(old["path"].to_pylist())
+    of_deletes = [manifest for manifest in live_manifests(bench.metadata.current_snapshot(), io) if manifest.content]
+    entries = listed_entries(io, of_deletes)
+    return [(spec_id, entry) for spec_id, entry in entries if canonical(entry.data_file.file_path) not in known]
 
 
 def _deletes_near(entries: pa.Table, files: pa.Table) -> pa.Table:

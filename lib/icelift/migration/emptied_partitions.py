@@ -14,14 +14,12 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
-from pyiceberg.manifest import ManifestContent, ManifestEntryStatus
 from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from icelift.catalogs.history import is_root
 from icelift.catalogs.live_files import held_files
-from icelift.catalogs.manifest_entries import entries_of
 from icelift.commit.producer import Landing, discarding
 from icelift.commit.table_commit import commit
 from icelift.core.errors import RefusedError
@@ -36,7 +34,7 @@ from icelift.migration.ledger_comparison import accept, view_of
 from icelift.staging.definition import Definition
 from icelift.staging.file_removal import only_files
 from icelift.staging.private_table import workbench
-from icelift.staging.snapshot_diff import Placed
+from icelift.staging.snapshot_diff import Change, ContentFile, change_made_by
 from icelift.staging.snapshots import SnapshotWriter, as_of
 from icelift.state.context import Context
 from icelift.state.locate import Found
@@ -65,11 +63,6 @@ class Overwrite(NamedTuple):
     rows: int
     appended_to: frozenset[Partition]  # by later commits
     doubt: str | None  # why bringing the rows back may be wrong
-
-
-class _Files(NamedTuple):
-    added: list[Placed]
-    removed: list[Placed]
 
 
 @dataclass
@@ -155,7 +148,7 @@ def _overwrites(context: Context, found: Found) -> list[Overwrite]:
     for snapshot in since if has_gap else since[: last_suspect + 1]:
         if _operation(snapshot) is Operation.REPLACE:
             continue
-        files = _files_of(context, snapshot)
+        files = change_made_by(context.stores, snapshot)
         emptied = _emptied(context, metadata, snapshot, files) if _may_empty(snapshot) else set()
         if emptied and not files.added:  # PyIceberg's overwrite is a delete, and then an append
             later.replaced |= written
@@ -173,7 +166,7 @@ def _overwrites(context: Context, found: Found) -> list[Overwrite]:
 def _overwrite(
     metadata: TableMetadata,
     snapshot: Snapshot,
-    files: _Files,
+    files: Change,
     lost: frozenset[Partition],
     later: _Later,
     at_cutover: Snapshot | None,
@@ -194,7 +187,7 @@ def _overwrite(
     return Overwrite(snapshot.snapshot_id, origin, parent or at_cutover, lost, rows, lost & later.appended, doubt)
 
 
-def _may_be_row_level(snapshot: Snapshot, files: _Files) -> bool:
+def _may_be_row_level(snapshot: Snapshot, files: Change) -> bool:
     """A DELETE leaves fewer rows wherever it writes. A MERGE may leave any number where it rewrites files."""
     growth = Counter[Partition]()
     for one in files.added:
@@ -223,7 +216,7 @@ def _expired_overwrite(
 ) -> list[Overwrite]:
     """By the cutover's partitions that have gone. An overwrite spares no file that differs in the last key alone."""
     then, now = (_data_files(context, snapshot) for snapshot in (at_cutover, oldest))
-    now |= {one.path: (_partition(one), 0) for one in _files_of(context, oldest).removed}
+    now |= {one.path: (_partition(one), 0) for one in change_made_by(context.stores, oldest).removed}
     present = {partition for partition, _ in now.values()} | later.replaced
     spared = {(spec_id, values[:-1]) for path, ((spec_id, values), _) in then.items() if path in now}
     gone = {one for one, _ in then.values() if one[1] and one not in present and (one[0], one[1][:-1]) not in spared}
@@ -245,7 +238,7 @@ def _data_files(context: Context, snapshot: Snapshot) -> dict[str, tuple[Partiti
     return {path: ((spec_id, tuple(values)), rows) for path, spec_id, values, rows in files}
 
 
-def _emptied(context: Context, metadata: TableMetadata, snapshot: Snapshot, files: _Files) -> set[Partition]:
+def _emptied(context: Context, metadata: TableMetadata, snapshot: Snapshot, files: Change) -> set[Partition]:
     """A row-level command leaves files behind. An overwrite leaves none that its static partition values match."""
     written = set(map(_partition, files.added))
     unwritten = {one for one in map(_partition, files.removed) if one[1]} - written
@@ -259,7 +252,7 @@ def _emptied(context: Context, metadata: TableMetadata, snapshot: Snapshot, file
     for path, values, is_delete_file in rows_of(held, "path", "partition", "deletes"):
         if not (is_delete_file or path in new) and all(values[i : i + 1] == [example[i]] for i in fixed):
             return set()
-    added, removed = (sum(one.file.record_count for one in side) for side in files)
+    added, removed = (sum(one.file.record_count for one in side) for side in (files.added, files.removed))
     if added == removed and held.num_rows > len(new):  # an UPDATE that moved rows, in a part of the table
         return set()
     return emptied if files.added or len(emptied) > 1 else set()
@@ -304,20 +297,8 @@ def _operation(snapshot: Snapshot) -> Operation | None:
     return snapshot.summary.operation if snapshot.summary else None
 
 
-def _partition(file: Placed) -> Partition:
+def _partition(file: ContentFile) -> Partition:
     return file.spec_id, file.partition
-
-
-def _files_of(context: Context, snapshot: Snapshot) -> _Files:
-    """From its own manifests, which tell even when its parent has expired."""
-    io, files = context.stores.file_io(), _Files([], [])
-    for manifest in snapshot.manifests(io):
-        if manifest.added_snapshot_id == snapshot.snapshot_id and manifest.content is ManifestContent.DATA:
-            for entry in entries_of(manifest, io, with_deleted=True):
-                if entry.snapshot_id == snapshot.snapshot_id and entry.status is not ManifestEntryStatus.EXISTING:
-                    side = files.added if entry.status is ManifestEntryStatus.ADDED else files.removed
-                    side.append(Placed(manifest.partition_spec_id, entry.data_file))
-    return files
 
 
 def settle_emptied(context: Context, found: Found) -> None:

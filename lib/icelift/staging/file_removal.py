@@ -9,8 +9,8 @@ import pyarrow as pa
 from pyiceberg.manifest import ManifestContent, ManifestFile
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.live_files import live_count, over_manifests
 from icelift.catalogs.manifest_entries import entries_of
+from icelift.catalogs.manifests import live_count, live_manifests, over_manifests
 from icelift.core.file_tables import where
 from icelift.core.inventory import rows_of
 from icelift.core.locations import canonical
@@ -32,8 +32,7 @@ def remove_files(
     engine: Engine, stores: Stores, metadata: TableMetadata, snapshot_id: int, removed: pa.Table, folder: str
 ) -> Remainder:
     """`removed` gives each file's path, and the manifest that lists it."""
-    parent = metadata.current_snapshot()
-    manifests = list(filter(live_count, parent.manifests(stores.file_io()))) if parent else []
+    manifests = live_manifests(metadata.current_snapshot(), stores.file_io())
     affected = set(removed["manifest"].unique().to_pylist())
     counts = dict(rows_of(removed.group_by("manifest").aggregate([([], "count_all")]), "manifest", "count_all"))
     # A manifest of delete files that loses them all goes whole.

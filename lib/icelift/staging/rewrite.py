@@ -16,6 +16,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from icelift.catalogs.manifest_entries import entries_of
+from icelift.catalogs.manifests import listed_entries
 from icelift.catalogs.metadata.parser import read_metadata
 from icelift.core.columns import FLOATS, Column, scalars, walk
 from icelift.core.file_tables import amount_of, excluding, no_paths, paths_of
@@ -209,8 +210,7 @@ class Rewriter:
         io = self.plan.source.stores.file_io()
         scratch = read_metadata(io, join(folder, "metadata", "v2.metadata.json"))
         for snapshot in scratch.snapshots:
-            for manifest in snapshot.manifests(io):
-                yield from (entry.data_file for entry in entries_of(manifest, io))
+            yield from (entry.data_file for _, entry in listed_entries(io, snapshot.manifests(io)))
 
 
 def mark_sorted(files: Sequence[DataFile], order_id: int) -> None:

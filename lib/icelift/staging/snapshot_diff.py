@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyiceberg.manifest import DataFile, DataFileContent, ManifestFile
+from pyiceberg.io import FileIO
+from pyiceberg.manifest import DataFile, DataFileContent, ManifestContent, ManifestEntryStatus, ManifestFile
 from pyiceberg.table.snapshots import Snapshot
 
-from icelift.catalogs.live_files import live_count
-from icelift.catalogs.manifest_entries import entries_of
+from icelift.catalogs.manifests import listed_entries, live_manifests, partition_values
 from icelift.core.locations import canonical
-from icelift.core.values import encode_value
 from icelift.storage import Stores
 
 
-class Placed(NamedTuple):
+class ContentFile(NamedTuple):
+    """A data or delete file, with the spec that its partition is of."""
+
     spec_id: int
     file: DataFile
 
@@ -25,14 +27,15 @@ class Placed(NamedTuple):
 
     @property
     def partition(self) -> tuple[str | None, ...]:
-        """As text, in which a NaN equals itself."""
-        return tuple(encode_value(self.file.partition[index]) for index in range(len(self.file.partition)))
+        return tuple(partition_values(self.file))
 
 
 @dataclass(frozen=True)
 class Change:
-    added: tuple[Placed, ...] = ()
-    removed: tuple[Placed, ...] = ()  # data files only: a delete file that has lost its data does no harm
+    """The files that came and went."""
+
+    added: tuple[ContentFile, ...] = ()
+    removed: tuple[ContentFile, ...] = ()  # data files only: a delete file that has lost its data does no harm
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed)
@@ -50,18 +53,31 @@ class Change:
 def change_between(stores: Stores, before: Snapshot | None, after: Snapshot | None) -> Change:
     """Reads only the manifests that the two do not share."""
     io = stores.file_io()
-    old, new = (
-        {m.manifest_path: m for m in (snapshot.manifests(io) if snapshot else ()) if live_count(m)}
-        for snapshot in (before, after)
-    )
-
-    def files(manifests: dict[str, ManifestFile], others: dict[str, ManifestFile]) -> dict[str, Placed]:
-        own = (manifest for path, manifest in manifests.items() if path not in others)
-        placed = (Placed(m.partition_spec_id, entry.data_file) for m in own for entry in entries_of(m, io))
-        return {one.path: one for one in placed}
-
-    went, came = files(old, new), files(new, old)
+    old, new = live_manifests(before, io), live_manifests(after, io)
+    went, came = _files_apart(io, old, new), _files_apart(io, new, old)
     return Change(
-        tuple(placed for path, placed in came.items() if path not in went),
-        tuple(p for path, p in went.items() if path not in came and p.file.content == DataFileContent.DATA),
+        tuple(one for path, one in came.items() if path not in went),
+        tuple(one for path, one in went.items() if path not in came and one.file.content == DataFileContent.DATA),
     )
+
+
+def _files_apart(io: FileIO, manifests: list[ManifestFile], others: list[ManifestFile]) -> dict[str, ContentFile]:
+    shared = {manifest.manifest_path for manifest in others}
+    own = [manifest for manifest in manifests if manifest.manifest_path not in shared]
+    files = (ContentFile(spec_id, entry.data_file) for spec_id, entry in listed_entries(io, own))
+    return {one.path: one for one in files}
+
+
+def change_made_by(stores: Stores, snapshot: Snapshot) -> Change:
+    """Of data files. From the snapshot's own manifests, which tell even when its parent has expired."""
+    io = stores.file_io()
+    own = [
+        manifest
+        for manifest in snapshot.manifests(io)
+        if manifest.added_snapshot_id == snapshot.snapshot_id and manifest.content is ManifestContent.DATA
+    ]
+    by_status: dict[ManifestEntryStatus, list[ContentFile]] = defaultdict(list)
+    for spec_id, entry in listed_entries(io, own, with_deleted=True):
+        if entry.snapshot_id == snapshot.snapshot_id:
+            by_status[entry.status].append(ContentFile(spec_id, entry.data_file))
+    return Change(tuple(by_status[ManifestEntryStatus.ADDED]), tuple(by_status[ManifestEntryStatus.DELETED]))

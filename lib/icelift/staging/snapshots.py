@@ -15,7 +15,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRef, SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 
-from icelift.catalogs.live_files import live_count
+from icelift.catalogs.manifests import live_manifests
 from icelift.catalogs.metadata.parser import read_content
 from icelift.catalogs.metadata.writer import document_of, encode
 from icelift.core.locations import join
@@ -64,7 +64,7 @@ class SnapshotWriter:
             summary = Summary(Operation.APPEND, **_figures(Amount(), Amount(), parent))
             rows = {"first_row_id": self.metadata.next_row_id, "added_rows": 0}
             return self._snapshot(self.manifest_list, parent.snapshot_id, summary).model_copy(update=rows)
-        return self.on_main(list(filter(live_count, parent.manifests(io))) if parent else [], Amount(), Amount())
+        return self.on_main(live_manifests(parent, io), Amount(), Amount())
 
     def view(self, definition: Definition, folder: str, name: str, manifests: Sequence[ManifestFile]) -> str:
         """The metadata file of a table that holds just these manifests."""

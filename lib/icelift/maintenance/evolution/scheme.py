@@ -12,8 +12,8 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation
 
 from icelift.catalogs.history import same_rows_note
-from icelift.catalogs.live_files import live_count, over_manifests
 from icelift.catalogs.manifest_entries import entries_of
+from icelift.catalogs.manifests import live_manifests, over_manifests
 from icelift.commit.producer import discarding
 from icelift.commit.table_commit import commit
 from icelift.core.errors import DataDiffersError, RefusedError
@@ -49,8 +49,7 @@ def _change(subject: Subject, scheme: str) -> None:
     """The history goes in the same commit: to Iceberg's expiry an old spelling is another file, free to be deleted."""
     context, metadata, stores = subject.context, subject.metadata, subject.context.stores
     subject.require_changeable()
-    head = metadata.current_snapshot()
-    old = list(filter(live_count, head.manifests(stores.file_io()))) if head else []
+    old = live_manifests(metadata.current_snapshot(), stores.file_io())
     is_done = in_scheme(metadata.location, scheme) == metadata.location and not any(
         over_manifests(context.engine, old).collect(partial(_differs, stores, scheme))
     )

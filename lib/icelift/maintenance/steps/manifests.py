@@ -11,7 +11,7 @@ from copy import deepcopy
 import pyarrow as pa
 from pyiceberg.manifest import UNASSIGNED_SEQ, ManifestFile
 
-from icelift.catalogs.live_files import live_count
+from icelift.catalogs.manifests import live_count
 from icelift.commit.producer import discarding
 from icelift.core.errors import DataDiffersError
 from icelift.core.findings import Code, fault

@@ -1,0 +1,101 @@
+"""The one reader of manifests: their entries as an Arrow table, with just the columns that the caller asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pyiceberg.io import FileIO
+from pyiceberg.manifest import DataFile, ManifestEntry, ManifestFile
+from pyiceberg.table.snapshots import Snapshot
+
+from icelift.catalogs.manifest_entries import entries_of
+from icelift.core.locations import canonical
+from icelift.core.values import encode_value
+from icelift.spark.session import Engine
+from icelift.spark.shards import Shards, on_driver, spread
+
+DRIVER_ENTRIES = 30_000  # up to this many, a Spark job costs more than the reading
+
+
+class EntryColumn(NamedTuple):
+    """One thing to learn of each entry. `values` is called once a manifest, perhaps on an executor."""
+
+    name: str
+    type: pa.DataType
+    values: Callable[[ManifestFile, list[ManifestEntry]], list[Any]]
+
+
+def entry_column(name: str, kind: pa.DataType, value: Callable[[ManifestEntry], Any]) -> EntryColumn:
+    return EntryColumn(name, kind, lambda _, entries: [value(entry) for entry in entries])
+
+
+def file_column(name: str, kind: pa.DataType, value: Callable[[DataFile], Any]) -> EntryColumn:
+    return EntryColumn(name, kind, lambda _, entries: [value(entry.data_file) for entry in entries])
+
+
+def manifest_column(name: str, kind: pa.DataType, value: Callable[[ManifestFile], Any]) -> EntryColumn:
+    return EntryColumn(name, kind, lambda manifest, entries: [value(manifest)] * len(entries))
+
+
+PATH = file_column("path", pa.string(), lambda file: canonical(file.file_path))
+SIZE = file_column("size", pa.int64(), lambda file: file.file_size_in_bytes)
+ROWS = file_column("rows", pa.int64(), lambda file: file.record_count)
+SNAPSHOT_ID = entry_column("snapshot_id", pa.int64(), lambda entry: entry.snapshot_id)  # that added or deleted the file
+SPEC_ID = manifest_column("spec_id", pa.int32(), lambda manifest: manifest.partition_spec_id)
+MANIFEST = manifest_column("manifest", pa.string(), lambda manifest: manifest.manifest_path)
+
+
+def read_manifests(
+    engine: Engine | None,
+    io: FileIO,
+    manifests: Iterable[ManifestFile],
+    columns: Sequence[EntryColumn],
+    *,
+    with_deleted: bool = False,
+) -> pa.Table:
+    """A row for each entry, in order. Without an engine, Spark is not started however many there are."""
+    wanted = [manifest for manifest in manifests if with_deleted or live_count(manifest)]
+    shards = over_manifests(engine, wanted) if engine else on_driver(wanted)
+    parts = shards.collect(partial(_read_manifest, io, columns, with_deleted))
+    return pa.concat_tables([schema_of(columns).empty_table(), *parts])
+
+
+def _read_manifest(io: FileIO, columns: Sequence[EntryColumn], with_deleted: bool, manifest: ManifestFile) -> pa.Table:
+    entries = entries_of(manifest, io, with_deleted=with_deleted)
+    return pa.table([column.values(manifest, entries) for column in columns], schema=schema_of(columns))
+
+
+def schema_of(columns: Sequence[EntryColumn]) -> pa.Schema:
+    return pa.schema([(column.name, column.type) for column in columns])
+
+
+def partition_values(file: DataFile) -> list[str | None]:
+    """As text, in which a NaN equals itself."""
+    partition = file.partition
+    return [encode_value(partition[index]) for index in range(len(partition))]
+
+
+def listed_entries(
+    io: FileIO, manifests: Iterable[ManifestFile], *, with_deleted: bool = False
+) -> Iterator[tuple[int, ManifestEntry]]:
+    """Whole entries, each with its spec's id, for a caller that will write them again."""
+    for manifest in manifests:
+        for entry in entries_of(manifest, io, with_deleted=with_deleted):
+            yield manifest.partition_spec_id, entry
+
+
+def live_manifests(snapshot: Snapshot | None, io: FileIO) -> list[ManifestFile]:
+    return list(filter(live_count, snapshot.manifests(io))) if snapshot else []
+
+
+def live_count(manifest: ManifestFile) -> int:
+    """Format version 1 may leave the counts out, and then the manifest may hold anything."""
+    counts = manifest.added_files_count, manifest.existing_files_count
+    return sum(1 if count is None else count for count in counts)
+
+
+def over_manifests(engine: Engine, manifests: list[ManifestFile]) -> Shards[ManifestFile]:
+    return spread(engine, manifests, on_executors=sum(map(live_count, manifests)) > DRIVER_ENTRIES)
