@@ -17,6 +17,7 @@ from icelift.core.locations import join, scheme_of
 from icelift.planning.plan import Plan
 from icelift.spark import failures, frames
 from icelift.spark.launch import is_local
+from icelift.spark.shards import on_an_executor
 from icelift.state.context import Context
 from icelift.storage import Stores
 from icelift.storage.s3_paths import is_s3
@@ -40,9 +41,7 @@ def check_access(context: Context, plan: Plan, folders: Sequence[str]) -> None:
     probes = [_probe_in(folder) for folder in dict.fromkeys(folders)]
     with context.step("preflight", "Checking access from an executor"):
         try:
-            task = partial(_try_access, context.stores, sources, probes)
-            (problem,) = spark.sparkContext.parallelize([0], 1).map(task).collect()
-            if problem:
+            if problem := on_an_executor(context.engine, partial(_try_access, context.stores, sources, probes)):
                 raise UsageError(f"An executor {problem}. {_REMEDY}")
             for path in sources:
                 _read_with_spark(path, partial(plan.source.only(where(plan.source.files, "path", path)).frame, ()))
@@ -83,7 +82,7 @@ def _one_file_a_bucket(plan: Plan) -> list[str]:
     return first
 
 
-def _try_access(stores: Stores, sources: Sequence[str], probes: Sequence[str], _: int) -> str | None:
+def _try_access(stores: Stores, sources: Sequence[str], probes: Sequence[str]) -> str | None:
     for path in (*sources, *probes):
         try:
             if path in probes and stores.is_table_bucket(path):

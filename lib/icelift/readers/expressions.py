@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from icelift.core.columns import Column, Kind, optional, walk
 from icelift.core.errors import UsageError
 from icelift.core.spark_types import column_of
-from icelift.spark import failures, sql
+from icelift.spark import catalyst, failures, sql
 from icelift.spark.session import Engine
 
 
@@ -23,16 +22,9 @@ def expression_type(engine: Engine, inputs: Sequence[Column], name: str, express
         cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0].split(" Did you mean")[0]
         raise UsageError(f"--compute {name}: {cause} Write Spark SQL over the source's columns.") from error
 
-    plan, base = frame._jdf.queryExecution().analyzed(), empty._jdf.queryExecution().analyzed()
-    jvm: Any = engine.spark._jvm
-    patterns = jvm.org.apache.spark.sql.catalyst.trees.TreePattern
-    if (
-        plan.nodeName() != "Project"
-        or not plan.child().equals(base)
-        or plan.containsPattern(patterns.PLAN_EXPRESSION())
-    ):
+    if not catalyst.is_row_by_row(frame, empty):
         raise UsageError(f"--compute {name}: an expression gives one value for one row, with no aggregate or subquery.")
-    if not plan.deterministic() or plan.containsPattern(patterns.CURRENT_LIKE()):
+    if not catalyst.is_deterministic(frame) or catalyst.reads_the_clock(frame):
         raise UsageError(
             f"--compute {name}: the expression gives another value on each run, so the table could not be verified. "
             "Use a literal, such as timestamp'2026-01-01 00:00:00', or a hash of other columns."

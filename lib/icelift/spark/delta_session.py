@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from icelift.spark.internals import (
+    java_session,
+    jvm_of,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -19,10 +24,10 @@ SETTINGS = {
 
 def new_delta_session(spark: SparkSession, *, own_catalog: bool) -> SparkSession:
     """With `own_catalog`, tables that the session creates are in memory, and never reach the caller's metastore."""
-    jvm: Any = spark._jvm
+    jvm = jvm_of(spark)
     extensions = jvm.org.apache.spark.sql.SparkSessionExtensions()
     jvm.io.delta.sql.DeltaSparkSessionExtension().apply(extensions)
-    java = spark._jsparkSession
+    java = java_session(spark)
     options = jvm.PythonUtils.toScalaMap({"spark.sql.catalogImplementation": "in-memory"} if own_catalog else {})
     shared = jvm.scala.Option.apply(None if own_catalog else java.sharedState())
     parts = (java.sparkContext(), shared, jvm.scala.Option.empty(), extensions, options)

@@ -1,4 +1,4 @@
-"""The one change that icelift makes to a Delta table: setting properties, through Delta's own writer."""
+"""What icelift asks of Delta's own writer besides rows: a table's properties, and its transaction ids."""
 
 from __future__ import annotations
 
@@ -10,10 +10,21 @@ from typing import TYPE_CHECKING
 from icelift.core.errors import UsageError
 from icelift.core.locations import canonical
 from icelift.spark import sql
+from icelift.spark.internals import (
+    java_session,
+    jvm_of,
+)
 from icelift.spark.session import Engine
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+
+def transaction_version(engine: Engine, root: str, application: str) -> int:
+    """The last version that the application has committed under, or -1."""
+    with engine.on_delta() as session:
+        log = jvm_of(session).org.apache.spark.sql.delta.DeltaLog.forTable(java_session(session), root)
+        return int(log.startTransaction().txnVersion(application))
 
 
 def set_uniform_properties(engine: Engine, root: str, name: Sequence[str], settings: Mapping[str, str]) -> None:

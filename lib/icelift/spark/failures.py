@@ -8,6 +8,9 @@ from contextlib import contextmanager
 
 from icelift.core.errors import IceliftError, InternalError, RetryableError
 from icelift.core.redaction import redact_reply
+from icelift.spark.internals import (
+    java_cause,
+)
 from icelift.spark.isolation import CrashError
 
 _CLASS_PREFIX = re.compile(r"^(?:Caused by: |: )?(?:[a-z]\w*\.)+(?=\w+(?:Exception|Error)\b)")
@@ -53,7 +56,7 @@ def explained_by(explain: Callable[[Exception], Exception]) -> Iterator[None]:
 
 def full_text(error: BaseException) -> str:
     """The message with every cause, which PySpark leaves out of most of its exceptions."""
-    origin = getattr(error, "_origin", None) or getattr(error, "java_exception", None)
+    origin = java_cause(error)
     causes = []
     try:
         while origin is not None:

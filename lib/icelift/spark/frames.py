@@ -9,6 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from icelift.spark.internals import (
+    arrow_batches,
+    java_frame,
+    java_reader,
+    java_session,
+    jvm_of,
+)
+
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
@@ -16,23 +24,23 @@ _SEPARATOR = "\0"  # in no path, and escaped in JSON
 
 
 def _java_strings(spark: SparkSession, strings: Iterable[str]) -> Any:
-    jvm: Any = spark._jvm
+    jvm = jvm_of(spark)
     return jvm.java.util.regex.Pattern.compile(_SEPARATOR).split(_SEPARATOR.join(strings))
 
 
-def _wrap(spark: SparkSession, java_frame: Any) -> DataFrame:
+def _wrap(spark: SparkSession, java: Any) -> DataFrame:
     from pyspark.sql import DataFrame
 
-    return DataFrame(java_frame, spark)
+    return DataFrame(java, spark)
 
 
 def frame_of(spark: SparkSession, records: Iterable[Mapping[str, Any]], schema: str) -> DataFrame:
     """A DataFrame of at least one record, made without Python workers."""
-    jvm: Any = spark._jvm
+    jvm = jvm_of(spark)
     lines = jvm.org.apache.hadoop.util.StringUtils.getStringCollection(
         _SEPARATOR.join(map(json.dumps, records)), _SEPARATOR
     )
-    strings = spark._jsparkSession.createDataset(lines, jvm.org.apache.spark.sql.Encoders.STRING())
+    strings = java_session(spark).createDataset(lines, jvm.org.apache.spark.sql.Encoders.STRING())
     return _wrap(spark, strings.toDF()).selectExpr(f"from_json(value, '{schema}') as record").select("record.*")
 
 
@@ -42,20 +50,20 @@ def read_files(
     """Exactly these files: no name is a glob, and no folder becomes a column."""
     settings = {**options, "__globPaths__": "false", "recursiveFileLookup": "true"}
     reader = spark.read.format(file_format).schema(schema).options(**settings)
-    return _wrap(spark, reader._jreader.load(_java_strings(spark, paths)))
+    return _wrap(spark, java_reader(reader).load(_java_strings(spark, paths)))
 
 
 def input_files(frame: DataFrame) -> list[str]:
     """The URIs of the files that Spark will read, spelled as `input_file_name()` gives them."""
-    jvm: Any = frame.sparkSession._jvm
-    joined: str = jvm.org.apache.hadoop.util.StringUtils.join(_SEPARATOR, frame._jdf.inputFiles())
+    jvm = jvm_of(frame.sparkSession)
+    joined: str = jvm.org.apache.hadoop.util.StringUtils.join(_SEPARATOR, java_frame(frame).inputFiles())
     return joined.split(_SEPARATOR) if joined else []
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:
     from pyspark.sql.pandas.types import to_arrow_schema
 
-    batches = frame._collect_as_arrow()  # type: ignore[operator, unused-ignore]
+    batches = arrow_batches(frame)
     return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
 
 
@@ -68,7 +76,7 @@ def aggregate(frame: DataFrame, keys: Sequence[str], aggregates: Sequence[str]) 
 def kept(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
     """Computed now and never again. Unlike a cached frame, it fails rather than read inputs that may have changed."""
     result = frame.localCheckpoint()
-    cleanup.callback(result._jdf.queryExecution().logical().rdd().unpersist, False)
+    cleanup.callback(java_frame(result).queryExecution().logical().rdd().unpersist, False)
     return result
 
 
@@ -80,9 +88,9 @@ def held(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
 
 def carried_over(frame: DataFrame, spark: SparkSession) -> DataFrame:
     """The caller's rows in one of our sessions. They are still computed by the caller's own, with its settings."""
-    java = frame._jdf
+    java = java_frame(frame)
     return _wrap(
-        spark, spark._jsparkSession.internalCreateDataFrame(java.queryExecution().toRdd(), java.schema(), False)
+        spark, java_session(spark).internalCreateDataFrame(java.queryExecution().toRdd(), java.schema(), False)
     )
 
 

@@ -9,7 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from icelift.spark.launch import spark_is_running
+from icelift.spark.internals import (
+    hadoop_configuration,
+    spark_is_running,
+)
 
 
 def hadoop_setting(key: str) -> str | None:
@@ -21,7 +24,7 @@ def _values(key: str) -> Iterator[str | None]:
     if spark_is_running():
         from pyspark import SparkContext
 
-        yield SparkContext.getOrCreate()._jsc.hadoopConfiguration().get(key)
+        yield hadoop_configuration(SparkContext.getOrCreate()).get(key)
     get = os.environ.get
     spark = get("SPARK_CONF_DIR") or (get("SPARK_HOME") and os.path.join(os.environ["SPARK_HOME"], "conf"))
     if spark:

@@ -20,6 +20,11 @@ from icelift.core.errors import RetryableError, UsageError
 from icelift.core.quoting import printable
 from icelift.core.redaction import redact_reply
 from icelift.core.units import GB
+from icelift.spark.internals import (
+    java_gateway,
+    jvm_of,
+    spark_is_running,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -40,12 +45,6 @@ _STARTING = threading.Lock()  # the tables of an estate all ask at once
 class LaunchSettings:
     jars: str | None = None  # a folder to take the jars from, in place of Maven
     verbose: bool = False
-
-
-def spark_is_running() -> bool:
-    pyspark = sys.modules.get("pyspark")
-    context = getattr(pyspark, "SparkContext", None)  # another thread may be part of the way through the import
-    return context is not None and context._active_spark_context is not None
 
 
 def spark_session(settings: LaunchSettings) -> SparkSession:
@@ -99,7 +98,7 @@ def _start_local(settings: LaunchSettings) -> SparkSession:
     if "utf" not in os.environ.get("LC_ALL", "utf").lower():
         os.environ["LC_ALL"] = "C.UTF-8"  # under an ASCII locale Java cannot open other file names
 
-    gateway = pyspark.SparkContext._gateway  # the JVM outlives a stopped session
+    gateway = java_gateway()
     if gateway is None:
         with tempfile.NamedTemporaryFile(prefix="icelift-spark-", suffix=".log", delete=False) as log:
             try:
@@ -196,7 +195,7 @@ def _launch_failure(log: Path, packages: str | None, settings: LaunchSettings) -
 
 
 def has_class(spark: SparkSession, name: str) -> bool:
-    loader = spark._jvm.Thread.currentThread().getContextClassLoader()  # type: ignore[union-attr]
+    loader = jvm_of(spark).Thread.currentThread().getContextClassLoader()
     return loader.getResource(name.replace(".", "/") + ".class") is not None
 
 
@@ -210,6 +209,10 @@ def _require_iceberg(spark: SparkSession) -> None:
 
 def is_local(spark: SparkSession) -> bool:
     return str(spark.sparkContext.master).startswith("local")
+
+
+def cores_of(spark: SparkSession) -> int:
+    return int(spark.sparkContext.defaultParallelism)
 
 
 def worker_python(spark: SparkSession) -> str:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from icelift.core.errors import RetryableError, UsageError
 from icelift.core.progress import Progress
 from icelift.spark import failures
+from icelift.spark.internals import (
+    jvm_of,
+)
 from icelift.spark.launch import LaunchSettings, has_class, is_local, jar_folder, maven_cache_lock, spark_line
 
 if TYPE_CHECKING:
@@ -37,8 +40,7 @@ class Extra:
 
 
 def hadoop_version(spark: SparkSession) -> str:
-    jvm: Any = spark._jvm
-    return str(jvm.org.apache.hadoop.util.VersionInfo.getVersion())
+    return str(jvm_of(spark).org.apache.hadoop.util.VersionInfo.getVersion())
 
 
 def _avro(spark: SparkSession) -> str:
@@ -69,8 +71,7 @@ def load(spark: SparkSession, extra: Extra, settings: LaunchSettings, progress: 
 def _load(spark: SparkSession, extra: Extra, settings: LaunchSettings, progress: Progress) -> bool:
     if has_class(spark, extra.witness):
         return False
-    coordinate, jvm = extra.coordinate(spark), spark._jvm
-    assert jvm is not None
+    coordinate, jvm = extra.coordinate(spark), jvm_of(spark)
     if folder := jar_folder(settings):
         raise UsageError(f"Spark lacks the jars for {extra.purpose}. Put those of {coordinate} in {folder}.")
     if not is_local(spark):

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from icelift.spark.internals import (
+    hadoop_configuration,
+    jvm_of,
+)
 from icelift.spark.launch import is_local
 from icelift.spark.optional_jars import S3, hadoop_version
 
@@ -26,7 +30,7 @@ class Access:
 
 def platform_serves_s3(spark: SparkSession) -> bool:
     """EMR and Glue name their own file system for s3://."""
-    return bool(spark.sparkContext._jsc.hadoopConfiguration().get("fs.s3.impl"))
+    return bool(hadoop_configuration(spark.sparkContext).get("fs.s3.impl"))
 
 
 def access_settings(spark: SparkSession, access: Access, own: Mapping[str, str]) -> dict[str, str]:
@@ -53,8 +57,8 @@ def own_settings(spark: SparkSession, access: Access) -> Mapping[str, str]:
 
 
 def _drop_cached_clients(spark: SparkSession, bucket: str, settings: Mapping[str, str]) -> None:
-    jvm: Any = spark._jvm
-    conf = jvm.org.apache.hadoop.conf.Configuration(spark.sparkContext._jsc.hadoopConfiguration())
+    jvm = jvm_of(spark)
+    conf = jvm.org.apache.hadoop.conf.Configuration(hadoop_configuration(spark.sparkContext))
     for key, value in settings.items():
         conf.set(key, value)
     for scheme in _SCHEMES:

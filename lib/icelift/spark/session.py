@@ -11,7 +11,12 @@ from typing import TYPE_CHECKING, Self
 
 from icelift.core.progress import Progress
 from icelift.spark import delta_session, optional_jars, process_settings
-from icelift.spark.launch import LaunchSettings, is_local, spark_is_running, spark_session
+from icelift.spark.internals import (
+    activate,
+    java_session,
+    spark_is_running,
+)
+from icelift.spark.launch import LaunchSettings, cores_of, is_local, spark_session
 from icelift.spark.s3_access import Access, access_settings, own_settings, platform_serves_s3
 
 if TYPE_CHECKING:
@@ -95,8 +100,8 @@ class Engine:
             self.progress.start(self._step)
         self._cleanup.enter_context(process_settings.set_up(outer, verbose=self._settings.verbose))
         private = self._configured(outer.newSession())
-        self._cleanup.callback(_activate, outer)
-        _activate(private)  # Iceberg takes its settings from the active session
+        self._cleanup.callback(activate, outer)
+        activate(private)  # Iceberg takes its settings from the active session
         self._watch_jobs(private)
         return private
 
@@ -115,20 +120,20 @@ class Engine:
     def on_delta(self, *, own_catalog: bool = False) -> Iterator[SparkSession]:
         """Delta, too, takes settings from the active session."""
         session = self._new_delta_session(own_catalog=True) if own_catalog else self.delta_spark
-        _activate(session)
+        activate(session)
         try:
             yield session
         finally:
-            _activate(self.spark)
+            activate(self.spark)
 
     @contextmanager
     def on_callers_session(self, session: SparkSession) -> Iterator[None]:
         ours = self.spark
-        _activate(session)
+        activate(session)
         try:
             yield
         finally:
-            _activate(ours)
+            activate(ours)
 
     def need(self, extra: optional_jars.Extra) -> None:
         self._load(self.spark, extra)
@@ -138,7 +143,7 @@ class Engine:
         self._access = access
         for session in self._sessions:
             self._apply_access(session)
-            session._jsparkSession.sessionState().catalogManager().reset()  # catalogs keep the settings they met
+            java_session(session).sessionState().catalogManager().reset()  # catalogs keep the settings they met
 
     def _load(self, spark: SparkSession, extra: optional_jars.Extra) -> None:
         if optional_jars.load(spark, extra, self._settings, self.progress):
@@ -149,7 +154,7 @@ class Engine:
             session.conf.set(key, value)
         for key in _UNSET:
             session.conf.unset(key)
-        cores = session.sparkContext.defaultParallelism
+        cores = cores_of(session)
         session.conf.set("spark.sql.shuffle.partitions", str(2 * cores))
         if is_local(session):  # a job that lists in parallel only adds overhead on one machine
             session.conf.set("spark.sql.sources.parallelPartitionDiscovery.parallelism", str(cores))
@@ -169,7 +174,7 @@ class Engine:
 
     @property
     def parallelism(self) -> int:
-        return int(self.spark.sparkContext.defaultParallelism)
+        return cores_of(self.spark)
 
     def _watch_jobs(self, spark: SparkSession) -> None:
         context, group, stop = spark.sparkContext, f"icelift-{uuid.uuid4().hex}", threading.Event()
@@ -202,9 +207,3 @@ def add_path_catalog(spark: SparkSession, name: str, folder: str) -> None:
     spark.conf.set(f"{prefix}.type", "hadoop")
     spark.conf.set(f"{prefix}.warehouse", folder)
     spark.conf.set(f"{prefix}.cache-enabled", "false")
-
-
-def _activate(spark: SparkSession) -> None:
-    session_class = type(spark)
-    session_class._activeSession = spark
-    spark._jvm.SparkSession.setActiveSession(spark._jsparkSession)  # type: ignore[union-attr]

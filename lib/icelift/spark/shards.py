@@ -107,6 +107,11 @@ def on_driver(items: list[T]) -> Shards[T]:
     return _OnDriver(items)
 
 
+def on_an_executor(engine: Engine, work: Callable[[], T]) -> T:
+    (result,) = engine.spark.sparkContext.parallelize([0], 1).map(lambda _: work()).collect()
+    return result
+
+
 def spread(engine: Engine, items: list[T], *, on_executors: bool, task_each: bool = False) -> Shards[T]:
     """One shard an item. With `task_each` the items are heavy, so even a single one leaves the driver."""
     if on_executors and len(items) > (0 if task_each else 1):

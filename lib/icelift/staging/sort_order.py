@@ -10,6 +10,7 @@ from icelift.core.report import Amount
 from icelift.core.units import MB
 from icelift.planning.partitioning import Arrangement
 from icelift.spark import sql
+from icelift.spark.launch import cores_of
 from icelift.staging import z_order
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def arranged(
 
     spark, columns = frame.sparkSession, list(map(sql.name, frame.columns))
     file_size = int(properties.get("write.target-file-size-bytes", DEFAULT_FILE_SIZE))
-    cores = spark.sparkContext.defaultParallelism
+    cores = cores_of(spark)
     tasks = max(1, math.ceil(size.bytes / file_size), min(cores, size.bytes // SMALLEST_TASK))
     for key, value in {
         "spark.sql.shuffle.partitions": max(2 * cores, 8 * tasks),

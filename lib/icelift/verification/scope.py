@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,10 +17,10 @@ from icelift.core.values import encode_value
 from icelift.planning.partitioning import Arrangement
 from icelift.readers.partitions import Key, PartitionSet
 from icelift.readers.source_rows import SourceRows
-from icelift.spark import frames, sql
+from icelift.spark import catalyst, frames, sql
 from icelift.verification import partition_predicates
 from icelift.verification.table_view import TableView
-from icelift.verification.user_sql import check_repeatable, filtered, parser
+from icelift.verification.user_sql import check_repeatable, filtered
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -58,7 +58,7 @@ class Scope:
         rows = frames.frame_of(source.engine.spark, records, schema).selectExpr(
             _FOLDER, *(f"{sql.decoded(f'v{i}', c)} as {sql.name(c.name)}" for i, c in enumerate(columns))
         )
-        for part in _conjuncts(parser(rows).parseExpression(self.condition)):
+        for part in catalyst.conjuncts(rows.sparkSession, self.condition):
             with suppress(UsageError):  # it reads other columns too
                 rows = filtered(rows, part, "--where")
         ruled_out = known.keys() - {folder for (folder,) in rows.select(_FOLDER).collect()}
@@ -89,14 +89,3 @@ def _partitions(view: TableView) -> Sequence[Key]:
     with view.explaining_failures():
         files = view.files().where(f"content = 0 and spec_id = {view.arrangement.spec.spec_id}")
         return [tuple(values) for (values,) in files.selectExpr(view.claimed_partition).distinct().collect()]
-
-
-def _conjuncts(expression: Any) -> Iterator[str]:
-    pending = [expression]
-    while pending:
-        node = pending.pop()
-        if node.nodeName() == "And":
-            pending += [node.left(), node.right()]
-        else:
-            with suppress(Exception):  # not every node can print itself, and such a part rules no folder out
-                yield node.sql()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from icelift.core import sql_text
 from icelift.core.errors import UsageError
-from icelift.spark import failures
+from icelift.spark import catalyst, failures
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -25,17 +25,13 @@ def ask(rows: DataFrame, query: str, flag: str) -> DataFrame:
 
 
 def check_repeatable(answer: DataFrame, flag: str) -> None:
-    if not answer._jdf.queryExecution().analyzed().deterministic():
+    if not catalyst.is_deterministic(answer):
         raise UsageError(f"{flag} gives another result on each run, so the two sides cannot be compared by it.")
 
 
 def filtered(rows: DataFrame, condition: str, flag: str) -> DataFrame:
     with _explaining_mistakes(flag):
         return rows.where(condition)
-
-
-def parser(rows: DataFrame) -> Any:
-    return rows.sparkSession._jsparkSession.sessionState().sqlParser()
 
 
 @contextmanager

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
-from typing import Any
-
 from icelift.core.columns import optional
 from icelift.core.options import Options
 from icelift.core.spark_types import column_of
 from icelift.planning.table_schema import GivenSchema
-from icelift.spark import frames, sql
+from icelift.spark import catalyst, frames, sql
+from icelift.spark.delta_writes import transaction_version
 from icelift.state.context import Context
 from icelift.writers.align_schema import DELETE, Settled, conform
 from icelift.writers.batch import BatchId, Write
@@ -17,22 +15,18 @@ from icelift.writers.to_iceberg import explaining_batch
 
 
 def has_batch(context: Context, root: str, batch: BatchId) -> bool:
-    with context.engine.on_delta() as session:
-        jvm: Any = session._jvm
-        log = jvm.org.apache.spark.sql.delta.DeltaLog.forTable(session._jsparkSession, root)
-        return bool(log.startTransaction().txnVersion(batch.series) >= batch.position)
+    return transaction_version(context.engine, root, batch.series) >= batch.position
 
 
 def write_to_delta(context: Context, root: str, write: Write, batch: Settled) -> None:
     from pyspark.sql.functions import col
-    from pyspark.sql.types import StructType
 
     with context.engine.on_delta() as session, explaining_batch():
         schema = session.read.format("delta").load(root).schema
     # Delta checks its own constraints, and fills in the generated columns that a batch leaves out.
     given = GivenSchema(optional(column_of("", schema.jsonValue())).children)
     conformed = conform(context, batch, given, Options(), write.delete)
-    lenient = StructType.fromJson(json.loads(session._jsparkSession.parseDataType(schema.json()).asNullable().json()))
+    lenient = catalyst.as_nullable(session, schema)
     values = [col(sql.name(c.name)).cast(lenient[c.name].dataType).alias(c.name) for c in conformed.given]
     rows = conformed.rows.select(*values, *([DELETE] if conformed.deletes else []))
     with context.step("stage", "Writing the source"), context.engine.on_delta() as session, explaining_batch():

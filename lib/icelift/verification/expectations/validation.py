@@ -18,6 +18,7 @@ from great_expectations.validator.metric_configuration import MetricConfiguratio
 from great_expectations.validator.validator import Validator
 from pyspark.errors import AnalysisException
 
+from icelift.spark import catalyst
 from icelift.verification.expectations.arguments import arguments
 from icelift.verification.expectations.outcomes import Answer
 from icelift.verification.expectations.suite import Rule
@@ -93,8 +94,7 @@ def _validate(rules: Mapping[int, Rule], frame: DataFrame, samples: int) -> dict
         results: list[Any] = _QuietValidator(engine).graph_validate(configurations, {"result_format": result_format})
     finally:
         if any("query" in key for rule in rules.values() for key in rule.kwargs):
-            # PySpark's own dropTempView would also take the caller's frame out of the cache.
-            frame.sparkSession._jsparkSession.sessionState().catalog().dropTempView(_VIEW)
+            catalyst.drop_temp_view(frame.sparkSession, _VIEW)
     answers = {result.expectation_config.meta["number"]: _answer(result) for result in results}
     return {number: _with_cause(answers[number], rule, frame) for number, rule in rules.items()}
 

@@ -1,0 +1,59 @@
+"""Every private name of PySpark that icelift relies on. A release of PySpark that moves one is mended here."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyspark import SparkContext
+    from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+
+
+def jvm_of(spark: SparkSession) -> Any:
+    return spark._jvm
+
+
+def java_session(spark: SparkSession) -> Any:
+    return spark._jsparkSession
+
+
+def java_frame(frame: DataFrame) -> Any:
+    return frame._jdf
+
+
+def java_reader(reader: DataFrameReader) -> Any:
+    return reader._jreader
+
+
+def java_cause(error: BaseException) -> Any:
+    """The Java exception behind one of PySpark's or Py4J's, or None."""
+    return getattr(error, "_origin", None) or getattr(error, "java_exception", None)
+
+
+def hadoop_configuration(context: SparkContext) -> Any:
+    return context._jsc.hadoopConfiguration()
+
+
+def java_gateway() -> Any:
+    """None until a JVM has been started. It outlives a stopped session."""
+    from pyspark import SparkContext
+
+    return SparkContext._gateway
+
+
+def spark_is_running() -> bool:
+    pyspark = sys.modules.get("pyspark")
+    context = getattr(pyspark, "SparkContext", None)  # another thread may be part of the way through the import
+    return context is not None and context._active_spark_context is not None
+
+
+def activate(spark: SparkSession) -> None:
+    """Make it the active session, in Python and in the JVM."""
+    type(spark)._activeSession = spark
+    jvm_of(spark).SparkSession.setActiveSession(java_session(spark))
+
+
+def arrow_batches(frame: DataFrame) -> list[pa.RecordBatch]:
+    return list(frame._collect_as_arrow())  # type: ignore[operator, unused-ignore]
