@@ -25,7 +25,7 @@ from icelift.core.errors import RefusedError
 from icelift.core.inventory import Reading
 from icelift.formats import avro, orc, orc_tail, parquet  # noqa: F401 (inspect_file imports orc too late to be instrumented)
 from icelift.formats.inspection import inspect_file
-from icelift.formats.orc_protobuf import PostScript
+from icelift.formats.orc_tail import PostScript
 from icelift.sources.hive.avro_schema import avro_columns
 from icelift.storage.local import LocalStorage
 

@@ -88,7 +88,7 @@ def test_a_parquet_footers_lists_are_limited(monkeypatch):
     footer = b"\x29\xfc" + length.getvalue() + bytes(1001)  # a schema of empty structs
 
     assert len(parquet_thrift.decode_footer(footer).schema) == 1000
-    monkeypatch.setattr(parquet_thrift, "_MAX_LIST_ITEMS", 999)
+    monkeypatch.setattr(parquet_thrift, "MAX_LIST_ITEMS", 999)
     with pytest.raises(OverflowError):
         parquet_thrift.decode_footer(footer)
 

@@ -14,8 +14,7 @@ from icelift.core.limits import MAX_COLUMNS, MAX_DEPTH
 from icelift.formats import orc_tail
 from icelift.formats.footer import Hazard, UnusableFileError
 from icelift.formats.orc import read_footer
-from icelift.formats.orc_protobuf import Type
-from icelift.formats.orc_tail import Codec, WriterId, read_tail
+from icelift.formats.orc_tail import Codec, Type, WriterId, read_tail
 from support.orc_files import chunk, orc_file, with_statistics, with_tail
 
 NUMBERS = orc_file("struct<v:int>", [(1,), (None,), (3,)])

@@ -10,7 +10,7 @@ import pytest
 
 from icelift.formats import text
 from icelift.formats.footer import UnusableFileError
-from icelift.formats.text import json_scanner, lines, streams
+from icelift.formats.text import json_records, lines, streams
 from icelift.storage.local import LocalStorage
 from support.text_files import read, reading_of
 
@@ -22,8 +22,8 @@ AWKWARD = ["}{", '"}{"', "\\", '\\"},{', "é😀", "][", "a\nb", ""]
 @pytest.fixture(params=[3, 7, 1000], ids=lambda size: f"chunks of {size}")
 def any_chunks(request, monkeypatch):
     monkeypatch.setattr(streams, "CHUNK_BYTES", request.param)
-    monkeypatch.setattr(json_scanner, "_SLICE_BYTES", request.param)
-    monkeypatch.setattr(lines, "_BLOCK_RECORDS", request.param)
+    monkeypatch.setattr(json_records, "SLICE_BYTES", request.param)
+    monkeypatch.setattr(lines, "BLOCK_RECORDS", request.param)
 
 
 def complaint(*arguments):
@@ -53,7 +53,7 @@ def test_records_are_told_apart_at_any_depth_and_in_any_encoding(dialect, tmp_pa
 
 
 def test_a_long_line_of_records_is_read_in_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "_BLOCK_BYTES", 80)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 80)
     path = tmp_path / "part"
     path.write_text('{"a": 1}' * 25)
     source = (LocalStorage(), str(path), 200)

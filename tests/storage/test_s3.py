@@ -13,7 +13,7 @@ from icelift.core.errors import UsageError
 from icelift.storage import ArchivedError, Stores
 from icelift.storage.aws import aws_client
 from icelift.storage.hadoop_settings import hadoop_settings
-from icelift.storage.lifecycle_rules import Rule, threatening_rules
+from icelift.storage.lifecycle_rules import LifecycleRule, threatening_rules
 from support.servers.aws import s3_properties
 from support.servers.process import HOST, free_ports
 from support.servers.proxy import proxy
@@ -225,7 +225,7 @@ def test_lifecycle_rules_are_read_once_for_a_bucket(bucket):
     assert threatening_rules(bucket.stores(), paths) == []
     rule = {"ID": "tidy", "Status": "Enabled", "Filter": {"Prefix": "t/"}, "Expiration": {"Days": 30}}
     bucket.s3.put_bucket_lifecycle_configuration(Bucket=bucket.name, LifecycleConfiguration={"Rules": [rule]})
-    expected = Rule("tidy", bucket.name, "deletes objects after 30 days", paths[0], 2, certain=True)
+    expected = LifecycleRule("tidy", bucket.name, "deletes objects after 30 days", paths[0], 2, certain=True)
     assert threatening_rules(bucket.stores(), paths) == [expected]
     assert bucket.methods() == ["GET"] * 2
 

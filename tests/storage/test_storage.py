@@ -307,7 +307,7 @@ def test_a_moved_link_still_gives_its_content(place):
 
 @only("moto")
 def test_s3_copies_in_parts_and_with_the_kms_key(place, moto, fresh_name, monkeypatch):
-    monkeypatch.setattr("icelift.storage.s3._COPY_PART_BYTES", 5 * 1024 * 1024)
+    monkeypatch.setattr("icelift.storage.s3.COPY_PART_BYTES", 5 * 1024 * 1024)
     place.put("small")
     place.put("large", content=bytes(6 * 1024 * 1024))
     with proxy(moto.endpoint) as wire:

@@ -12,10 +12,17 @@ from icelift.core.findings import Code
 from icelift.core.hive_types import interval_of
 from icelift.core.inventory import Reading
 from icelift.core.limits import excess
-from icelift.formats.avro_types import SCALARS, Dialect, Node, parse_avro_schema
-from icelift.formats.footer import Footer, Hazard, Layout, LeafStatistics, Statistics, UnusableFileError
+from icelift.formats.avro_types import SCALARS, AvroDialect, Node, parse_avro_schema
+from icelift.formats.footer import (
+    Footer,
+    Hazard,
+    Layout,
+    LeafStatistics,
+    Statistics,
+    UnusableFileError,
+    check_field_names,
+)
 from icelift.formats.json_documents import MALFORMED
-from icelift.formats.names import check_field_names
 from icelift.storage import Storage
 
 MAGIC = b"Obj\x01"
@@ -95,7 +102,7 @@ def _header(stream: _Stream) -> dict[bytes, bytes]:
 @lru_cache(maxsize=256)
 def _layout(schema: str | bytes, reading: Reading | None, julian: bool) -> Layout:
     try:
-        root = parse_avro_schema(schema, Dialect(_scalar, _union, _fields))
+        root = parse_avro_schema(schema, AvroDialect(_scalar, _union, _fields))
     except MALFORMED as error:
         raise UnusableFileError(Code.DAMAGED_FILE, "has an Avro schema that cannot be decoded") from error
     if root.kind is not Kind.STRUCT:

@@ -26,13 +26,15 @@ SCALARS = {
 _RECORDS = ("record", "error")
 
 
-class Dialect(NamedTuple):
+class AvroDialect(NamedTuple):
+    """Where one reader of Avro schemas departs from the others."""
+
     scalar: Callable[[Node], Column]
     union: Callable[[Sequence[Column]], Column]  # of two or more branches beside null, where none holds the others
     fields: Callable[[Sequence[Column], Sequence[Node]], tuple[Column, ...]]  # a record's, with their declarations
 
 
-def parse_avro_schema(text: str | bytes, dialect: Dialect) -> Column:
+def parse_avro_schema(text: str | bytes, dialect: AvroDialect) -> Column:
     """Raises one of MALFORMED if the text is no schema.
 
     A named type is shared by its uses, so a short schema can stand for a vast tree. Ask `excess` before walking it.
@@ -42,7 +44,7 @@ def parse_avro_schema(text: str | bytes, dialect: Dialect) -> Column:
 
 @dataclass
 class _Walk:
-    dialect: Dialect
+    dialect: AvroDialect
     by_full_name: dict[str, Column] = field(default_factory=dict)
     by_short_name: dict[str, Column] = field(default_factory=dict)
 

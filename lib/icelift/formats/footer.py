@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from icelift.core.columns import Column, Kind
+from icelift.core.columns import Column, Kind, fold
 from icelift.core.findings import Code
 from icelift.core.inventory import Reading
 from icelift.core.limits import MAX_FOOTER_BYTES
+from icelift.core.locations import scheme_of
 from icelift.core.units import format_size
 from icelift.core.values import Value
 
@@ -109,6 +110,8 @@ class Digits(NamedTuple):
 
 
 class Footer(NamedTuple):
+    """One file's layout, rows and statistics."""
+
     layout: Layout
     rows: int
     leaves: LeafStatistics
@@ -134,3 +137,22 @@ class UnusableFileError(Exception):
 def footer_over_limit(length: int) -> UnusableFileError:
     complaint = f"has a footer of {format_size(length)}, and the limit is {format_size(MAX_FOOTER_BYTES)}"
     return UnusableFileError(Code.OVER_LIMIT, complaint)
+
+
+def check_field_names(names: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if not name:
+            raise UnusableFileError(Code.UNSUPPORTED_TYPE, "has a column with no name")
+        if (twin := seen.get(fold(name))) is not None:
+            complaint = f"has both {twin!r} and {name!r}, which engines take for one column"
+            raise UnusableFileError(Code.DUPLICATE_COLUMN, complaint, name)
+        seen[fold(name)] = name
+
+
+def path_hazards(path: str) -> tuple[Hazard, ...]:
+    if scheme_of(path) != "file":
+        marks = [mark for mark in "#?" if mark in path]  # URI parsers cut the key there
+    else:
+        marks = [":"] if ":" in path.rpartition("/")[2] else []  # Hadoop takes it for a scheme
+    return tuple(Hazard(Code.PATH, None, repr(mark)) for mark in marks)

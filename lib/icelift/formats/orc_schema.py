@@ -10,9 +10,8 @@ from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored
 from icelift.core.findings import Code
 from icelift.core.hive_types import interval_of
 from icelift.core.limits import MAX_COLUMNS, MAX_DEPTH, TOO_DEEP, TOO_WIDE
-from icelift.formats.footer import UnusableFileError
-from icelift.formats.names import check_field_names
-from icelift.formats.orc_protobuf import Attribute, Type
+from icelift.formats.footer import UnusableFileError, check_field_names
+from icelift.formats.orc_tail import Attribute, Type
 
 UNION = "uniontype"
 _LIST, _MAP, _STRUCT, _UNION, _DECIMAL = 10, 11, 12, 13, 14
@@ -37,6 +36,8 @@ _OLD_HIVE_SCALE = 18  # Hive 0.11 declared neither precision nor scale
 
 
 class Node(NamedTuple):
+    """A column, with the number under which the footer keeps its statistics."""
+
     column: Column
     number: int  # its place among the footer's types and statistics
     children: tuple[Node, ...]

@@ -11,8 +11,16 @@ from typing import Any
 from icelift.core.columns import INT96S, MAX_PRECISION, Column, Kind, Stored, Unit, walk
 from icelift.core.findings import Code
 from icelift.core.limits import MAX_FOOTER_BYTES
-from icelift.formats.footer import Doubt, Footer, Hazard, Layout, LeafStatistics, UnusableFileError, footer_over_limit
-from icelift.formats.names import path_hazards
+from icelift.formats.footer import (
+    Doubt,
+    Footer,
+    Hazard,
+    Layout,
+    LeafStatistics,
+    UnusableFileError,
+    footer_over_limit,
+    path_hazards,
+)
 from icelift.formats.parquet_schema import BOOLEAN, BYTE_ARRAY, FIXED, Element, columns_of, elements_of
 from icelift.formats.parquet_statistics import Leaf, decoder_for, doubtful_claims, merge_statistics
 from icelift.formats.parquet_thrift import decode_footer, schema_end

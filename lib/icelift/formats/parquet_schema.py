@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from icelift.core.columns import Column, Kind, Stored, Unit
 from icelift.core.findings import Code
 from icelift.core.limits import MAX_COLUMNS, MAX_DEPTH, TOO_DEEP, TOO_WIDE
-from icelift.formats.footer import UnusableFileError
-from icelift.formats.names import check_field_names
+from icelift.formats.footer import UnusableFileError, check_field_names
 
 BOOLEAN, INT32, INT64, INT96, FLOAT, DOUBLE, BYTE_ARRAY, FIXED = range(8)
 _REQUIRED, _OPTIONAL, _REPEATED = range(3)
@@ -49,6 +48,8 @@ _UNANNOTATED = {
 
 
 class Element(NamedTuple):
+    """One entry of a Parquet footer's flat schema."""
+
     name: bytes
     physical: int | None
     length: int | None

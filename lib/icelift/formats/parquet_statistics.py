@@ -40,6 +40,8 @@ def decoder_for(column: Column, physical: int, writer: Habits) -> Decoder | None
 
 
 class Leaf(NamedTuple):
+    """A leaf column, with what it takes to read and to trust its statistics."""
+
     column: Column
     physical: int
     never_null: bool

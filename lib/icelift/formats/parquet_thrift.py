@@ -14,7 +14,7 @@ from thrift.transport.TTransport import TMemoryBuffer
 
 Spec = tuple[int, Any]
 
-_MAX_LIST_ITEMS = 1_000_000  # as in Arrow
+MAX_LIST_ITEMS = 1_000_000  # as in Arrow
 _BOOL: Spec = (TType.BOOL, None)
 _BYTE: Spec = (TType.BYTE, None)
 _I32: Spec = (TType.I32, None)
@@ -115,5 +115,5 @@ def decode_footer(footer: bytes, start: int = 0) -> Any:
 
 def _protocol(content: bytes) -> Any:
     # The limits stop a damaged length from becoming a huge allocation.
-    limits = {"string_length_limit": len(content), "container_length_limit": min(len(content), _MAX_LIST_ITEMS)}
+    limits = {"string_length_limit": len(content), "container_length_limit": min(len(content), MAX_LIST_ITEMS)}
     return TCompactProtocolAccelerated(TMemoryBuffer(content), **limits)

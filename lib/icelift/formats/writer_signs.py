@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 
 class Calendar(Enum):
+    """The calendar in which a writer stored its dates."""
+
     GREGORIAN = auto()
     JULIAN = auto()  # until 1582-10-04, as in java.sql.Date
     UNKNOWN = auto()  # engines that leave these same signs use either

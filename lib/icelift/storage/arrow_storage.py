@@ -22,6 +22,8 @@ _JAVA_FAILURE = 255  # libhdfs's errno for any exception that it has no better o
 
 
 class ArrowStorage:
+    """Storage over one of pyarrow's file systems."""
+
     def __init__(self, connect: Callable[[str], FileSystem]) -> None:
         """`connect` gives the file system for a scheme and authority, such as hdfs://namenode:8020."""
         self._connect = connect

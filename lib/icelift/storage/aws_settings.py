@@ -18,6 +18,8 @@ _STORAGE_CLASSES = ("STANDARD", "INTELLIGENT_TIERING")
 
 @dataclass(frozen=True)
 class Keys:
+    """Static AWS credentials."""
+
     access_key_id: str = field(repr=False)
     secret_access_key: str = field(repr=False)
     session_token: str | None = field(repr=False)
@@ -25,6 +27,8 @@ class Keys:
 
 @dataclass(frozen=True)
 class Role:
+    """An IAM role to assume."""
+
     arn: str
     session_name: str
     external_id: str | None = field(repr=False)
@@ -33,6 +37,8 @@ class Role:
 
 @dataclass(frozen=True)
 class AwsSettings:
+    """Where an AWS service is, and as whom to call it."""
+
     endpoint: str | None
     region: str | None
     keys: Keys | None

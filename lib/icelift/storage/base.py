@@ -12,6 +12,8 @@ OnEmpty = Callable[[str], None] | None
 
 
 class Entry(NamedTuple):
+    """A file, as a listing or a stat gives it."""
+
     path: str
     size: int
     token: str
@@ -26,6 +28,8 @@ class ArchivedError(OSError):
 
 
 class Readable(Protocol):
+    """The part of storage that reading one file needs."""
+
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes: ...
 
     def open(self, path: str) -> pa.NativeFile: ...

@@ -16,7 +16,9 @@ _NOTHING_TO_SEE = ("NoSuchLifecycleConfiguration", "NotImplemented", "MethodNotA
 
 
 @dataclass(frozen=True)
-class Rule:
+class LifecycleRule:
+    """A bucket's rule, with the given files that it would delete or archive."""
+
     id: str
     bucket: str
     effect: str  # follows the rule's name in a sentence: "deletes objects after 30 days"
@@ -25,7 +27,7 @@ class Rule:
     certain: bool  # False if the rule also filters by tag or size, so that it only may cover the files
 
 
-def threatening_rules(stores: Stores, paths: Iterable[str]) -> list[Rule]:
+def threatening_rules(stores: Stores, paths: Iterable[str]) -> list[LifecycleRule]:
     """A bucket whose rules we may not read counts as having none. Other failures are raised as OSError."""
     by_bucket: dict[str, list[S3Path]] = defaultdict(list)
     for path in map(S3Path.of, filter(is_s3, paths)):
@@ -33,7 +35,7 @@ def threatening_rules(stores: Stores, paths: Iterable[str]) -> list[Rule]:
     return [rule for files in by_bucket.values() for rule in rules_over(_bucket_rules(stores, files[0]), files)]
 
 
-def rules_over(rules: Sequence[Mapping[str, Any]], files: Sequence[S3Path]) -> Iterator[Rule]:
+def rules_over(rules: Sequence[Mapping[str, Any]], files: Sequence[S3Path]) -> Iterator[LifecycleRule]:
     """`rules` are as S3 gives them, for the bucket of `files`."""
     harmful = [(rule, effects) for rule in rules if rule.get("Status") == "Enabled" and (effects := _effects(rule))]
     ordered = sorted(files, key=lambda file: file.key) if harmful else []
@@ -44,7 +46,9 @@ def rules_over(rules: Sequence[Mapping[str, Any]], files: Sequence[S3Path]) -> I
             narrowing = _narrowing(conditions)
             effect = " and ".join(effects) + (f", if their {narrowing} match its filter" if narrowing else "")
             first = ordered[covered[0]]
-            yield Rule(rule.get("ID") or "(unnamed)", first.bucket, effect, str(first), len(covered), not narrowing)
+            yield LifecycleRule(
+                rule.get("ID") or "(unnamed)", first.bucket, effect, str(first), len(covered), not narrowing
+            )
 
 
 def _starting_with(ordered: Sequence[S3Path], prefix: str) -> range:

@@ -22,6 +22,8 @@ _NO_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.E
 
 
 class LocalStorage:
+    """This machine's disk."""
+
     def __init__(self, *, sync: bool = True) -> None:
         self._sync = sync  # whether a write waits for the disk
 

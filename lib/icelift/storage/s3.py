@@ -7,7 +7,7 @@ import io
 import time
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property, partial
@@ -20,7 +20,6 @@ from botocore.exceptions import ClientError
 from icelift.storage.aws import aws_client
 from icelift.storage.aws_settings import aws_settings
 from icelift.storage.base import Descend, Entry, OnEmpty
-from icelift.storage.ranged_file import RangedFile
 from icelift.storage.s3_errors import BROKEN_BODY, as_os_errors, code_of, refusal, status_of
 from icelift.storage.s3_paths import ARCHIVE_CLASSES, S3Path
 
@@ -28,12 +27,14 @@ _PART_BYTES = 16 * 1024 * 1024
 _DELETE_BATCH = 1000
 _LISTING_THREADS = 16
 _BODY_ATTEMPTS = 3
-_COPY_PART_BYTES = 256 * 1024 * 1024
+COPY_PART_BYTES = 256 * 1024 * 1024
 _CREATE_ATTEMPTS = 6
 _WRITER = "icelift-writer"  # in an object's metadata: which call of `create` made it
 
 
 class S3Storage:
+    """S3 and the stores that speak its protocol, through boto3."""
+
     def __init__(self, properties: Mapping[str, str]) -> None:
         self._properties = dict(properties)
 
@@ -167,7 +168,7 @@ class S3Storage:
             return
         original = {"Bucket": source.bucket, "Key": source.key}
         with as_os_errors(to):
-            self._client.copy(original, target.bucket, target.key, self._keeping, Config=_parts(_COPY_PART_BYTES))
+            self._client.copy(original, target.bucket, target.key, self._keeping, Config=_parts(COPY_PART_BYTES))
         self.delete([path])
 
     @property
@@ -228,3 +229,37 @@ def _entry(path: str, size: int, etag: str, archived: bool) -> Entry:
 
 def _is_marker(key: str, size: int) -> bool:
     return key.endswith("/") and size == 0
+
+
+_READ_AHEAD = 256 * 1024  # a request costs about as much time as this many bytes
+
+
+class RangedFile(io.RawIOBase):
+    """A seekable file over storage that serves byte ranges."""
+
+    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
+        self._size = size
+        self._fetch = fetch
+        self._position = 0
+        self._held_from, self._held = 0, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start = self._position
+        end = self._size if size < 0 else min(start + size, self._size)
+        if end <= start:
+            return b""
+        if start < self._held_from or end > self._held_from + len(self._held):
+            self._held_from, self._held = start, self._fetch(start, max(end - start, _READ_AHEAD))
+        content = self._held[start - self._held_from : end - self._held_from]
+        self._position += len(content)
+        return content

@@ -13,6 +13,8 @@ ARCHIVE_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 
 
 class S3Path(NamedTuple):
+    """A location on S3, in its parts."""
+
     scheme: str
     bucket: str
     key: str

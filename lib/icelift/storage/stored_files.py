@@ -17,6 +17,8 @@ from icelift.storage.base import Storage
 
 
 class StoresFileIO(FileIO):
+    """PyIceberg's FileIO over `Stores`."""
+
     def __init__(self, properties: Properties, storage_for: Callable[[str], Storage]) -> None:
         super().__init__(properties)
         self._storage_for = storage_for

@@ -13,6 +13,8 @@ from icelift.storage.s3_paths import S3Path
 
 
 class TableBucketStorage(S3Storage):
+    """A table's files in S3 Tables, which serves objects and no listings."""
+
     def stat(self, path: str) -> Entry | None:
         """Who may not list a bucket is denied the keys that are absent."""
         with suppress(PermissionError):

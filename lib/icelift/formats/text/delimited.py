@@ -28,6 +28,8 @@ _LINE_BREAKS = {b"n": b"\n", b"r": b"\r"}
 
 
 class Delimited(Dialect):
+    """Hive's LazySimpleSerDe."""
+
     words = "delimited text"
 
     def __init__(self, columns: Sequence[Column], settings: Settings) -> None:

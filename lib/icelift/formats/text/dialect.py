@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import pyarrow as pa
 
 from icelift.core.columns import Column
-from icelift.formats.text.lines import Block, Framing, read_blocks
+from icelift.formats.text.lines import Framing, LineBlock, read_blocks
 
 Settings = Mapping[str, str]
 _JAVA_ENCODINGS = {"windows-31j": "cp932", "windows-874": "cp874", "windows-949": "cp949", "windows-950": "cp950"}
@@ -36,7 +36,7 @@ class Dialect(ABC):
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = columns
 
-    def blocks(self, chunks: Iterable[bytes]) -> Iterator[Block]:
+    def blocks(self, chunks: Iterable[bytes]) -> Iterator[LineBlock]:
         return read_blocks(chunks, self.framing)
 
     def count(self, lines: pa.Array) -> int:

@@ -18,7 +18,7 @@ from icelift.core.columns import Column, Kind
 from icelift.formats.text.arrays import NOT_UTF8, nested
 from icelift.formats.text.dialect import Dialect
 from icelift.formats.text.json_records import one_record_a_line
-from icelift.formats.text.lines import Block
+from icelift.formats.text.lines import LineBlock
 from icelift.formats.text.spellings import Spellings, leaf_text
 
 Object = dict[str, Any]
@@ -55,6 +55,8 @@ def printed(value: Any) -> str:
 
 
 class JsonLines(Dialect):
+    """The base of the JSON dialects."""
+
     words = "JSON"
     spellings: Spellings
 
@@ -65,7 +67,7 @@ class JsonLines(Dialect):
     def fields(self, objects: list[Object], columns: Sequence[Column], wanted: Sequence[int]) -> list[list[Any]]:
         """For each wanted column, its value in each object."""
 
-    def blocks(self, chunks: Iterable[bytes]) -> Iterator[Block]:
+    def blocks(self, chunks: Iterable[bytes]) -> Iterator[LineBlock]:
         for block in super().blocks(chunks):
             yield from [block] if self.framing.cut else one_record_a_line(block, self.encoding)
 

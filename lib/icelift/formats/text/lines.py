@@ -15,62 +15,68 @@ from icelift.formats.footer import UnusableFileError
 from icelift.formats.text.arrays import positions
 
 MAX_LINE_BYTES = 256 * 1024 * 1024
-_BLOCK_BYTES = 16 * 1024 * 1024
-_BLOCK_RECORDS = 65_536
+BLOCK_BYTES = 16 * 1024 * 1024
+BLOCK_RECORDS = 65_536
 Record = tuple[int, bytes]  # after the number of the line that it starts on
 
 
 class BadLineError(ValueError):
+    """A line that cannot be read as a row."""
+
     def __init__(self, number: int, cause: str) -> None:
         super().__init__(f"line {number}: {cause}")
 
 
 @dataclass(frozen=True)
 class Framing:
+    """What ends a line, and which lines are no rows."""
+
     delimiter: bytes | None = None  # without one, LF, CRLF and CR each end a line
     ignored: str | None = None  # a pattern for the lines that count as nothing, not even as a header
     header: int = 0
     footer: int = 0
-    cut: Callable[[Iterable[bytes]], Iterator[Block]] | None = None  # for records that may span lines
+    cut: Callable[[Iterable[bytes]], Iterator[LineBlock]] | None = None  # for records that may span lines
 
 
-class Block(NamedTuple):
+class LineBlock(NamedTuple):
+    """Some of a file's lines, with their numbers."""
+
     lines: pa.Array  # binary
     numbers: pa.Array  # of each line in its file, from 1
 
-    def cut(self, start: int, stop: int | None = None) -> Block:
-        return Block(self.lines[start:stop], self.numbers[start:stop])
+    def cut(self, start: int, stop: int | None = None) -> LineBlock:
+        return LineBlock(self.lines[start:stop], self.numbers[start:stop])
 
 
-def read_blocks(chunks: Iterable[bytes], framing: Framing) -> Iterator[Block]:
+def read_blocks(chunks: Iterable[bytes], framing: Framing) -> Iterator[LineBlock]:
     header, chunks = framing.header, _without_bom(chunks)
-    held: Block | None = None  # the last lines so far, which may prove to be the footer
+    held: LineBlock | None = None  # the last lines so far, which may prove to be the footer
     for block in framing.cut(chunks) if framing.cut else _split(chunks, framing.delimiter):
         if framing.ignored:
             kept = pc.invert(pc.match_substring_regex(block.lines, framing.ignored))
-            block = Block(*(part.filter(kept) for part in block))
+            block = LineBlock(*(part.filter(kept) for part in block))
         block, header = block.cut(header), max(0, header - len(block.lines))
         if framing.footer:
             if held:
-                block = Block(*(pa.concat_arrays(parts) for parts in zip(held, block, strict=True)))
+                block = LineBlock(*(pa.concat_arrays(parts) for parts in zip(held, block, strict=True)))
             end = max(0, len(block.lines) - framing.footer)
             block, held = block.cut(0, end), block.cut(end)
         if len(block.lines):
             yield block
 
 
-def gathered(records: Iterable[Record]) -> Iterator[Block]:
+def gathered(records: Iterable[Record]) -> Iterator[LineBlock]:
     remaining = iter(records)
     while True:
         numbers, lines, size = [], [], 0
         for number, line in remaining:
             numbers.append(number)
             lines.append(line)
-            if (size := size + len(line)) >= _BLOCK_BYTES or len(lines) >= _BLOCK_RECORDS:
+            if (size := size + len(line)) >= BLOCK_BYTES or len(lines) >= BLOCK_RECORDS:
                 break
         if not lines:
             return
-        yield Block(pa.array(lines, pa.binary()), pa.array(numbers, pa.int64()))
+        yield LineBlock(pa.array(lines, pa.binary()), pa.array(numbers, pa.int64()))
 
 
 def check_length(length: int, what: str) -> None:
@@ -83,13 +89,13 @@ def _without_bom(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield chunk if index else chunk.removeprefix(codecs.BOM_UTF8)
 
 
-def _split(chunks: Iterable[bytes], delimiter: bytes | None) -> Iterator[Block]:
+def _split(chunks: Iterable[bytes], delimiter: bytes | None) -> Iterator[LineBlock]:
     rest, number = b"", 1
     for chunk in chunks if delimiter else _with_line_feeds(chunks):
         pieces = pc.split_pattern(pa.array([rest + chunk], pa.binary()), delimiter or b"\n").values
         rest = pieces[-1].as_py()
         check_length(len(rest), "a line")
-        yield Block(pieces[:-1], pc.add(positions(len(pieces) - 1), number))
+        yield LineBlock(pieces[:-1], pc.add(positions(len(pieces) - 1), number))
         number += len(pieces) - 1
     if rest:
         yield from gathered([(number, rest)])

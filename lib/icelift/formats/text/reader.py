@@ -17,12 +17,10 @@ from icelift.formats.text import quoted_csv
 from icelift.formats.text.arrays import mended
 from icelift.formats.text.delimited import Delimited
 from icelift.formats.text.dialect import Dialect, Settings, UnsupportedSettingError, is_on
-from icelift.formats.text.hive_json import HiveJson
-from icelift.formats.text.lines import BadLineError, Block
-from icelift.formats.text.open_csv import OpenCsv
-from icelift.formats.text.openx_json import OpenxJson
-from icelift.formats.text.spark_csv import SparkCsv
-from icelift.formats.text.spark_json import SparkJson
+from icelift.formats.text.json_serdes import HiveJson, OpenxJson
+from icelift.formats.text.lines import BadLineError, LineBlock
+from icelift.formats.text.quoted_csv import OpenCsv
+from icelift.formats.text.spark_sources import SparkCsv, SparkJson
 from icelift.formats.text.streams import read_chunks
 from icelift.storage import Storage
 
@@ -85,7 +83,7 @@ def read_batches(
         raise ValueError(f"the file {error.complaint}") from error
 
 
-def _blocks(storage: Storage, path: str, size: int, dialect: Dialect) -> Iterator[Block]:
+def _blocks(storage: Storage, path: str, size: int, dialect: Dialect) -> Iterator[LineBlock]:
     return dialect.blocks(read_chunks(storage, path, size))
 
 
@@ -93,7 +91,7 @@ def _count(dialect: Dialect, lines: pa.Array) -> int:
     return dialect.count(_in_utf8(lines, dialect.encoding)) if dialect.has_multirow_lines else len(lines)
 
 
-def _locating(read: Callable[[pa.Array], T], block: Block) -> T:
+def _locating(read: Callable[[pa.Array], T], block: LineBlock) -> T:
     """Lines are read in bulk, so after a failure the first bad one is found by halving."""
     try:
         return read(block.lines)

@@ -28,6 +28,8 @@ _SPARK_MAY_ACCEPT = {
 
 
 class Spelling(NamedTuple):
+    """How a dialect writes the values of one type."""
+
     plain: str  # a pattern for the text that is right as it is
     respell: Callable[[str], str | None] = lambda _: None  # for other text; None where it is no value
     null_word: bool = True  # whether the word null, which Sqoop writes for a missing value, is one

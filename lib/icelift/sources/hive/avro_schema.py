@@ -13,7 +13,7 @@ from icelift.core.limits import excess
 from icelift.core.locations import canonical
 from icelift.core.redaction import redact
 from icelift.formats.avro import TABLE_SCHEMA
-from icelift.formats.avro_types import SCALARS, Dialect, Node, parse_avro_schema
+from icelift.formats.avro_types import SCALARS, AvroDialect, Node, parse_avro_schema
 from icelift.formats.json_documents import MALFORMED
 from icelift.metastore.spark_table import provider_of
 from icelift.metastore.table import HiveTable
@@ -58,7 +58,7 @@ def _fetch(url: str | None, stores: Stores, source: str) -> str | None:
 def avro_columns(schema: str, source: str) -> tuple[Column, ...]:
     """As in Hive, every column allows nulls."""
     try:
-        record = parse_avro_schema(schema, Dialect(_scalar, _union, _fields))
+        record = parse_avro_schema(schema, AvroDialect(_scalar, _union, _fields))
     except MALFORMED:
         record = None
     if record is None or record.kind is not Kind.STRUCT:

@@ -1,24 +1,72 @@
-"""Spark's `USING csv`."""
+"""Spark's CSV and JSON sources. The names of their options are in lower case here."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from icelift.core.columns import Column, Kind
+from icelift.core.columns import FLOATS, INTEGERS, TEMPORAL, Column, Kind
+from icelift.formats.text import spellings
 from icelift.formats.text.arrays import field_at, literal, null_where
 from icelift.formats.text.dialect import Dialect, Settings, UnsupportedSettingError, encoding_of, is_on, unsupported
+from icelift.formats.text.json_lines import JsonLines, Object, decode, decoder
 from icelift.formats.text.lines import Framing
-from icelift.formats.text.quoting import Quoting
-from icelift.formats.text.spark_options import BLANK_LINE, check_options, line_separator, spark_spellings
-from icelift.formats.text.spellings import BLANKS, leaf_text
+from icelift.formats.text.quoted_csv import Quoting
+from icelift.formats.text.spellings import BLANKS, leaf_text, spoiled
+from icelift.formats.text.times import from_epoch, spark_times
+
+BLANK_LINE = r"^[\x00-\x20]*$"
+# Options that change the rows, each with the values at which it does not.
+_HARMLESS = {
+    "mode": ("permissive", "failfast"),
+    "multiline": ("false",),
+    "locale": ("en", "en-us"),
+    "enabledatetimeparsingfallback": ("false",),
+    "singlevariantcolumn": (),
+    "pathglobfilter": (),
+    "modifiedbefore": (),
+    "modifiedafter": (),
+}
+
+
+def check_options(options: Settings, columns: Sequence[Column]) -> None:
+    for key, harmless in _HARMLESS.items():
+        if key in options and options[key].lower() not in harmless:
+            raise unsupported(options, key)
+    corrupt = options.get("columnnameofcorruptrecord", "_corrupt_record")
+    if any(column.name == corrupt for column in columns):
+        raise UnsupportedSettingError(f"the column {corrupt!r}, which Spark fills with malformed records")
+
+
+def line_separator(options: Settings, encoding: str) -> bytes | None:
+    try:
+        return options.get("linesep", "").encode(encoding) or None
+    except UnicodeError:
+        raise unsupported(options, "linesep") from None
+
+
+def spark_spellings(
+    options: Settings, columns: Sequence[Column], special_floats: Mapping[str, str]
+) -> spellings.Spellings:
+    return {
+        **spellings.integers(),
+        **spellings.floats(special_floats),
+        **spellings.decimals(lambda text: text.replace(",", "")),
+        **spellings.booleans(),
+        **spark_times(options, columns),
+    }
+
 
 _ESCAPED_SEPARATORS = {"t": "\t", "r": "\r", "b": "\b", "f": "\f", '"': '"', "'": "'", "\\": "\\", "u0000": "\0"}
 
 
 class SparkCsv(Dialect):
+    """Spark's `USING csv`."""
+
     words = "CSV"
 
     def __init__(self, columns: Sequence[Column], options: Settings) -> None:
@@ -105,3 +153,57 @@ def _quoting(options: Settings) -> Quoting:
     if options.get("chartoescapequoteescaping", "") not in ("", escape):
         raise unsupported(options, "chartoescapequoteescaping")
     return Quoting(separator, quote, escape)
+
+
+_INFINITIES = {"+INF": "Infinity", "-INF": "-Infinity"}
+_NON_NUMBERS = {*_INFINITIES, "NaN", "Infinity", "+Infinity", "-Infinity"}
+
+
+class SparkJson(JsonLines):
+    """Spark's `USING json`."""
+
+    has_multirow_lines = True  # an array of objects is a row for each
+
+    def __init__(self, columns: Sequence[Column], options: Settings) -> None:
+        super().__init__(columns)
+        check_options(options, columns)
+        self.encoding = encoding_of(options, "encoding", "charset")
+        self.framing = Framing(line_separator(options, self.encoding), BLANK_LINE)
+        self.spellings = spark_spellings(options, columns, _INFINITIES)
+        self._non_numbers = _NON_NUMBERS if is_on(options, "allownonnumericnumbers", default=True) else set()
+        self._decoder = decoder(strict=not is_on(options, "allowunquotedcontrolchars"))
+
+    def count(self, lines: pa.Array) -> int:
+        arrays = lines.filter(pc.match_substring_regex(lines, r"^\s*\["))
+        return len(lines) - len(arrays) + sum(len(self.objects(arrays[at : at + 1])) for at in range(len(arrays)))
+
+    def rows(self, line: str) -> list[Object]:
+        value = decode(line, self._decoder)
+        if isinstance(value, dict):
+            return [value]
+        if not isinstance(value, list) or not all(isinstance(row, dict) for row in value):
+            raise ValueError("it is neither a JSON object nor an array of them")
+        return value
+
+    def fields(self, objects: list[Object], columns: Sequence[Column], wanted: Sequence[int]) -> list[list[Any]]:
+        return [[fields.get(name) for fields in objects] for name in (columns[index].name for index in wanted)]
+
+    def reshaped(self, value: Any, column: Column) -> Any:
+        return None if value == "" else super().reshaped(value, column)
+
+    def text(self, values: list[Any], column: Column) -> pa.Array:
+        """Spark takes no number or boolean from a string, and of numbers only whole seconds as a time."""
+        kind = column.kind
+        if kind in (*INTEGERS, *FLOATS, Kind.BOOLEAN):
+            allowed = self._non_numbers if kind in FLOATS else ()
+            values = [spoiled(v, kind) if type(v) is str and v not in allowed else v for v in values]
+            if kind in FLOATS and b"-0" in values:  # an integer to Spark, so it has no sign
+                values = [b"0" if value == b"-0" else value for value in values]
+        elif kind in TEMPORAL and bytes in set(map(type, values)):
+            numbers = pa.array([_time(v.decode(), kind) if type(v) is bytes else None for v in values], pa.string())
+            return pc.coalesce(numbers, super().text(values, column))
+        return super().text(values, column)
+
+
+def _time(number: str, kind: Kind) -> str:
+    return (kind is Kind.TIMESTAMPTZ and "." not in number and from_epoch(number, kind)) or spoiled(number, kind)
