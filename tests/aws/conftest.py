@@ -7,7 +7,7 @@ from support.aws_account import aws_account
 @pytest.fixture
 def account(dry_lake, moto, fresh_name, monkeypatch):
     """A test that needs Spark asks for that too."""
-    monkeypatch.setattr(service, "_FIRST_WAIT", 0.001)
-    monkeypatch.setattr(engine, "_FIRST_POLL", 0.001)
+    monkeypatch.setattr(service, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(engine, "FIRST_POLL_SECONDS", 0.001)
     with aws_account(dry_lake, moto, fresh_name) as found:
         yield found

@@ -46,7 +46,7 @@ def lake(account, spark):
 
 
 def test_athena_answers_for_both_tables_and_sees_a_change_in_any_column(account, lake, monkeypatch):
-    monkeypatch.setattr(client, "_FIRST_POLL", 0.001)
+    monkeypatch.setattr(client, "FIRST_POLL_SECONDS", 0.001)
     monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
     target, spoilt = f"glue.{account.name}.ice", {}
     made = lake.run(

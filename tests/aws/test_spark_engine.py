@@ -10,7 +10,8 @@ import pytest
 from deltalake import write_deltalake
 
 import icelift
-from icelift.aws.spark import run
+from icelift.aws.spark.records import Records
+from icelift.aws.spark.run import MigrationRun
 from icelift.migration import pipeline
 from support import catalogs
 from support.patching import once_before
@@ -187,9 +188,7 @@ def test_a_refused_setting_or_a_report_inside_the_source_writes_nothing(lake, st
 def test_a_cancellation_holds_until_the_commit(lake, step, monkeypatch):
     lake.write("a.parquet", {"id": [1]})
     where = {"engine": "spark", "source": lake.source, "target": "db.t", "warehouse": lake.warehouse}
-    once_before(
-        monkeypatch, pipeline, "_check_table_unchanged", lambda: icelift.aws_migration_cancel(step.request, **where)
-    )
+    once_before(monkeypatch, Records, "decide", lambda: icelift.aws_migration_cancel(step.request, **where))
     assert state(step("start", expect=3)) == "cancelled"
     assert not lake.catalog().table_exists("db.t")
     assert not list(lake.warehouse.glob("db/t/**/*.parquet"))
@@ -200,7 +199,7 @@ def test_a_run_that_dies_after_its_commit_is_finished_by_the_next(lake, step, mo
         raise icelift.RetryableError("killed")
 
     lake.write("a.parquet", {"id": [1]})
-    once_before(monkeypatch, run.Run, "_succeed", die)
+    once_before(monkeypatch, MigrationRun, "record_success", die)
     step("start", expect=4)
     assert "being published" in step("cancel", expect=3)["error"]
     assert objects(step("start"), OUTCOMES) == {"a.parquet": "migrated"}
@@ -215,7 +214,7 @@ def killed_after_the_commit(monkeypatch, command):
     def die():
         raise icelift.RetryableError("killed")
 
-    once_before(monkeypatch, run.Run, "_succeed", die)
+    once_before(monkeypatch, MigrationRun, "record_success", die)
     return command(expect=4)
 
 
@@ -267,7 +266,7 @@ def test_a_last_step_that_is_denied_twice_leaves_the_migration_open(lake, step, 
 
     lake.write("a.parquet", {"id": [1]})
     with monkeypatch.context() as patched:
-        patched.setattr(run.Run, "_succeed", deny)
+        patched.setattr(MigrationRun, "record_success", deny)
         assert [state(step("start", expect=2)) for _ in range(2)] == ["migrating", "migrating"]
     finished = step("start")
     assert (state(finished), objects(finished, OUTCOMES)) == ("succeeded", {"a.parquet": "migrated"})

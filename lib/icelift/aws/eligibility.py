@@ -27,7 +27,7 @@ _UNFIT_KEYS = ("binary", "uniontype", "struct", "array", "map")
 
 
 @dataclass(frozen=True)
-class Home:
+class RegionAndAccount:
     """Where a resource is. None for what is not known."""
 
     region: str | None
@@ -53,6 +53,10 @@ def in_entry(entry: Mapping[str, Any], table: HiveTable) -> Iterator[Obstacle]:
     if is_open_table_format(table):
         yield Obstacle("format", "It is in an open table format, such as Delta, Hudi or Iceberg.")
         return
+    yield from _in_hive_table(table)
+
+
+def _in_hive_table(table: HiveTable) -> Iterator[Obstacle]:
     if is_acid(table):
         yield Obstacle("acid", "It is a transactional (ACID) table.")
     elif table.table_type.upper() not in ("EXTERNAL_TABLE", "GOVERNED") and not table.flag("external"):
@@ -78,7 +82,9 @@ def _format(table: HiveTable) -> str:
         return table.descriptor.input_format or table.descriptor.serde or "an unknown format"
 
 
-def in_homes(catalog: Home, bucket: Arn | None, regions: Collection[str]) -> Iterator[Obstacle]:
+def in_region_and_account(
+    catalog: RegionAndAccount, bucket: Arn | None, regions: Collection[str]
+) -> Iterator[Obstacle]:
     region = bucket.region if bucket else catalog.region
     if region and region not in regions:
         message = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ from icelift.aws import eligibility
 from icelift.aws.arns import Arn
 from icelift.aws.catalogs import glue_place
 from icelift.aws.clients import calling, client_for, has_code, unless_missing
-from icelift.aws.eligibility import Home
+from icelift.aws.eligibility import RegionAndAccount
 from icelift.aws.request import ENCRYPTION, REPORTS, UNMATCHED, Request
 from icelift.catalogs.clients import explaining, glue_client
 from icelift.catalogs.spec import CatalogSpec
@@ -35,11 +35,14 @@ _OF_THE_REQUEST = ("table-bucket", "report-bucket", "encryption", "schema")
 
 @dataclass
 class Preflight:
+    """Gathers what would stop a managed migration, and what could not be checked."""
+
     context: Context
     bucket: Arn | None = None  # the table bucket
     request: Request | None = None
     _obstacles: list[Obstacle] = field(default_factory=list)
     _unchecked: list[str] = field(default_factory=list)
+    _source_folders: Sequence[str] = ()
 
     @property
     def result(self) -> Eligibility:
@@ -59,18 +62,19 @@ class Preflight:
             return
         (spec, database, name), regions = place, eligibility.offered_regions(self.context.config)
         client = glue_client(spec)
-        home, entry = Home(client.meta.region_name, self.request.catalog_id if self.request else None), None
+        where = RegionAndAccount(client.meta.region_name, self.request.catalog_id if self.request else None)
+        entry = None
         with self._trying("the Glue table", only_if_denied=True), explaining(spec):
             if (entry := glue_reader.read_entry(client, database, name)) is None:
-                self._add("catalog", f"Glue has no table {database}.{name} in {home.region}.")
-        home = Home(home.region, home.account or (entry or {}).get("CatalogId"))
-        self._obstacles += eligibility.in_homes(home, self.bucket, regions)
+                self._add("catalog", f"Glue has no table {database}.{name} in {where.region}.")
+        where = RegionAndAccount(where.region, where.account or (entry or {}).get("CatalogId"))
+        self._obstacles += eligibility.in_region_and_account(where, self.bucket, regions)
         if entry is None:
             return
         table = glue_reader.table_of(entry, database, name)
         self._obstacles += (unfit := list(eligibility.in_entry(entry, table)))
         if not any(obstacle.reason not in ("lake-formation", "table-type") for obstacle in unfit):
-            self._check_objects(source, spec, table, inventory, home)
+            self._check_objects(source, spec, table, inventory, where)
 
     def check_assessed(self, source: str, inventory: Inventory | None, findings: Iterable[Finding]) -> None:
         """With what icelift itself has found in the files. It raises nothing."""
@@ -118,30 +122,34 @@ class Preflight:
             return
         if (owner := self.request.role.account) != self.bucket.account:
             self._add("account", f"The role is in the account {owner}, and the table bucket in {self.bucket.account}.")
-        name, home = self.request.report_bucket, Home(self.bucket.region, self.bucket.account)
-        self._check_bucket(name, home, "The report bucket", "report-bucket")
+        name, where = self.request.report_bucket, RegionAndAccount(self.bucket.region, self.bucket.account)
+        self._check_bucket(name, where, "The report bucket", "report-bucket")
         for folder in dict.fromkeys(map(self.request.report_folder, REPORTS)):
-            if any(contains(root, folder) for root in self.context.report.source_folders):
+            if any(contains(root, folder) for root in self._source_folders):
                 self._add("report-bucket", f"Reports would go to {folder}, where they would be taken for table data.")
 
     def _check_objects(
-        self, source: str, spec: CatalogSpec, table: HiveTable, inventory: Inventory | None, home: Home
+        self, source: str, spec: CatalogSpec, table: HiveTable, inventory: Inventory | None, where: RegionAndAccount
     ) -> None:
         if table.keys and table.flag("projection.enabled"):
             with self._trying("the partitions"):
                 if not glue_reader.fetch_partitions(spec, table):
                     self._add("partitions", "It has partition projection, and no registered partitions.")
-        root, wanted = stated_location(table), Home(self.bucket.region, self.bucket.account) if self.bucket else home
+        root = stated_location(table)
+        wanted = RegionAndAccount(self.bucket.region, self.bucket.account) if self.bucket else where
         self._check_bucket(S3Path.of(root).bucket, wanted, "Its bucket", None, canonical(root))
         if any(obstacle.reason == "location" for obstacle in self._obstacles):
             return
         with self._trying("the source's objects"):
             inventory = inventory or self.context.list_source(source)
+            self._source_folders = inventory.roots
             drops = bool(self.request and self.request.get(UNMATCHED) == "drop")
             self._obstacles += eligibility.in_listing(inventory, drops_unmatched=drops)
             self._add_all("schema", eligibility.in_schema(self.request, inventory) if self.request else ())
 
-    def _check_bucket(self, name: str, wanted: Home, title: str, reason: Reason | None, folder: str = "") -> None:
+    def _check_bucket(
+        self, name: str, wanted: RegionAndAccount, title: str, reason: Reason | None, folder: str = ""
+    ) -> None:
         client = aws_client("s3", self.context.stores.properties_at(folder or f"s3://{name}"), "s3")
         with self._trying(f"the bucket {name}"), calling("s3", "ListBucket"):
             try:

@@ -84,6 +84,10 @@ class Request:
         return str(self.get("destinationTable.name"))
 
     @property
+    def target(self) -> str:
+        return f"{self.table_bucket.name}.{self.namespace}.{self.name}"
+
+    @property
     def destination(self) -> dict[str, str]:
         """As the calls of S3 Tables name a table."""
         return {"tableBucketARN": str(self.table_bucket), "namespace": self.namespace, "name": self.name}

@@ -13,6 +13,7 @@ from icelift.core.errors import UsageError
 from icelift.core.findings import Code, note
 from icelift.core.options import Options
 from icelift.core.results.estate import TableAssessment
+from icelift.core.results.impact import TableImpact
 from icelift.core.syntax import Scanner
 from icelift.core.units import counted
 from icelift.estate.classify import judged, with_neighbours
@@ -72,10 +73,11 @@ def assess(
         name: parse_target(target_for(name, template), context.config).abilities if template else Abilities()
         for name in scope.tables
     }
+    impacts: dict[str, TableImpact] = {}
     if known := [name for name in scope.tables if context.controls.workload or not is_location(name)]:
         candidates = [Candidate(name, Options(), template and target_for(name, template)) for name in known]
-        context.report.impact = impact_of(context, candidates, parallel)
-    impacts = {one.source: one for one in context.report.impact.tables} if context.report.impact else {}
+        context.report.impact = impact = impact_of(context, candidates, parallel)
+        impacts = {one.source: one for one in impact.tables}
     finished, lock = list[str](), threading.Lock()
 
     def work(name: str) -> TableAssessment:

@@ -52,7 +52,7 @@ class _Listed(Source):
 
 
 def inspect_table(context: Context, name: str, table_bucket: Arn | None, *, quick: bool) -> TableAssessment:
-    """A table that cannot be migrated is a result, and no failure."""
+    """`context` is this table's own. A table that cannot be migrated is a result, and no failure."""
     table, inventory, preflight = TableAssessment(name, "parquet"), None, Preflight(context, table_bucket)
     try:
         source = context.require_source(name)
@@ -65,8 +65,9 @@ def inspect_table(context: Context, name: str, table_bucket: Arn | None, *, quic
     except IceliftError as error:
         context.report.add(*error.findings)
         table = replace(table, error=str(error))
-    preflight.check_assessed(name, inventory, context.report.findings)
-    return replace(table, findings=tuple(context.report.findings), managed=preflight.result)
+    findings = tuple(context.report.findings)  # of the whole plan, which has ended
+    preflight.check_assessed(name, inventory, findings)
+    return replace(table, findings=findings, managed=preflight.result)
 
 
 def _with_listing(table: TableAssessment, inventory: Inventory) -> TableAssessment:
@@ -99,9 +100,9 @@ def _with_plan(
         context.report.add(warning(Code.SAMPLED, message, count=table.sampled_files))
     listed = _Listed(source.name, source.delta_root, source.spec, source.entry, source.access, inventory=inventory)
     context.replaced[source.name] = lambda: listed
-    prepare(context, "snapshot", source.name, None, Options(max_rewrite=2**62))
-    plan = context.report.plan
-    assert plan
+    prepared = prepare(context, "snapshot", source.name, None, Options(max_rewrite=2**62))
+    assert prepared  # without a target there is always work
+    plan = prepared.summary
     scale, read = table.bytes / max(1, total(inventory.files, "size")), plan.register + plan.rewrite
     return replace(
         table,
@@ -109,7 +110,7 @@ def _with_plan(
         columns=len(plan.schema),
         unsafe_bytes=round(plan.rewrite.bytes * scale),
         schema=tuple(AssessedColumn(column.name, column.type, column.required) for column in plan.schema),
-        hive_timestamps=_hive_timestamps(inventory, context.report.findings),
+        hive_timestamps=_hive_timestamps(inventory, prepared.plan.findings),
     )
 
 

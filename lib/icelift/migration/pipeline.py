@@ -125,6 +125,7 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
         except (LostRaceError, UsageError):
             _abandon(context, attempt, ledger_path, keep_batches=True)
             raise
+        context.after_publishing()
         if state.cutover:
             safeguard(context, published.metadata(), state)
         with suppress(OSError):

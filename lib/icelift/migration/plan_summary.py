@@ -27,10 +27,10 @@ def report_no_work(
     _drop_outdated_advice(report, columns)
 
 
-def report_plan(report: Report, choice: Choice, plan: Plan, location: str | None, inventory: Inventory) -> None:
+def report_plan(report: Report, choice: Choice, plan: Plan, location: str | None, inventory: Inventory) -> PlanSummary:
     columns, register, rewrite = plan.source.shape.columns, *map(plan.amount_to, (Action.REGISTER, Action.REWRITE))
     summary = _summary(choice, columns, plan.arrangement, location, inventory)
-    report.plan = replace(
+    report.plan = summary = replace(
         summary,
         register=register,
         rewrite=rewrite,
@@ -40,6 +40,7 @@ def report_plan(report: Report, choice: Choice, plan: Plan, location: str | None
         rebuilt_partitions=len(plan.rebuild.partitions),
     )
     _drop_outdated_advice(report, columns)
+    return summary
 
 
 def _summary(

@@ -19,7 +19,7 @@ from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory, rows_of
 from icelift.core.options import Options, Strategy
 from icelift.core.read_options import with_read_options
-from icelift.core.report import Report
+from icelift.core.report import PlanSummary, Report
 from icelift.migration import duplicate_check, guards
 from icelift.migration.borrowed_files import lifecycle_warnings
 from icelift.migration.changed_files import check_not_emptied, follow_changes
@@ -59,6 +59,7 @@ class Prepared:
     pending: Pending
     follows: bool
     command: str  # for the history
+    summary: PlanSummary
 
 
 def prepare(
@@ -116,7 +117,7 @@ def _prepare(
         gone = excluding(pending.stale, inventory.files["path"])
         require_no_owner(context, target, metadata, plan.files_to(Action.REGISTER)["path"], gone)
     report.add(*pending.findings)
-    report_plan(report, choice, plan, location, inventory)
+    summary = report_plan(report, choice, plan, location, inventory)
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
     report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
@@ -128,7 +129,7 @@ def _prepare(
     feed = Feed(source, choice.strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme)
     feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
     command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
-    return inventory, Prepared(plan, options, feed, standing, inventory, pending, met.follows, command)
+    return inventory, Prepared(plan, options, feed, standing, inventory, pending, met.follows, command, summary)
 
 
 def _list(context: Context, met: Meeting, *, syncing: bool) -> Inventory:

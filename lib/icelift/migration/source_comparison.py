@@ -57,7 +57,7 @@ def compare_with_source(
 
 def prove_equal(
     context: Context, table: Table, source: str, feed: Feed | None, given: Options, consequence: str, *, takes_all: bool
-) -> None:
+) -> Verification:
     """Before a step that ends all syncs: every row is equal, and the source has stood still meanwhile."""
     with context.step("verify", "Verifying (full)"):
         before = context.list_source(source)
@@ -72,6 +72,7 @@ def prove_equal(
         after = context.list_source(source)
     if not before.files.select(["path", "token"]).equals(after.files.select(["path", "token"])):
         raise LostRaceError(f"{source} changed while it was verified. Stop its writers, and sync once more.")
+    return comparison.verdict.verification
 
 
 def _check_pinned(context: Context, inventory: Inventory) -> None:

@@ -47,6 +47,7 @@ class Context:
     read: ReadOptions = field(default_factory=ReadOptions)  # as this command was given them
     replaced: dict[str, Callable[[], Source]] = field(default_factory=dict)  # sources whose entries have been saved
     before_publishing: Callable[[], None] = lambda: None  # the last chance to call a migration off, by raising
+    after_publishing: Callable[[], None] = lambda: None  # as soon as its commit has landed
     distrusted: set[str] = field(default_factory=set)  # source files whose statistics a proof has found wrong
     has_recorded_check: bool = False  # of source files that were touched
     typed: set[str] = field(default_factory=set)  # sources as the user gave them

@@ -13,10 +13,12 @@ from icelift.core.errors import RetryableError, UsageError
 from icelift.core.redaction import redact_reply
 
 Row = tuple[str | None, ...]
-_FIRST_POLL, _LONGEST_POLL = 0.2, 5.0
+FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.2, 5.0
 
 
 class Answer(NamedTuple):
+    """All rows of a query, as text."""
+
     types: tuple[str, ...]
     rows: list[Row]
     scanned_bytes: int
@@ -30,6 +32,8 @@ def results_folder(given: str | None) -> str | None:
 
 @dataclass(frozen=True)
 class Athena:
+    """A workgroup that runs queries."""
+
     client: Any
     workgroup: str
     output: str | None = None  # None leaves it to the workgroup
@@ -49,11 +53,8 @@ class Athena:
     def _start(self, query: str) -> str:
         output = {"ResultConfiguration": {"OutputLocation": self.output}} if self.output else {}
         with calling("athena", "StartQueryExecution"):  # botocore adds the token that makes a retry safe
-            return str(
-                self.client.start_query_execution(QueryString=query, WorkGroup=self.workgroup, **output)[
-                    "QueryExecutionId"
-                ]
-            )
+            started = self.client.start_query_execution(QueryString=query, WorkGroup=self.workgroup, **output)
+        return str(started["QueryExecutionId"])
 
     def _answer(self, query_id: str) -> Answer:
         execution = self._wait(query_id)
@@ -67,7 +68,7 @@ class Athena:
         return Answer(types, rows[1:], execution.get("Statistics", {}).get("DataScannedInBytes", 0))  # after the names
 
     def _wait(self, query_id: str) -> Any:
-        wait = _FIRST_POLL
+        wait = FIRST_POLL_SECONDS
         while True:
             with calling("athena", "GetQueryExecution"):
                 execution = self.client.get_query_execution(QueryExecutionId=query_id)["QueryExecution"]
@@ -75,12 +76,11 @@ class Athena:
             if status["State"] == "SUCCEEDED":
                 return execution
             if status["State"] in ("FAILED", "CANCELLED"):
-                why = " ".join(redact_reply(status.get("StateChangeReason", "no reason was given")).split())[
-                    :400
-                ].rstrip(".")
+                reason = redact_reply(status.get("StateChangeReason", "no reason was given"))
+                why = " ".join(reason.split())[:400].rstrip(".")
                 told = f"Athena's query {query_id} ended as {status['State']}: {why}."
                 if status["State"] == "CANCELLED" or status.get("AthenaError", {}).get("Retryable"):
                     raise RetryableError(f"{told} Run the command again.")
                 raise UsageError(f"{told} Check that the workgroup can read both tables, and the SQL that you gave.")
             time.sleep(wait)
-            wait = min(1.5 * wait, _LONGEST_POLL)
+            wait = min(1.5 * wait, LONGEST_POLL_SECONDS)

@@ -16,10 +16,12 @@ from icelift.aws.spark.table_bucket import bucket_of
 from icelift.catalogs.clients import glue_client
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
-from icelift.core.columns import Column, Kind, dotted, fold
+from icelift.core.checks import Checks
+from icelift.core.columns import Column, Kind, Path, dotted, fold
 from icelift.core.errors import DataDiffersError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.iceberg_types import from_schema
+from icelift.core.inventory import Inventory
 from icelift.core.options import Options
 from icelift.core.report import Lag
 from icelift.core.results.aws import AthenaComparison, AthenaDifference
@@ -73,12 +75,7 @@ def prepare_check(
     context: Context, target: Target, source: str | None, options: Options, workgroup: str, output: str | None
 ) -> AthenaCheck:
     found, checks = find_table(context, target), context.checks
-    if not workgroup.strip():
-        raise UsageError("--athena is empty. Give a workgroup, such as primary.")
-    if checks.recent or checks.max_divergence:
-        raise UsageError(
-            "--athena compares exact figures, so it takes neither --recent nor --max-divergence. Use --where."
-        )
+    _check_options(workgroup, checks)
     source = source or (found.state.feeds[0].source if found else None)
     place = glue_place(context.config, source) if source else None
     if source is None or place is None:
@@ -93,35 +90,67 @@ def prepare_check(
         options = feed.recorded
     with context.step("list", f"Listing {source}"):
         inventory = context.list_source(source)
+    columns = _match_columns(inventory, from_schema(table.schema()), options)
+    sides = (
+        Side(_in_catalog(*place), columns.source_sql),
+        Side(name, {column: sql.quoted(column) for column in columns.source_sql}),
+    )
+    questions = _questions(checks, columns)
+    athena = Athena(client_for("athena", context.config, region), workgroup, results_folder(output))
+    return AthenaCheck(context, athena, sides, questions, columns.left_out)
+
+
+def _check_options(workgroup: str, checks: Checks) -> None:
+    if not workgroup.strip():
+        raise UsageError("--athena is empty. Give a workgroup, such as primary.")
+    if checks.recent or checks.max_divergence:
+        raise UsageError(
+            "--athena compares exact figures, so it takes neither --recent nor --max-divergence. Use --where."
+        )
+
+
+@dataclass(frozen=True)
+class _MatchedColumns:
+    shared: dict[Path, Column]  # the table's columns and fields that the source has alike
+    source_sql: dict[str, str]  # for each of those at the top level
+    partition_keys: tuple[str, ...]
+    left_out: tuple[str, ...]
+
+
+def _match_columns(inventory: Inventory, columns: Sequence[Column], options: Options) -> _MatchedColumns:
+    """`columns` are the table's."""
     assert inventory.declared
     renamed = {fold(path[0]): new for path, new in options.renames if len(path) == 1}
-    altered = {fold(name) for name, _ in options.computed}
-    theirs = {
-        fold(new): (sql.quoted(column.name), replace(column, name=new))
-        for column in inventory.declared.columns
-        if fold(new := renamed.get(fold(column.name), column.name)) not in altered
-    }
-    keys = {fold(renamed.get(key.key, key.name)) for key in inventory.partition_columns}
-    columns = from_schema(table.schema())
-    for column in (column for column in columns if column.key in keys & theirs.keys()):
-        value, twin = theirs[column.key]
-        if twin.kind is Kind.STRING and (cast := sql.as_type_of(value, column)):
-            theirs[column.key] = cast, column
-    pairs = list(sql.comparable(columns, [column for _, column in theirs.values()], options))
+    computed = {fold(name) for name, _ in options.computed}
+    values: dict[str, str] = {}
+    twins: dict[str, Column] = {}
+    for declared in inventory.declared.columns:
+        name = renamed.get(fold(declared.name), declared.name)
+        if (key := fold(name)) not in computed:
+            values[key], twins[key] = sql.quoted(declared.name), replace(declared, name=name)
+    keys = {fold(renamed.get(column.key, column.name)) for column in inventory.partition_columns}
+    for column in columns:
+        is_text_key = column.key in keys and column.key in twins and twins[column.key].kind is Kind.STRING
+        if is_text_key and (cast := sql.as_type_of(values[column.key], column)):
+            values[column.key], twins[column.key] = cast, column
+    pairs = list(sql.comparable(columns, list(twins.values()), options))
     shared = {path: column for path, column in pairs if column}
-    tops = [path[0] for path in shared if len(path) == 1]
-    sides = (
-        Side(_in_catalog(*place), {top: theirs[fold(top)][0] for top in tops}),
-        Side(name, {top: sql.quoted(top) for top in tops}),
+    top_level = [path[0] for path in shared if len(path) == 1]
+    return _MatchedColumns(
+        shared=shared,
+        source_sql={name: values[fold(name)] for name in top_level},
+        partition_keys=tuple(name for name in top_level if fold(name) in keys),
+        left_out=tuple(dotted(path) for path, column in pairs if not column),
     )
-    groups = sql.translated(checks.group_by, "--group-by") or [sql.quoted(top) for top in tops if fold(top) in keys]
-    aggregates = sql.translated(checks.aggregate, "--aggregate") or _usual_aggregates(shared)
+
+
+def _questions(checks: Checks, columns: _MatchedColumns) -> list[Question]:
+    groups = sql.translated(checks.group_by, "--group-by") or [sql.quoted(key) for key in columns.partition_keys]
+    aggregates = sql.translated(checks.aggregate, "--aggregate") or _usual_aggregates(columns.shared)
     condition = next(iter(sql.translated(checks.where and f"({checks.where}\n)", "--where")), None)
-    if unknown := sql.unknown_columns(filter(None, (*groups, *aggregates, condition)), tops):
+    if unknown := sql.unknown_columns(filter(None, (*groups, *aggregates, condition)), columns.source_sql):
         raise UsageError(f"--athena cannot use {unknown[0]!r}, which the two tables do not have alike. Use another.")
-    athena = Athena(client_for("athena", context.config, region), workgroup, results_folder(output))
-    left_out = tuple(dotted(path) for path, column in pairs if not column)
-    return AthenaCheck(context, athena, sides, list(sql.in_pieces(groups, aggregates, condition)), left_out)
+    return list(sql.in_pieces(groups, aggregates, condition))
 
 
 def _usual_aggregates(columns: dict[tuple[str, ...], Column]) -> list[str]:

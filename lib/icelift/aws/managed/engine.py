@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from icelift.aws import preflight
 from icelift.aws.managed.failures import failure_of, way_on
 from icelift.aws.managed.service import Reply, Service, migration_of
-from icelift.aws.managed.verification import prove
 from icelift.aws.options import Steering, wrong_state
 from icelift.aws.request import ENCRYPTION, FILE_SIZE, INCOMPATIBLE, MIN_SNAPSHOTS, SNAPSHOT_HOURS, UNMATCHED, Request
-from icelift.core.errors import RefusedError, RetryableError, UsageError
+from icelift.core.errors import DataDiffersError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault, warning
-from icelift.core.options import Options
+from icelift.core.options import Options, parse_options
 from icelift.core.results.aws import ENDED, PENDING_REVIEW, Migration
 from icelift.core.units import counted, format_duration
+from icelift.migration.source_comparison import prove_equal
 from icelift.state.context import Context
 
-_FIRST_POLL, _LONGEST_POLL = 2.0, 30.0
+FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 2.0, 30.0
 _SHOWN_SETTINGS = (UNMATCHED, INCOMPATIBLE, FILE_SIZE, MIN_SNAPSHOTS, SNAPSHOT_HOURS)
 
 
 @dataclass(frozen=True)
 class ManagedEngine:
+    """Hands a request to S3 Tables, and follows the migration."""
+
     context: Context
     request: Request
     source: str
@@ -67,16 +70,13 @@ class ManagedEngine:
     def status(self) -> None:
         history = self._history()
         chosen = self._look(self.steering.migration_id or history[0].id)
-        try:
-            if self.steering.follows:
-                chosen = self._follow(chosen.id)
-            elif chosen.state == "failed":
-                self.context.report.add(warning(Code.MIGRATION_FAILED, str(failure_of(chosen))))
-        finally:
-            shown = self.context.report.migrations or ()
-            self.context.report.migrations = (*shown, *(one for one in history if one.id != chosen.id))
-        first, *earlier = self.context.report.migrations
-        self.context.report.migrations = (replace(first, completed=self._is_completed(first)), *earlier)
+        others = [one for one in history if one.id != chosen.id]
+        self._show(chosen, others)
+        if self.steering.follows:
+            chosen = self._follow(chosen.id, others=others)
+        elif chosen.state == "failed":
+            self.context.report.add(warning(Code.MIGRATION_FAILED, str(failure_of(chosen))))
+        self._show(replace(chosen, completed=self._is_completed(chosen)), others)
 
     def approve(self) -> None:
         migration = migration_of(self._check_unedited(self.steering.migration_id or self._history()[0].id))
@@ -108,7 +108,7 @@ class ManagedEngine:
         table = self._table_of(migration)
         if not self._is_completed(migration):
             controls.confirm("Completing ends all syncs of the table, and cannot be undone.")
-            prove(self.context, self.source, reply, table, self.options)
+            self._prove(reply, table)
             if controls.dry_run:
                 return
             now, latest = self._table_of(migration), self._history()[0]
@@ -118,23 +118,43 @@ class ManagedEngine:
             if objection and not self._is_completed(migration):
                 raise wrong_state(migration, f"S3 Tables refused to complete it: {objection}.")
             self.context.report.committed = True
-        self.context.report.migrations = (replace(migration, completed=True),)
+        self._show(replace(migration, completed=True))
+
+    def _prove(self, migration: Reply, table: Reply) -> None:
+        """Our own full verification, under the policies that the service says it used."""
+        if not (location := table.get("metadataLocation")):
+            message = "The table has no metadata, so nothing was migrated into it. Run aws migration sync."
+            raise DataDiffersError.because(fault(Code.TABLE_UNREADABLE, message))
+        context, used = self.context, Request(migration)
+        context.admit([table["warehouseLocation"]], {})
+        opened = context.open_metadata(location)
+        context.report.metadata_location, context.report.snapshot_id = location, opened.metadata.current_snapshot_id
+        allowed = parse_options(used.leniency)
+        options = replace(
+            self.options, drop_unmatched=allowed.drop_unmatched, null_incompatible=allowed.null_incompatible
+        )
+        advice = " Nothing was completed. aws migration sync follows new files."
+        prove_equal(context, opened, self.source, None, options, advice, takes_all=used.takes_all)
+
+    def _show(self, migration: Migration, others: Sequence[Migration] = ()) -> None:
+        """At each look, so that a run that fails still reports the last state that it saw."""
+        self.context.report.migrations = (migration, *others)
 
     def _history(self) -> list[Migration]:
         if history := self._service.migrations():
             return history
         raise UsageError(
-            f"S3 Tables lists no migration into {self.context.report.target}. "
+            f"S3 Tables lists no migration into {self.request.target}. "
             "Run aws migration start, or pass --engine spark if that engine ran it."
         )
 
     def _chosen(self) -> Migration:
         return self._look(self.steering.migration_id or self._history()[0].id)
 
-    def _described(self, migration_id: str) -> Reply:
+    def _described(self, migration_id: str, others: Sequence[Migration] = ()) -> Reply:
         """Refuses a migration that is not the request's."""
         reply = self._service.describe(migration_id)
-        self.context.report.migrations = (migration_of(reply),)
+        self._show(migration_of(reply), others)
         theirs, ours = Request(reply), self.request
         if any(reply[key] != value for key, value in ours.destination.items()):
             raise UsageError(
@@ -142,7 +162,7 @@ class ManagedEngine:
             )
         if (theirs.catalog_id, theirs.glue_table) != (ours.catalog_id, ours.glue_table):
             message = (
-                f"The migration {migration_id} into {self.context.report.target} is from "
+                f"The migration {migration_id} into {self.request.target} is from "
                 f"{'.'.join(theirs.glue_table)}, and the request names another source. Check the request."
             )
             raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
@@ -163,8 +183,8 @@ class ManagedEngine:
             raise RefusedError.because(fault(Code.OPTIONS_CHANGED, message))
         return reply
 
-    def _look(self, migration_id: str) -> Migration:
-        return migration_of(self._described(migration_id))
+    def _look(self, migration_id: str, others: Sequence[Migration] = ()) -> Migration:
+        return migration_of(self._described(migration_id, others))
 
     def _is_of_the_table(self, migration: Migration) -> bool:
         """Migrations outlive their table, and another table may have taken its name."""
@@ -182,14 +202,21 @@ class ManagedEngine:
         table = self._service.table() if migration.state in ENDED else None
         return bool(table and table["tableARN"] == migration.table_arn and not table.get("managedByService"))
 
-    def _follow(self, migration_id: str, *, leaving: str | None = None, expects_cancelled: bool = False) -> Migration:
+    def _follow(
+        self,
+        migration_id: str,
+        *,
+        leaving: str | None = None,
+        expects_cancelled: bool = False,
+        others: Sequence[Migration] = (),
+    ) -> Migration:
         """Until it ends or waits for a review. Just after an update, it may still show the state it is `leaving`."""
-        timeout, wait, state = self.steering.timeout, _FIRST_POLL, None
+        timeout, wait, state = self.steering.timeout, FIRST_POLL_SECONDS, None
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
-            migration = self._look(migration_id)
+            migration = self._look(migration_id, others)
             if migration.state != state:
-                wait, state = _FIRST_POLL, migration.state
+                wait, state = FIRST_POLL_SECONDS, migration.state
                 objects = f", {counted(count, 'object')}" if (count := migration.objects_pending) else ""
                 self.context.engine.announce(f"Migration {migration.id}: {state}{objects}")
             if state == "failed":
@@ -204,4 +231,4 @@ class ManagedEngine:
                     "and goes on. aws migration status --follow waits for it."
                 )
             time.sleep(min(wait, left))
-            wait = min(1.5 * wait, _LONGEST_POLL)
+            wait = min(1.5 * wait, LONGEST_POLL_SECONDS)

@@ -20,10 +20,12 @@ from icelift.core.results.aws import Migration
 
 Reply = Mapping[str, Any]
 _ATTEMPTS = 5
-_FIRST_WAIT = 2.0  # seconds, for a migration that was accepted to show in the list
+FIRST_WAIT_SECONDS = 2.0  # for a migration that was accepted to show in the list
 
 
 class Service:
+    """The calls about one request's table."""
+
     def __init__(self, config: Config, request: Request) -> None:
         self._request, region = request, request.table_bucket.region
         self._client = client_for("s3tables", config, region)
@@ -85,7 +87,7 @@ class Service:
                     if not is_conflict and cause_of(error) is not Cause.FAILED:
                         raise
                     in_doubt |= not has_code(error, "TooManyRequestsException")
-            time.sleep(_FIRST_WAIT * 2**attempt)
+            time.sleep(FIRST_WAIT_SECONDS * 2**attempt)
             if in_doubt and (new := [one.id for one in self.migrations() if one.id not in known]):
                 return new[-1]
         raise OutcomeUnknownError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +12,7 @@ from icelift.aws.options import Steering, wrong_state
 from icelift.aws.request import ENCRYPTION, REPORTS, REVIEW, Request
 from icelift.aws.spark import settings
 from icelift.aws.spark.records import Record, Records, new_migration
-from icelift.aws.spark.run import Run, publication_of
+from icelift.aws.spark.run import MigrationRun, publication_of
 from icelift.aws.spark.settings import Site
 from icelift.aws.spark.table_bucket import TableBucket
 from icelift.catalogs import creation
@@ -21,7 +21,7 @@ from icelift.catalogs.target import Target
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.options import Options, parse_options
-from icelift.core.results.aws import ENDED, PENDING_REVIEW
+from icelift.core.results.aws import ENDED, PENDING_REVIEW, Migration
 from icelift.migration.preparation import prepare
 from icelift.migration.source_comparison import prove_equal
 from icelift.state.context import Context
@@ -35,6 +35,8 @@ from icelift.switchover import cutover
 
 @dataclass(frozen=True)
 class SparkEngine:
+    """Carries a request out with icelift's own pipeline, into any catalog."""
+
     context: Context
     request: Request
     source: str
@@ -82,9 +84,7 @@ class SparkEngine:
 
     def status(self) -> None:
         chosen = self._chosen()
-        self._show(chosen)
-        others = (record.migration for record in self._records.all() if record.number != chosen.number)
-        self.context.report.migrations = (*(self.context.report.migrations or ()), *others)
+        self._show(chosen, [record.migration for record in self._records.all() if record.number != chosen.number])
         if chosen.migration.state == "failed":
             message = f"The migration {chosen.migration.id} failed: {chosen.migration.failure_detail}"
             self.context.report.add(warning(Code.MIGRATION_FAILED, message))
@@ -113,14 +113,15 @@ class SparkEngine:
         latest, context = self._chosen(), self.context
         if latest.migration.state not in ENDED or self._state() is None:
             raise wrong_state(latest.migration, "Only a migration that has ended, and has a table, can be completed.")
-        found = require_table(context, self.target)
+        found, proof = require_table(context, self.target), None
         if not found.is_record:
             context.controls.confirm("Completing ends all syncs of the table.")
             advice = " Nothing was completed. aws migration sync follows the source."
             feed, request = found.state.feed_of(self.source), Request(self._first().request)
-            prove_equal(context, found.table, self.source, feed, self.options, advice, takes_all=request.takes_all)
+            proof = prove_equal(
+                context, found.table, self.source, feed, self.options, advice, takes_all=request.takes_all
+            )
         if not context.controls.dry_run:
-            proof = context.report.verification
             self._set_up(self._first())
             context.controls = replace(context.controls, method="mark")
             cutover.cutover(context, replace(self.target, config=context.config), self.options)
@@ -162,10 +163,10 @@ class SparkEngine:
             message = f"The migration {record.migration.id} was started with another request or source. {advice}"
             raise RefusedError.because(fault(Code.OPTIONS_CHANGED, message))
 
-    def _show(self, record: Record) -> None:
+    def _show(self, record: Record, others: Sequence[Migration] = ()) -> None:
         state = self._state()
         is_completed = bool(state and state.is_record(str(self.target)))
-        self.context.report.migrations = (replace(record.migration, completed=is_completed),)
+        self.context.report.migrations = (replace(record.migration, completed=is_completed), *others)
 
     def _resume(self, record: Record) -> None:
         self._check_same(record, "Restore the file, or cancel that migration first.")
@@ -210,7 +211,7 @@ class SparkEngine:
             target = replace(target, creator=bucket.create)
         finish = bucket.configure_maintenance if bucket else lambda: None
         self.context.engine.cleanup.callback(target.close)
-        Run(self.context, target, self._records, record, request, options, plain, finish).execute()
+        MigrationRun(self.context, target, self._records, record, request, options, plain, finish).execute()
 
     @cached_property
     def _site(self) -> Site:

@@ -24,7 +24,8 @@ from icelift.core.findings import Code, Finding, Severity, fault
 from icelift.core.inventory import table_of
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options
-from icelift.core.report import Step
+from icelift.core.redaction import redact
+from icelift.core.report import PlanSummary, Step
 from icelift.core.results.aws import PENDING_REVIEW
 from icelift.metastore.spark_table import stated_location
 from icelift.migration.pipeline import carry_out, retrying
@@ -49,7 +50,9 @@ class _CancelledError(RefusedError):
 
 
 @dataclass
-class Run:
+class MigrationRun:
+    """Takes a recorded migration as far as it can go, and keeps its record up to date."""
+
     context: Context
     target: Target
     records: Records
@@ -57,9 +60,10 @@ class Run:
     request: Request  # the start's, with this run's own review and output
     options: Options
     report_stores: Stores
-    after_publishing: Callable[[], None]
+    configure_table: Callable[[], None]
     _watch: Watch = field(default_factory=Watch)
     _prepared: Prepared | None = None
+    _has_committed: bool = False
     _found: pa.Table = field(default_factory=reports.FOUND.empty_table)
 
     def execute(self) -> None:
@@ -68,15 +72,15 @@ class Run:
         if not publication_of(self.record, self.records, self.target):
             self._publish()
         if self.record.migration.state != PENDING_REVIEW:
-            self.after_publishing()
-            self._succeed()
+            self.configure_table()
+            self.record_success()
 
     def _publish(self) -> None:
         context, name, reviewed = self.context, self.record.source, self.record.reviewed
         if reviewed:
             self._watch = Watch(self.records.listing(self.record), reviewed["source_version"])
         context.replaced[name] = lambda: self._watch.on(self._source())
-        context.before_publishing = self._claim
+        context.before_publishing, context.after_publishing = self._claim, self._note_commit
         try:
             retrying(context, self._attempt)
         except _CancelledError:
@@ -85,9 +89,10 @@ class Run:
         except (UsageError, RefusedError, DataDiffersError) as error:  # after any other, a rerun takes up the work
             failure = _in_the_requests_words(error)
             with suppress(OSError, IceliftError):  # so it stays open while the table cannot be looked at
-                if not context.report.committed and publication_of(self.record, self.records, self.target):
-                    return  # by another run, or by a commit that was slow to land
-                self._fail(failure)
+                if not self._has_committed:  # or else the table is there, and a rerun finishes what is left
+                    if publication_of(self.record, self.records, self.target):
+                        return  # by another run, or by a commit that was slow to land
+                    self._fail(failure)
             raise failure from error.__cause__
 
     def _source(self) -> Source:
@@ -105,14 +110,14 @@ class Run:
             _, prepared = prepare_sync(context, record.source, self.target, self.options)
         else:
             prepared = prepare(context, "ctas", record.source, self.target, self.options)
-        self._check_policies()
+        self._check_policies(prepared)
         self._prepared = prepared
         if record.reviewed is None:
             self._write_compatibility([])
             if self.request.get(REVIEW) and prepared:
-                self._pause()
+                self._pause(prepared.summary)
                 return
-        elif prepared and _outline(context)["layout"] != record.reviewed["layout"]:
+        elif prepared and _outline(prepared.summary)["layout"] != record.reviewed["layout"]:
             message = "The table would get another schema or layout than the reviewed one. Make a new plan."
             raise RefusedError.because(fault(Code.SOURCE_CHANGED, message))
         if self.records.verdict_on(record) == "cancel":
@@ -131,42 +136,41 @@ class Run:
             self._found = table_of(((entry.path, entry.size) for entry in entries), reports.FOUND)
         self._check_reports_apart([root])
 
-    def _check_reports_apart(self, roots: Sequence[str]) -> None:
-        plan = self.context.report.plan
-        taken = [*roots, *([plan.location] if plan and plan.location else [])]
+    def _check_reports_apart(self, taken: Sequence[str | None]) -> None:
         for folder in self.record.report_folders.values():
             if inside := next((root for root in taken if root and contains(root, folder)), None):
                 self.record = replace(self.record, report_folders={})
                 raise UsageError(f"Reports would go to {folder}, inside the table at {inside}. Choose another prefix.")
 
-    def _check_policies(self) -> None:
-        inventory, findings = self._watch.inventory, self.context.report.findings
+    def _check_policies(self, prepared: Prepared | None) -> None:
+        inventory = self._watch.inventory
         assert inventory
-        self._check_reports_apart(inventory.roots)
-        faults = [
-            fault(Code.UNMATCHED_FIELD, message)
-            for message in (
-                eligibility.in_schema(self.request, inventory) if self.record.migration.type == "start" else ()
-            )
-        ]
-        for finding in [one for one in findings if one.code in _UNMATCHED and self.request.get(UNMATCHED) == "fail"]:
-            findings.remove(finding)
-            message = f"{finding.message} To go on without that, set {UNMATCHED} to drop."
-            faults.append(replace(finding, severity=Severity.ERROR, message=message))
+        location = prepared.summary.location if prepared else self.target.require().metadata.location
+        self._check_reports_apart([*inventory.roots, location])
+        lacking = eligibility.in_schema(self.request, inventory) if self.record.migration.type == "start" else ()
+        faults = [fault(Code.UNMATCHED_FIELD, message) for message in lacking]
+        if self.request.takes_all:
+            found = dict.fromkeys((*inventory.findings, *(prepared.plan.findings if prepared else ())))
+            faults += (_as_fault(finding) for finding in found if finding.code in _UNMATCHED)
+            report = self.context.report  # which is to have each once, as a fault
+            report.findings[:] = [finding for finding in report.findings if finding.code not in _UNMATCHED]
         if faults:
             raise RefusedError.because(*faults)
 
-    def _pause(self) -> None:
+    def _pause(self, plan: PlanSummary) -> None:
         assert self._watch.inventory
         self.records.keep_listing(self.record, self._watch.inventory.files)
-        self.record = replace(self.record, reviewed=_outline(self.context))
+        self.record = replace(self.record, reviewed=_outline(plan))
         self._save(state=PENDING_REVIEW)
 
     def _claim(self) -> None:
         if not self.records.decide(self.record, "publish"):
             raise _CancelledError("")
 
-    def _succeed(self) -> None:
+    def _note_commit(self) -> None:
+        self._has_committed = True
+
+    def record_success(self) -> None:
         """From the ledger, since the run that published may have been killed before it got here."""
         table, report = self.target.require(), self.context.report
         state = read_state(table.metadata.properties, str(self.target))
@@ -181,8 +185,6 @@ class Run:
         self._save(state="succeeded", objects_migrated=moved, objects_failed=0, objects_pending=0)
 
     def _fail(self, error: IceliftError) -> None:
-        if self.context.report.committed:  # the table is there, and a rerun finishes what is left
-            return
         findings = list(error.findings) or [fault(Code.MIGRATION_FAILED, str(error))]
         blames_objects = any(finding.file for finding in findings if finding.severity is Severity.ERROR)
         code = OUTCOMES if self._prepared else OBJECTS if blames_objects else TABLE
@@ -243,10 +245,13 @@ def _step_of(record: Record, state: State) -> Step | None:
     return next((step for step in later if step.command in ("ctas", "sync")), None)
 
 
-def _outline(context: Context) -> dict[str, Any]:
+def _as_fault(unmatched: Finding) -> Finding:
+    message = f"{redact(unmatched.message)} To go on without that, set {UNMATCHED} to drop."
+    return replace(unmatched, severity=Severity.ERROR, message=message)
+
+
+def _outline(plan: PlanSummary) -> dict[str, Any]:
     """What a review has seen, besides the files."""
-    plan = context.report.plan
-    assert plan
     layout = [[asdict(column) for column in plan.schema], list(plan.partition_by), list(plan.sort_by)]
     return {"layout": layout, "source_version": plan.source_version}
 

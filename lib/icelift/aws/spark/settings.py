@@ -31,6 +31,8 @@ class Site(NamedTuple):
 
 
 class Unmet(NamedTuple):
+    """A setting of the request that the destination cannot honour."""
+
     setting: str
     why: str
 
@@ -45,8 +47,11 @@ def unmet_settings(request: Request, site: Site) -> Iterator[Unmet]:
     upper = [dotted(path) for path, column in walk(request.columns) if column.name != column.name.lower()]
     if upper and not site.abilities.upper_case_names:
         yield Unmet(names.SCHEMA, f"this catalog needs lower-case names, and the schema has {upper[0]!r}")
-    if site.is_table_bucket:
-        return
+    if not site.is_table_bucket:
+        yield from _unmet_outside_a_table_bucket(request, site)
+
+
+def _unmet_outside_a_table_bucket(request: Request, site: Site) -> Iterator[Unmet]:
     if request.get(names.TAGS):
         yield Unmet(names.TAGS, "only S3 Tables keeps tags on a table")
     if site.abilities.chooses_location:
