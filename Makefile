@@ -17,7 +17,7 @@ AIRFLOW_PINS := deploy/airflow/constraints.txt
 ATHERIS := 3.0.0
 FUZZ_SECONDS ?= 60
 
-.PHONY: demo test test-all test-long test-spark35 test-airflow lint bench fuzz install install-spark35 install-airflow install-servers constraints
+.PHONY: demo test test-all test-long test-spark35 test-airflow lint reference bench fuzz install install-spark35 install-airflow install-servers constraints
 
 demo: install
 	@$(BIN)/icelift demo
@@ -72,6 +72,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The Python signatures, the estate's schema and the generated pages of docs/reference.
+reference: install
+	$(BIN)/python -m tools.reference
 
 # Without their dependencies, since datacompy caps pandas and its Spark comparison does not need that.
 bench: install $(if $(ICELIFT_WEED),,$(WEED))

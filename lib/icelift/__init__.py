@@ -1,34 +1,17 @@
 """Move tables to Apache Iceberg, and prove each result before anyone can read it.
 
-The names here and the command line are the public interface. Everything below this package may change.
+The names here and in `icelift.results`, and the command line, are the public interface. All else may change.
 """
 
 from collections.abc import Sequence
 
-from icelift.api.assessing import assess
-from icelift.api.auditing import Audit, wap_check, wap_discard, wap_publish, wap_start
-from icelift.api.consumers import impact
+from icelift import results
+from icelift.api.audit import Audit
 from icelift.api.dual_writer import DualWriter
-from icelift.api.estates import run
-from icelift.api.migrating import (
+from icelift.api.functions import (
     add_files,
-    ctas,
-    cutover,
-    demo,
-    finalize,
-    migrate,
-    plan,
-    profile,
-    register,
-    rollback,
-    snapshot,
-    status,
-    sync,
-    uniform,
-    verify,
-)
-from icelift.api.permissions import aws_policy
-from icelift.api.requests import (
+    advise,
+    assess,
     aws_migration_approve,
     aws_migration_cancel,
     aws_migration_complete,
@@ -37,23 +20,56 @@ from icelift.api.requests import (
     aws_migration_start,
     aws_migration_status,
     aws_migration_sync,
+    aws_optimizers,
+    aws_policy,
+    ctas,
+    cutover,
+    demo,
+    evolve,
+    finalize,
+    health,
+    impact,
+    maintain,
+    migrate,
+    plan,
+    policy,
+    profile,
+    register,
+    rollback,
+    run,
+    shadow_advance,
+    shadow_reconcile,
+    shadow_repair,
+    shadow_revert,
+    shadow_start,
+    snapshot,
+    status,
+    sync,
+    uniform,
+    verify,
+    wap_check,
+    wap_discard,
+    wap_publish,
+    wap_start,
 )
-from icelift.api.shadowing import shadow_advance, shadow_reconcile, shadow_repair, shadow_revert, shadow_start
-from icelift.api.upkeep import advise, aws_optimizers, evolve, health, maintain, policy
 from icelift.core.errors import DataDiffersError, IceliftError, InternalError, RefusedError, RetryableError, UsageError
-from icelift.core.findings import Finding
+from icelift.core.findings import Code, Finding, Severity
+from icelift.core.progress import Progress
 from icelift.core.report import Report
 
 __all__ = [
     "Audit",
+    "Code",
     "DataDiffersError",
     "DualWriter",
     "Finding",
     "IceliftError",
     "InternalError",
+    "Progress",
     "RefusedError",
     "Report",
     "RetryableError",
+    "Severity",
     "UsageError",
     "add_files",
     "advise",
@@ -82,6 +98,7 @@ __all__ = [
     "policy",
     "profile",
     "register",
+    "results",
     "rollback",
     "run",
     "run_job",

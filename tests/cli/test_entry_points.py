@@ -11,7 +11,7 @@ import pyspark
 import pytest
 
 import icelift
-from icelift.cli.commands import COMMANDS
+from icelift.commands.registry import JOBS as COMMANDS
 from support.every_job import JOBS, script_of
 from support.lake import TARGET
 

@@ -24,7 +24,7 @@ import icelift
 
 ROOT = Path(__file__).parents[2]
 GOLDEN = Path(__file__).with_name("golden")
-_HELP_ROW = re.compile(r"^[│|*\s]*(--[a-z0-9-]+) (.*)$", re.MULTILINE)
+_HELP_ROW = re.compile(r"^  (--[a-z0-9-]+)(.*(?:\n {3,}.*)*)", re.MULTILINE)
 _DEFAULT = re.compile(r"Default: ([^\s,]+(?:,\S+)*)\.(?:\s|$)|([\w-]+) \(default\)")
 
 
@@ -48,7 +48,8 @@ def scripts():
 
 @cache
 def help_rows(command):
-    return dict(_HELP_ROW.findall(command_line(*command.split(), "--help")[1]))
+    rows = _HELP_ROW.findall(command_line(*command.split(), "--help")[1])
+    return {flag: " ".join(text.split()) for flag, text in rows}
 
 
 def required_flags(command):

@@ -31,7 +31,7 @@ def test_the_parser_takes_every_released_flag(command, tmp_path, monkeypatch):
     flags = [word for flag in FLAGS[command] if flag != "--help" for word in (flag, "true")]
     code, printed = command_line(*command.split(), *flags, "--no-such-flag")
     assert code == 2
-    assert "No such option: --no-such-flag" in printed
+    assert re.search("No such option:? '?--no-such-flag", printed)
 
 
 @pytest.mark.parametrize("command", sorted(FLAGS.keys() - {"mcp"}))

@@ -6,8 +6,9 @@ from functools import partial
 
 import pytest
 
+from icelift.commands.migration import Verify
 from icelift.core import sql_text
-from icelift.core.checks import Checks, Tolerance, parse_checks
+from icelift.core.checks import Checks, Tolerance, checks_of
 from icelift.core.errors import UsageError
 from icelift.storage import Stores
 from icelift.storage.text import read_text
@@ -18,7 +19,7 @@ MOMENT = datetime(2026, 3, 4, 5, 6, 7, tzinfo=UTC)
 
 
 def parse(**given):
-    return parse_checks(given, partial(read_text, Stores()))
+    return checks_of(Verify.parse(given).values, partial(read_text, Stores()))
 
 
 def test_the_default_is_exact_and_whole():

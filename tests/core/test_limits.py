@@ -93,5 +93,5 @@ def test_an_orc_footer_has_the_same_limit(tmp_path, monkeypatch):
 def test_the_help_loads_no_large_library():
     code = "import sys, icelift; icelift.main(['--help']); print(*sys.modules, file=sys.stderr)"
     loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.split())
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not loaded & {"pyspark", "pandas", "pyarrow", "pyiceberg", "boto3", "pydantic", "sqlglot"}

@@ -160,7 +160,7 @@ def test_a_rollback_does_not_lose_a_branch_in_silence(live, is_cut_over):
 
 def test_an_old_version_is_never_cut_over(dry_lake):
     dry_lake.write("a", {"id": [1]})
-    with pytest.raises(icelift.UsageError, match="no source_version"):
+    with pytest.raises(icelift.UsageError, match="no option 'source_version'"):
         icelift.migrate(dry_lake.source, "db.t", source_version=0, warehouse=dry_lake.warehouse)
 
 

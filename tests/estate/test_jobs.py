@@ -9,10 +9,8 @@ from urllib.parse import urlsplit
 import pytest
 
 import icelift
-from icelift.cli.commands import COMMANDS
-from icelift.cli.flags import FLAGS
-from icelift.cli.jobs import without_glues
-from icelift.core.options import flag_of
+from icelift.cli.jobs import FLAGS, without_glues
+from icelift.commands.registry import JOBS as COMMANDS
 from icelift.spark import optional_jars
 from support.catalogs import s3_storage
 from support.every_job import JOBS, lay_out, report_in, script_of
@@ -69,7 +67,7 @@ def test_on_glue_a_failure_or_a_misspelt_option_raises(tmp_path, monkeypatch, fl
 
 
 def test_a_key_that_is_like_none_of_ours_is_named_without_its_value(capsys):
-    ours = [word for name in FLAGS for word in (flag_of(name), "x")]
+    ours = [word for flag in FLAGS for word in (flag, "x")]
     assert list(without_glues([*GLUES, "--billing-tag", "secret", *ours])) == ours
     assert capsys.readouterr().err == "Ignoring --billing-tag, which is not an option of icelift.\n"
 

@@ -9,8 +9,7 @@ import pytest
 from botocore.validate import validate_parameters
 from cfnlint.decode import cfn_yaml
 
-from icelift.cli.flags import FLAGS
-from icelift.core.options import flag_of
+from icelift.cli.jobs import FLAGS
 
 ROOT = Path(__file__).parents[2]
 EMR, GLUE = ROOT / "deploy/emr", ROOT / "deploy/glue"
@@ -27,7 +26,7 @@ def check_request(service_name, operation, request):
 
 def check_job(script, arguments):
     assert (ROOT / "jobs" / script.rpartition("/")[2]).is_file()
-    assert set(arguments[::2]) <= set(map(flag_of, FLAGS))
+    assert set(arguments[::2]) <= FLAGS
     assert all(value.startswith("s3://") for value in arguments[1::2])
 
 

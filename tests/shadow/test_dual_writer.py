@@ -132,7 +132,7 @@ def test_two_overwrites_at_once_leave_the_rows_of_one(live, monkeypatch):
     assert live.rows() == live.source_rows() == [(3, 2), (7, 1)]
     assert not list((live.lake.source / "_icelift_staging").glob("*"))
 
-    with pytest.raises(icelift.UsageError, match="--state"):
+    with pytest.raises(icelift.UsageError, match="`state`"):
         writer_for(live, state=live.lake.folder / "elsewhere").append(batch(live, (9, 1)))
     assert "shadow" in live.lake.run("register", source=live.target, target="db.moved", expect=3)["error"]
 

@@ -62,7 +62,7 @@ def test_a_job_that_bypasses_the_dual_writer_is_noticed(live):
 @pytest.mark.extra
 def test_without_sync_only_what_differs_twice_counts_and_is_repaired(live, monkeypatch):
     start_shadow(live, "--sync", "false")
-    with pytest.raises(Exception, match="--sync false"):
+    with pytest.raises(Exception, match="sync=False"):
         writer_for(live).append(batch(live, (4, 1)))
 
     def while_settling(action):

@@ -156,7 +156,7 @@ def test_the_history_keeps_its_first_step_and_the_changes_of_phase(dry_lake):
         (["cutover", "--pause-command", " ", "--resume-command", "true"], "is empty"),
         (["cutover", "--max-pause", "15"], "--max-pause"),
         (["cutover", "--switch", "swap"], "update, recreate, mark"),
-        (["rollback", "--yes", "please"], "false, true"),
+        (["rollback", "--yes", "please"], "true, false"),
         (["finalize", "--retention", "a week"], "--retention"),
     ],
 )

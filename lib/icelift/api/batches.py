@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from icelift.core.errors import UsageError
-from icelift.core.options import Items, listed
 from icelift.core.results.shadow import Mode
 from icelift.core.syntax import Scanner
 
@@ -20,9 +20,10 @@ def write_of(
     mode: Mode,
     writer: str = "",
     batch_id: int | str | None = None,
-    key: Items = (),
+    key: str | Sequence[str] = (),
     delete: str | None = None,
 ) -> Write:
+    from icelift.core.option_types import listed
     from icelift.writers.batch import BatchId, Write
 
     if not hasattr(rows, "_jdf"):

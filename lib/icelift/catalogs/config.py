@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
+from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -14,7 +17,7 @@ from icelift.catalogs.pyiceberg_catalogs import ambient_catalog, ambient_names
 from icelift.catalogs.spec import FALSE, TRUE, CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.core.locations import join, parent, resolve, scheme_of
-from icelift.core.options import choose
+from icelift.core.option_model import choose
 from icelift.core.redaction import remember_secrets
 from icelift.storage import Stores
 from icelift.storage.keys import STORAGE_KEYS, aws_keys
@@ -62,18 +65,35 @@ class _Overrides(TypedDict):
     jars: str | os.PathLike[str] | None
 
 
-def load_config(path: str | os.PathLike[str] | None, overrides: _Overrides) -> Config:
-    """Flags win over the file. Relative paths in the file start from the file's folder."""
+def load_config(path: str | os.PathLike[str] | Mapping[str, Any] | None, overrides: _Overrides) -> Config:
+    """Flags win over the file. Relative paths in the file start from the file's folder.
+
+    A mapping is read as a file with that content in the working directory would be.
+    """
     config = Config()
     settings = {"warehouse": DEFAULT_WAREHOUSE}
     flags = {key: str(value) for key, value in overrides.items() if value is not None}
     if path is not None:
-        config = parse_config(read_text(Stores(), os.fspath(path), "--config"), os.fspath(path))
+        if isinstance(path, Mapping):
+            text, path = json.dumps(path, ensure_ascii=False, default=_as_json), "config"
+        else:
+            text = read_text(Stores(), os.fspath(path), "--config")
+        config = parse_config(text, os.fspath(path))
         for key in (_Overrides.__annotations__.keys() & config.model_fields_set) - flags.keys():
             if value := expand(getattr(config, key), f"{path}: {key}"):
                 relative = scheme_of(value) == "file" and not value.startswith(("/", "~", "file:"))
                 settings[key] = join(parent(resolve(path)), value) if relative else value
     return config.model_copy(update={key: resolve(value) for key, value in (settings | flags).items()})
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
+    raise UsageError(f"config holds a value of the type {type(value).__name__}. Give text, numbers, lists or mappings.")
 
 
 def parse_config(text: str, path: str) -> Config:

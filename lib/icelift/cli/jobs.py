@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from icelift.cli.app import run
-from icelift.cli.flags import FLAGS
+from icelift.cli.parser import flags_of
+from icelift.commands.registry import COMMANDS
 from icelift.core.errors import DataDiffersError, InternalError, RefusedError, RetryableError, UsageError
-from icelift.core.options import flag_of
 from icelift.core.quoting import printable
 
 _GLUE_MARKS = ("--JOB_NAME", "--JOB_RUN_ID", "--JOB_ID")
@@ -39,7 +39,7 @@ _GLUES_FAMILIES = (
         "--write-shuffle-",
     ),
 )
-_OURS = (*map(flag_of, FLAGS), "--verbose", "--help")
+FLAGS = frozenset({"--help", *(option.flag for command in COMMANDS.values() for option in flags_of(command))})
 _ERRORS = {kind.exit_code: kind for kind in (DataDiffersError, UsageError, RefusedError, RetryableError, InternalError)}
 
 
@@ -60,7 +60,7 @@ def without_glues(arguments: Sequence[str]) -> Iterator[str]:
         key, equals, _ = argument.partition("=")
         if key.startswith("--") and key.split() == [key]:
             is_known = key in _GLUES_OWN or key.startswith(_GLUES_FAMILIES)
-            is_ours = key in _OURS or (not is_known and _resembles_ours(key))
+            is_ours = key in FLAGS or (not is_known and _resembles_ours(key))
             if not (is_ours or is_known):
                 print(f"Ignoring {printable(key)}, which is not an option of icelift.", file=sys.stderr)
             before = None if equals else "ours" if is_ours else "other"
@@ -74,6 +74,6 @@ def without_glues(arguments: Sequence[str]) -> Iterator[str]:
 
 def _resembles_ours(key: str) -> bool:
     words = re.findall(r"[a-z0-9]+", key.lower())
-    ours, typed = [flag.replace("-", "") for flag in (*_OURS, "table", "tables")], "".join(words)
+    ours, typed = [flag.replace("-", "") for flag in (*FLAGS, "table", "tables")], "".join(words)
     is_shuffled = sorted(typed) in map(sorted, ours)
     return is_shuffled or bool(set(words[:1]) & set(ours) or get_close_matches(typed, ours, 1, 0.65))

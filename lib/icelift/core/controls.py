@@ -1,21 +1,17 @@
-"""The options that steer a live migration's steps. Unlike `Options`, they never shape a table."""
+"""What steers a live migration's steps. Unlike `Options`, it never shapes a table. `commands` declares its options."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
-from icelift.core.errors import RefusedError, UsageError
+from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
-from icelift.core.options import choose, flag_of
-from icelift.core.units import parse_duration
+from icelift.core.option_model import same_named
 
 Method = Literal["update", "recreate", "mark"]
 Consumers = Literal["check", "ready"]
-Duration = int | float | str
-SWITCHES = ("dry_run", "yes", "repair", "discard_changes", "delete_source", "force", "give_up")
 
 
 @dataclass(frozen=True)
@@ -51,52 +47,18 @@ class Controls:
             raise RefusedError.because(fault(Code.NOT_CONFIRMED, message))
 
 
-def parse_controls(given: Mapping[str, Any]) -> Controls:
-    given = {key: value for key, value in given.items() if value is not None}
-
-    def chosen(key: str, *choices: str) -> str:
-        return choose(given.get(key, choices[0]), flag_of(key), choices)
-
-    def seconds(key: str, default: float) -> float:
-        value = given.get(key, default)
-        return parse_duration(value, flag_of(key), bare_seconds=not isinstance(value, str))
-
-    for key in ("pause_command", "resume_command"):
-        if key in given and not given[key].strip():  # an unset shell variable must not mean "pause nothing"
-            raise UsageError(f"{flag_of(key)} is empty. Give a command, or leave the option out.")
-    if "pause_command" in given and "resume_command" not in given:
-        raise UsageError("--pause-command needs --resume-command, or a run that gives up would leave writers paused.")
-    dialect = chosen("dialect", "auto", "spark", "trino", "athena")
-    return Controls(
-        consumers=cast(Consumers, chosen("consumers", "check", "ready")) if "consumers" in given else None,
-        workload=_workload(given.get("workload", ())),
-        dialect=None if dialect == "auto" else cast(Any, dialect),
-        follow_empty=chosen("empty_source", "fail", "follow") == "follow",
-        method=cast(Method, chosen("switch", "update", "recreate", "mark")) if "switch" in given else None,
-        pause_command=given.get("pause_command"),
-        resume_command=given.get("resume_command"),
-        max_pause=seconds("max_pause", Controls.max_pause),
-        accept_missing=chosen("missing_rows", "fail", "accept") == "accept",
-        accept_stray=chosen("stray_writes", "fail", "accept") == "accept",
-        accept_incomplete=chosen("incomplete_source", "fail", "accept") == "accept",
-        emptied=chosen("emptied_partitions", "restore", "accept") if "emptied_partitions" in given else None,
-        retention=seconds("retention", Controls.retention),
-        ignore_unreadable=chosen("unreadable_tables", "fail", "ignore") == "ignore",
-        recreate_views=chosen("dependent_views", "keep", "recreate") == "recreate",
-        trino_catalogs=_names(given.get("trino_catalogs", ())),
-        **{key: chosen(key, "false", "true") == "true" for key in SWITCHES},
-    )
-
-
-def _names(given: str | Sequence[str]) -> tuple[str, ...]:
-    names = (given if isinstance(given, str) else ",".join(map(str, given))).split(",")
-    return tuple(filter(None, map(str.strip, names)))
-
-
-def _workload(given: Any) -> tuple[str, ...]:
-    """Glue cannot repeat a flag, so commas part the paths too."""
-    typed = map(str, [given] if isinstance(given, str | os.PathLike) else given)
-    paths = tuple(part.strip() for text in typed for part in ([text] if os.path.exists(text) else text.split(",")))
-    if not all(paths):  # an unset shell variable must not mean the working directory
-        raise UsageError("--workload is empty. Give a file or a folder, or leave the option out.")
-    return paths
+def controls_of(values: Mapping[str, Any]) -> Controls:
+    """From a model's values."""
+    get = values.get
+    converted: dict[str, Any] = {
+        "dialect": None if get("dialect") == "auto" else get("dialect"),
+        "follow_empty": get("empty_source") == "follow",
+        "method": get("switch"),
+        "accept_missing": get("missing_rows") == "accept",
+        "accept_stray": get("stray_writes") == "accept",
+        "accept_incomplete": get("incomplete_source") == "accept",
+        "emptied": get("emptied_partitions"),
+        "ignore_unreadable": get("unreadable_tables") == "ignore",
+        "recreate_views": get("dependent_views") == "recreate",
+    }
+    return Controls(**same_named(Controls, values) | converted)

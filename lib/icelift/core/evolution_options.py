@@ -1,19 +1,28 @@
-"""The options of `evolve` that no migration has."""
+"""The changes that `evolve` is asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
-from icelift.core.clauses import SortTerm, Term, read_cast
+from icelift.core.clauses import SortTerm, Term
 from icelift.core.columns import Column, Path
 from icelift.core.errors import UsageError
-from icelift.core.options import Options, flag_of, listed
+from icelift.core.option_model import OptionModel, option
+from icelift.core.option_types import (
+    COLUMN_TYPES,
+    COLUMNS,
+    PARTITIONING,
+    RENAMES,
+    SORT_ORDER,
+    FileSize,
+    by_column,
+    filled,
+    list_of,
+)
+from icelift.core.options import Options, Properties
 from icelift.core.syntax import Scanner
 from icelift.core.type_syntax import read_type
-
-_LISTS = ("partition_by", "sort_by", "add", "rename", "move", "drop", "widen")
 
 
 class Move(NamedTuple):
@@ -36,24 +45,6 @@ class Wanted:
     properties: tuple[tuple[str, str], ...] = ()
 
 
-def parse_wanted(given: Mapping[str, Any], options: Options) -> Wanted:
-    for key in (key for key in _LISTS if given.get(key) is not None):
-        texts = [given[key]] if isinstance(given[key], str) else given[key]
-        if not all(text.strip() for text in texts):  # an unset shell variable must not mean "none"
-            raise UsageError(f"{flag_of(key)} is empty. Give it a value, or leave the option out.")
-    is_none = [term.term for term in options.sort_by] == [Term(("none",))]
-    return Wanted(
-        partition_by=options.partition_by,
-        sort_by=() if is_none else options.sort_by or None,
-        adds=listed(given.get("add") or (), "--add", _read_addition),
-        renames=options.renames,
-        moves=listed(given.get("move") or (), "--move", _read_move),
-        drops=options.drops,
-        widenings=listed(given.get("widen") or (), "--widen", read_cast),
-        properties=options.properties,
-    )
-
-
 def _read_addition(scanner: Scanner) -> tuple[Path, Column]:
     path = scanner.path()
     scanner.accept(":")
@@ -69,3 +60,54 @@ def _read_addition(scanner: Scanner) -> tuple[Path, Column]:
 def _read_move(scanner: Scanner) -> Move:
     path, to = scanner.path(), scanner.expect("first", "last", "before", "after")
     return Move(path, to, scanner.path() if to in ("before", "after") else ())
+
+
+_ADDITIONS = by_column(_read_addition, "COLUMNS", lambda column, kind: f"{column}: {kind}")
+
+
+class ChangeGroup(OptionModel):
+    """The changes of a table's definition."""
+
+    partition_by: Annotated[tuple[Term, ...], filled(PARTITIONING)] | None = option(
+        'The whole wanted partitioning: `"day(ts), bucket(16, id)"`, or `none`.', "It takes the terms of `ctas`."
+    )
+    sort_by: Annotated[tuple[SortTerm, ...], filled(SORT_ORDER)] | None = option(
+        'The whole wanted order: `"user_id, ts desc"`, or `none`.'
+    )
+    add: Annotated[tuple[tuple[Path, Column], ...], filled(_ADDITIONS)] | None = option(
+        "Add columns: `\"note string comment 'free text', address.zip int\"`.",
+        "A new column is optional, and null in earlier rows.",
+    )
+    rename: Annotated[tuple[tuple[Path, str], ...], filled(RENAMES)] | None = option(
+        'Rename columns: `"ts=created_at"`.'
+    )
+    move: Annotated[tuple[Move, ...], filled(list_of(_read_move, "MOVES"))] | None = option(
+        'Reorder columns: `"id first, note after name"`.',
+        "A column goes `first`, `last`, `before` or `after` another, within one struct.",
+    )
+    widen: Annotated[tuple[tuple[Path, Column], ...], filled(COLUMN_TYPES)] | None = option(
+        'Widen types: `"id long, price decimal(18,2)"`.',
+        "That is int to long, float to double, or a decimal's precision. For more, use `ctas --cast`.",
+    )
+    drop: Annotated[tuple[Path, ...], filled(COLUMNS)] | None = option(
+        'Drop columns: `"tmp, address.fax"`. It needs `--yes`.'
+    )
+    target_file_size: FileSize | None = option(
+        "Set the table's `write.target-file-size-bytes`. A table with no such property or policy has the default.",
+        otherwise="512MB",
+    )
+    properties: Properties | None = option("Set table properties.")
+
+    def wanted(self, options: Options) -> Wanted:
+        """`options` are these same ones, with the file size among the properties."""
+        is_unsorted = [term.term for term in options.sort_by] == [Term(("none",))]
+        return Wanted(
+            partition_by=self.partition_by,
+            sort_by=() if is_unsorted else self.sort_by or None,
+            adds=self.add or (),
+            renames=self.rename or (),
+            moves=self.move or (),
+            drops=self.drop or (),
+            widenings=self.widen or (),
+            properties=options.properties,
+        )

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from icelift.core.columns import Path
 from icelift.core.errors import UsageError
-from icelift.core.options import choose, listed, whole_number
+from icelift.core.option_model import Form, OptionModel, option
+from icelift.core.option_types import (
+    COLUMNS,
+    FILE_SIZE,
+    PYTHON_LIST,
+    FileSize,
+    Seconds,
+    number,
+    or_none,
+    share,
+    some_of,
+)
 from icelift.core.results.maintenance import Setting
-from icelift.core.syntax import Scanner, show_path
-from icelift.core.units import GB, MB, format_duration, format_size, parse_duration, parse_size, percent
+from icelift.core.syntax import show_path
+from icelift.core.units import GB, MB
 
 StepName = Literal["compact", "deletes", "manifests", "expire", "metadata", "orphans", "statistics"]
 STEPS: tuple[StepName, ...] = get_args(StepName)  # in the order that they run
@@ -55,90 +65,130 @@ class Layer(NamedTuple):
     values: Mapping[str, Any]
 
 
-class _Form(NamedTuple):
-    parse: Callable[[Any, str], Any]
-    show: Callable[[Any], str] = str
+def _steps(value: object, label: str) -> tuple[StepName, ...]:
+    named = some_of((*STEPS, "all", "none")).parse(value, label)
+    if not named:  # an unset shell variable must not mean "do nothing"
+        raise UsageError(f"{label} is empty. Name steps, or give all or none.")
+    return tuple(step for step in STEPS if step in named or "all" in named)
 
 
-def _choice(*choices: str) -> _Form:
-    return _Form(lambda given, where: choose(str(given).strip(), where, choices))
+def _columns(when_none: str) -> Form:
+    def parse(value: object, label: str) -> tuple[Path, ...]:
+        paths = tuple(dict.fromkeys(COLUMNS.parse(value, label)))
+        return () if paths == (("none",),) else paths
+
+    return replace(COLUMNS, parse=parse, show=lambda paths: ", ".join(map(show_path, paths)) or when_none)
 
 
-def _count(lowest: int) -> _Form:
-    return _Form(lambda given, where: whole_number(given, where, lowest, 10**9))
+_STEPS = Form(_steps, "NAMES", PYTHON_LIST, is_list=True, show=lambda steps: ", ".join(steps) or "none")
+Budget = Annotated[int | None, or_none(FILE_SIZE)]
 
 
-def _share(lowest: float, highest: float) -> _Form:
-    def parse(given: Any, where: str) -> float:
-        text = str(given).strip()
-        try:
-            share = float(text[:-1]) / 100 if text.endswith("%") else math.nan
-        except ValueError:
-            share = math.nan
-        if not lowest <= share <= highest:
-            raise UsageError(f"{where}: {given!r} is not a percentage from {percent(lowest)} to {percent(highest)}.")
-        return share
+class FileSizeGroup(OptionModel):
+    """What a table's files are measured against."""
 
-    return _Form(parse, percent)
+    section = "Maintenance policy"
 
-
-def _or_none(form: _Form) -> _Form:
-    return _Form(
-        lambda given, where: None if str(given).strip().lower() == "none" else form.parse(given, where),
-        lambda value: "none" if value is None else form.show(value),
+    target_file_size: FileSize = option(
+        "The size that files should have.",
+        "The table property `write.target-file-size-bytes` also sets it.",
+        default="512MB",
     )
 
 
-def _size(given: Any, where: str) -> int:
-    if not (size := parse_size(given, where)):
-        raise UsageError(f"{where} must be more than 0, as in 512MB.")
-    return size
+class OrphanAgeGroup(OptionModel):
+    """When a file that the table does not name counts as an orphan."""
+
+    section = "Maintenance policy"
+
+    orphan_age: Seconds = option(
+        "A younger file is never an orphan.", "It must exceed the longest write.", default="3d"
+    )
 
 
-def _texts(given: Any) -> list[str]:
-    return [str(item) for item in given] if isinstance(given, list | tuple) else [str(given)]
+class ProofGroup(OptionModel):
+    """How a rewrite is proved."""
+
+    section = "Maintenance policy"
+
+    verify: Literal["full", "metadata"] = option(
+        "`full` proves a rewrite by checksum, and `metadata` by its row counts.", default="full"
+    )
 
 
-def _steps(given: Any, where: str) -> tuple[StepName, ...]:
-    names = [name for text in _texts(given) for name in text.replace(",", " ").split()]
-    if not names:  # an unset shell variable must not mean "do nothing"
-        raise UsageError(f"{where} is empty. Name steps, or give all or none.")
-    chosen = {choose(name, where, (*STEPS, "all", "none")) for name in names}
-    return tuple(step for step in STEPS if chosen & {step, "all"})
+class OptimizerGroup(OrphanAgeGroup):
+    """The settings that Glue's table optimizers have too."""
+
+    section = "Maintenance policy"
+
+    steps: Annotated[tuple[StepName, ...], _STEPS] = option(
+        f"Some of {', '.join(f'`{step}`' for step in STEPS)}; or `all` or `none`.", default="all"
+    )
+    compaction: Compaction = option(
+        "The order of compacted files.",
+        "`auto` is z-order if `--z-order-by` is set, otherwise the table's sort order, if it has one. `binpack` is "
+        "none. `sort` needs a sort order.",
+        default="auto",
+    )
+    min_files: Annotated[int, number(2)] = option(
+        "Merge a partition's small files when it has this many, at least 2.", default="5"
+    )
+    snapshot_age: Seconds = option(
+        "Expire older snapshots.", "The table property `history.expire.max-snapshot-age-ms` also sets it.", default="5d"
+    )
+    min_snapshots: Annotated[int, number(1)] = option(
+        "Keep this many snapshots, however old.",
+        "It wins over `--max-snapshots`. The table property `history.expire.min-snapshots-to-keep` also sets it.",
+        default="1",
+    )
 
 
-def _columns(given: Any, where: str) -> tuple[Path, ...]:
-    paths = tuple(dict.fromkeys(listed(_texts(given), where, Scanner.path)))
-    return () if paths == (("none",),) else paths
+class PolicyGroup(OptimizerGroup, FileSizeGroup, ProofGroup):
+    """Each setting of a policy. A default applies only where neither the config nor the table says otherwise."""
+
+    section = "Maintenance policy"
+
+    z_order_by: Annotated[tuple[Path, ...], _columns("none")] = option(
+        "Cluster compacted rows by the ranks of these columns.", default="none"
+    )
+    small_file: Annotated[float, share(0, 0.99)] = option(
+        "A file under this share of the target size is small. Up to 99%.", default="75%"
+    )
+    large_file: Annotated[float, share(1.2, 99)] = option(
+        "A file over this share of the target size is split. At least 120%.", default="180%"
+    )
+    deleted_rows: Annotated[float, share(0, 1)] = option(
+        "Apply a partition's deletes at this share of its rows.", default="10%"
+    )
+    max_delete_files: Annotated[int, number(0)] = option(
+        "Also apply them above this many equality delete files.", default="20"
+    )
+    old_layouts: Literal["rewrite", "keep"] = option(
+        "`keep` does not rewrite a file just for its earlier partitioning or order.", default="rewrite"
+    )
+    budget: Budget = option("The most bytes to rewrite in a table, or `none`.", default="100GB")
+    spare_manifests: Annotated[int, number(1)] = option("Merge manifests when that saves this many.", default="20")
+    max_snapshots: Annotated[int | None, or_none(number(1))] = option(
+        "Keep at most this many snapshots, however young.",
+        "It wins over `--snapshot-age`, but a table's own age property turns a wider policy's off.",
+        default="none",
+    )
+    metadata_files: Annotated[int, number(1)] = option(
+        "Earlier metadata files to keep.",
+        "The table property `write.metadata.previous-versions-max` also sets it. The step `metadata` sets that "
+        "property to this value, which then does not count as the table's own.",
+        default="100",
+    )
+    statistics_drift: Annotated[float, share(0, 99)] = option(
+        "Statistics are stale once this share of the rows has been written since.", default="10%"
+    )
+    statistics_columns: Annotated[tuple[Path, ...], _columns("the first 100")] | None = option(
+        "The columns whose distinct values are counted.",
+        "They must be top-level, not nested, `uuid`, `time` or binary, and have no dot or backtick in their name.",
+        otherwise="the first 100",
+    )
 
 
-_SIZE = _Form(_size, format_size)
-_AGE = _Form(
-    lambda given, where: parse_duration(given, where, bare_seconds=not isinstance(given, str)), format_duration
-)
-_COLUMNS = _Form(_columns, lambda paths: ", ".join(map(show_path, paths)) or "none")
-_FORMS = {
-    "steps": _Form(_steps, lambda steps: ", ".join(steps) or "none"),
-    "compaction": _choice(*get_args(Compaction)),
-    "z_order_by": _COLUMNS,
-    "target_file_size": _SIZE,
-    "small_file": _share(0, 0.99),
-    "large_file": _share(1.2, 99),
-    "min_files": _count(2),
-    "deleted_rows": _share(0, 1),
-    "max_delete_files": _count(0),
-    "old_layouts": _choice("rewrite", "keep"),
-    "budget": _or_none(_SIZE),
-    "verify": _choice("full", "metadata"),
-    "spare_manifests": _count(1),
-    "snapshot_age": _AGE,
-    "min_snapshots": _count(1),
-    "max_snapshots": _or_none(_count(1)),
-    "metadata_files": _count(1),
-    "orphan_age": _AGE,
-    "statistics_drift": _share(0, 99),
-    "statistics_columns": _COLUMNS._replace(show=lambda paths: _COLUMNS.show(paths) if paths else "the first 100"),
-}
 # Iceberg's own settings, each with what turns its whole number into ours.
 _PROPERTIES: dict[str, tuple[str, Callable[[int], Any]]] = {
     "write.target-file-size-bytes": ("target_file_size", lambda size: max(1, size)),
@@ -149,8 +199,8 @@ _PROPERTIES: dict[str, tuple[str, Callable[[int], Any]]] = {
 
 
 def parse_settings(given: Mapping[str, Any], where: Callable[[str], str]) -> dict[str, Any]:
-    """Keys that are no part of a policy are passed over."""
-    return {key: form.parse(given[key], where(key)) for key, form in _FORMS.items() if given.get(key) is not None}
+    """Of the config's `maintenance` section. `where` says what an error calls a key."""
+    return PolicyGroup.parse(given, where).chosen(PolicyGroup)
 
 
 def property_layers(properties: Mapping[str, str]) -> list[Layer]:
@@ -171,7 +221,6 @@ def combined(layers: Iterable[Layer]) -> tuple[Policy, Sequence[Setting]]:
     for layer in layers:
         values |= layer.values
         origins |= dict.fromkeys(layer.values, layer.origin)
-    policy = Policy(**values)
-    return policy, [
-        Setting(key.replace("_", "-"), _FORMS[key].show(getattr(policy, key)), origins[key]) for key in POLICY_KEYS
-    ]
+    policy, options = Policy(**values), PolicyGroup.options()
+    shown = {key: options[key].form.show(getattr(policy, key)) for key in POLICY_KEYS}
+    return policy, [Setting(key.replace("_", "-"), shown[key], origins[key]) for key in POLICY_KEYS]

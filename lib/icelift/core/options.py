@@ -1,33 +1,45 @@
-"""The options of a migration: as callers give them, and checked and parsed."""
+"""The options of a migration: as they are declared, and as the frozen value that the pipeline takes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, TypeVar, cast, get_args
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from icelift.core import clauses
 from icelift.core.clauses import SortTerm, Term
 from icelift.core.columns import Column, Path, dotted, fold
 from icelift.core.errors import UsageError
-from icelift.core.globs import Globs, split_globs
+from icelift.core.option_model import Form, OptionModel, choose, flag_of, option, same_named
+from icelift.core.option_types import (
+    FILE_SIZE,
+    PYTHON_LIST,
+    PYTHON_PATH,
+    Columns,
+    ColumnTypes,
+    FileSize,
+    Partitioning,
+    Renames,
+    Size,
+    SortOrder,
+    by_column,
+    listed,
+    path_or_text,
+    text,
+)
 from icelift.core.partition_filter import Condition, parse_filter
-from icelift.core.read_options import CHOICES, ReadArguments, ReadOptions
+from icelift.core.read_options import RUN_AND_SYNC, ReadGroup, ReadOptions
 from icelift.core.redaction import is_secret
-from icelift.core.syntax import Scanner, show_name, show_path
+from icelift.core.syntax import show_name, show_path
 from icelift.core.type_syntax import parse_schema, show_type
-from icelift.core.units import GB, parse_size
-
-T = TypeVar("T")
+from icelift.core.units import GB
 
 Strategy = Literal["snapshot", "add-files", "ctas"]
-Level = Literal["metadata", "sample", "full"]
+Level = Literal["full", "sample", "metadata"]
 Codec = Literal["zstd", "snappy", "gzip", "uncompressed"]
 Distribution = Literal["none", "hash", "range"]
-Timestamps = Literal["instant", "local"]
-Char = Literal["keep", "trim"]
-Items = str | Sequence[str]
 
 _OWN_PROPERTIES = ("gc.enabled", "schema.name-mapping.default", "format-version")
 _SWITCH_PROPERTIES = (
@@ -38,37 +50,6 @@ _SWITCH_PROPERTIES = (
 _SIZE_PROPERTY = "write.target-file-size-bytes"
 _CODEC_PROPERTY = "write.parquet.compression-codec"
 _DISTRIBUTION_PROPERTY = "write.distribution-mode"
-
-
-class MigrationOptions(ReadArguments, total=False):
-    """Keyword arguments of the migrating functions. Each is the command-line flag of the same name."""
-
-    partition_by: Items
-    sort_by: Items
-    z_order_by: Items
-    distribution_mode: Distribution
-    partition_types: Items
-    partition_filter: str
-    source_version: int | str
-    schema: str
-    cast: Items
-    rename: Items
-    drop: Items
-    compute: Items
-    unmatched_fields: Literal["fail", "drop"]
-    incompatible_values: Literal["fail", "set-null"]
-    nanoseconds: Literal["fail", "truncate"]
-    int96: Literal["rewrite", "keep"]
-    removed_files: Literal["fail", "keep"]
-    source_timezone: str
-    timestamps: Timestamps
-    char: Char
-    target_file_size: int | str
-    codec: Codec
-    properties: Items | Mapping[str, str]
-    max_rewrite: int | str
-    batch_size: int | str
-    verify: Level
 
 
 @dataclass(frozen=True)
@@ -157,129 +138,325 @@ class Options:
         return self.leniency() | {key: "keep" for key, given in kept.items() if given}
 
 
-def flag_of(key: str) -> str:
-    return "--property" if key == "properties" else "--" + key.replace("_", "-")
+def _version(value: object, label: str) -> int:
+    if not (digits := str(value).strip()).isdecimal():
+        raise UsageError(f"{label}: {value!r} is no version. Give a number that DESCRIBE HISTORY shows.")
+    return int(digits)
 
 
-def parse_options(given: Mapping[str, Any]) -> Options:
-    if unknown := sorted(set(given) - set(MigrationOptions.__annotations__)):
-        raise UsageError(f"Unknown option {unknown[0]!r}. Known: {', '.join(MigrationOptions.__annotations__)}.")
-    given = {key: value for key, value in given.items() if value is not None}
-
-    def items(key: str, read: Callable[[Scanner], T]) -> tuple[T, ...]:
-        return listed(given.get(key, ()), flag_of(key), read)
-
-    def chosen(key: str, *choices: str) -> str:
-        return choose(given.get(key, choices[0]), flag_of(key), choices)
-
-    partition_by = items("partition_by", clauses.read_term) if "partition_by" in given else None
-    schema = given.get("schema")
-    options = Options(
-        partition_by=() if partition_by == (Term(("none",)),) else partition_by,
-        sort_by=items("sort_by", clauses.read_sort_term),
-        z_order_by=items("z_order_by", Scanner.path),
-        partition_types=items("partition_types", clauses.read_cast),
-        partition_filter=parse_filter(given.get("partition_filter", "")),
-        source_version=_version(given["source_version"]) if "source_version" in given else None,
-        schema=None if schema is None else parse_schema(schema),
-        schema_text=schema and "\n".join(line.strip() for line in schema.splitlines() if line.strip()),
-        casts=items("cast", clauses.read_cast),
-        renames=items("rename", clauses.read_rename),
-        drops=items("drop", Scanner.path),
-        computed=items("compute", clauses.read_computed),
-        drop_unmatched=chosen("unmatched_fields", "fail", "drop") == "drop",
-        null_incompatible=chosen("incompatible_values", "fail", "set-null") == "set-null",
-        truncate_nanoseconds=chosen("nanoseconds", "fail", "truncate") == "truncate",
-        keep_int96=chosen("int96", "rewrite", "keep") == "keep",
-        keep_removed=chosen("removed_files", "fail", "keep") == "keep",
-        source_timezone=_timezone(given.get("source_timezone", "UTC")),
-        local_timestamps=chosen("timestamps", *get_args(Timestamps)) == "local",
-        trim_char=chosen("char", *get_args(Char)) == "trim",
-        properties=tuple(_properties(given).items()),
-        max_rewrite=parse_size(given.get("max_rewrite", Options.max_rewrite), "--max-rewrite"),
-        batch_size=parse_size(given["batch_size"], "--batch-size") if "batch_size" in given else None,
-        verify=cast(Level, chosen("verify", "full", "sample", "metadata")),
-        read=_read_options(given),
-    )
-    _check_combinations(options)
-    return options
-
-
-def choose(value: object, flag: str, choices: Sequence[str]) -> str:
-    if str(value).lower() not in choices:
-        raise UsageError(f"{flag}: {value!r} is not a choice. Use one of: {', '.join(choices)}.")
-    return str(value).lower()
-
-
-def whole_number(given: object, flag: str, lowest: int, highest: int) -> int:
-    text = str(given).strip()
-    if not (text.isdecimal() and len(text) < 20 and lowest <= int(text) <= highest):
-        raise UsageError(f"{flag}: {given!r} is not a whole number from {lowest} to {highest:,}.")
-    return int(text)
-
-
-def is_on(given: Mapping[str, Any], key: str) -> bool:
-    return given.get(key) is not None and choose(given[key], flag_of(key), ("false", "true")) == "true"
-
-
-def listed(texts: Items, flag: str, read: Callable[[Scanner], T]) -> tuple[T, ...]:
-    texts = [texts] if isinstance(texts, str) else texts
-    return tuple(item for text in texts for item in Scanner(text, flag).items(read))
-
-
-def words_of(texts: Items) -> list[str]:
-    """A list of plain words, given with commas or apart."""
-    return [word for text in ([texts] if isinstance(texts, str) else texts) for word in text.replace(",", " ").split()]
-
-
-def _read_options(given: Mapping[str, Any]) -> ReadOptions:
-    texts = given.get("exclude", ())
-    globs = tuple(glob for text in ([texts] if isinstance(texts, str) else texts) for glob in split_globs(str(text)))
+def _timezone(value: object, label: str) -> str:
     try:
-        Globs.below("", globs)
-    except ValueError as error:
-        raise UsageError(f"--exclude: {error}. Put a backslash before a character that means itself.") from error
-    return ReadOptions(globs, **{key: choose(given[key], flag_of(key), CHOICES[key]) for key in CHOICES.keys() & given})
-
-
-def _version(given: object) -> int:
-    if not (text := str(given).strip()).isdecimal():
-        raise UsageError(f"--source-version: {given!r} is no version. Give a number that DESCRIBE HISTORY shows.")
-    return int(text)
-
-
-def _timezone(name: str) -> str:
-    try:
-        return ZoneInfo(name).key
+        return ZoneInfo(text(value, label)).key
     except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise UsageError(f"--source-timezone: {name!r} is unknown. Use a name such as Europe/Oslo.") from error
+        raise UsageError(f"{label}: {value!r} is unknown. Use a name such as Europe/Oslo.") from error
 
 
-def _properties(given: Mapping[str, Any]) -> dict[str, str]:
-    typed = given.get("properties", ())
-    pairs = typed.items() if isinstance(typed, Mapping) else listed(typed, "--property", clauses.read_property)
-    properties = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in pairs}
+def _properties(value: object, label: str) -> dict[str, str]:
+    pairs = value.items() if isinstance(value, Mapping) else listed(value, label, clauses.read_property)
+    properties = {str(key): str(held).lower() if isinstance(held, bool) else str(held) for key, held in pairs}
     if properties.get("format-version") == "2":
         del properties["format-version"]
     for key in properties:
         if key in _OWN_PROPERTIES or key.startswith("icelift."):
-            raise UsageError(f"--property: icelift sets {key} itself. Leave it out.")
+            raise UsageError(f"{label}: icelift sets {key} itself. Leave it out.")
         if key in _SWITCH_PROPERTIES:  # which would otherwise fail the commit, in every run
-            properties[key] = choose(properties[key], f"--property {key}", ("true", "false"))
+            properties[key] = choose(properties[key], f"{label} {key}", ("true", "false"))
         if is_secret(key):
-            raise UsageError(f"--property: {key} looks like a credential, and anyone who reads the table would see it.")
+            raise UsageError(f"{label}: {key} looks like a credential, and anyone who reads the table would see it.")
     if properties.get("write.format.default", "parquet").lower() != "parquet":
-        raise UsageError("--property: icelift writes Parquet only. Set write.format.default after the migration.")
-    for key, option, choices in (
+        raise UsageError(f"{label}: icelift writes Parquet only. Set write.format.default after the migration.")
+    return properties
+
+
+_PROPERTIES = Form(_properties, "KEY=VALUE", f"{PYTHON_LIST} | Mapping[str, object]", is_list=True, is_mapping=True)
+_COMPUTED = replace(by_column(clauses.read_computed, "NAME=SQL", lambda name, sql: f"{name} = {sql}"), is_code=True)
+_FILTER = Form(lambda value, label: parse_filter(text(value, label)), "CONDITIONS")
+_SCHEMA = Form(path_or_text, "TEXT|FILE", PYTHON_PATH, is_code=True)
+Properties = Annotated[dict[str, str], _PROPERTIES]
+_RUN, _PLAN = ("run",), ("plan",)
+
+
+class SourceVersionGroup(OptionModel):
+    """For the commands that can read a Delta table as it was."""
+
+    section = "Reading the source"
+
+    source_version: Annotated[int, Form(_version, "NUMBER", "int | str")] | None = option(
+        "The version of a Delta table.", otherwise="the latest"
+    )
+
+
+class LayoutGroup(OptionModel):
+    """How a new table lays out its rows."""
+
+    section = "Layout"
+
+    partition_by: Partitioning | None = option(
+        'The partitioning, as in `"day(ts), bucket(16, id)"`, or `none`.',
+        "A term is `col`, `year(col)`, `month(col)`, `day(col)`, `hour(col)`, `bucket(16, col)`, `truncate(4, col)` or "
+        "`void(col)`, in the table's names, after any renames. Iceberg's Spark reader turns a null struct into an "
+        "empty one when the table is partitioned by a field inside it, so full verification refuses such a table: "
+        "partition by a `--compute` column instead.",
+        otherwise="the source's partitioning",
+        estate=_RUN,
+        mcp=_PLAN,
+    )
+    sort_by: SortOrder | None = option(
+        'The order of rewritten rows, as in `"user_id, ts desc nulls last"`.',
+        "It takes the terms of `--partition-by`, each with `asc` or `desc`, and `nulls first` or `nulls last`. "
+        "Registered files keep their order.",
+        otherwise="the source's sort or clustering columns",
+        estate=_RUN,
+        mcp=_PLAN,
+    )
+    distribution_mode: Distribution | None = option(
+        "How rewritten rows are spread over files.", otherwise="range if ordered, else hash", estate=_RUN
+    )
+    target_file_size: FileSize | None = option(
+        "The size at which rewritten files roll over.", otherwise="512MB", estate=_RUN, mcp=_PLAN
+    )
+    codec: Codec | None = option(
+        "The compression of rewritten files.",
+        "These are the codecs that every reader has.",
+        otherwise="zstd",
+        estate=_RUN,
+        mcp=_PLAN,
+    )
+    properties: Properties | None = option(
+        "Table properties.", "One that looks like a credential is turned down.", estate=_RUN
+    )
+
+
+class ZOrderGroup(OptionModel):
+    """An order that needs every file rewritten."""
+
+    section = "Layout"
+
+    z_order_by: Columns | None = option(
+        "Cluster rows by several columns at once.",
+        "Up to 16 columns, in the table's names, are interleaved by rank. Iceberg has no metadata for z-order, so "
+        "later writers do not keep it.",
+        estate=_RUN,
+    )
+
+
+class HiveTypeGroup(OptionModel):
+    """What becomes of the Hive types that Iceberg lacks."""
+
+    section = "Columns"
+
+    timestamps: Literal["instant", "local"] = option(
+        "Whether a Hive `timestamp` becomes a `timestamptz`, or a `timestamp` with no zone.",
+        default="instant",
+        estate=_RUN,
+        mcp=("plan", "impact"),
+    )
+    char: Literal["keep", "trim"] = option(
+        "Whether `CHAR(n)` values keep their padding.", default="keep", estate=_RUN, mcp=("plan", "impact")
+    )
+
+
+class ColumnGroup(HiveTypeGroup):
+    """Changes of columns, which are named as in the source."""
+
+    section = "Columns"
+
+    partition_types: ColumnTypes | None = option(
+        'Types for the keys of partition folders: `"month int, zip string"`.', estate=_RUN, mcp=_PLAN
+    )
+    cast: ColumnTypes | None = option(
+        'Change types, losing nothing: `"id long, price decimal(12,2)"`.',
+        "A cast never rounds or truncates. To do that on purpose, use `--compute`. A struct, list or map as a `string` "
+        "is its JSON.",
+        estate=_RUN,
+        mcp=_PLAN,
+    )
+    drop: Columns | None = option('Leave columns out, with their data: `"tmp, address.fax"`.', estate=_RUN, mcp=_PLAN)
+    source_timezone: Annotated[str, Form(_timezone, "ZONE")] = option(
+        "The zone of a writer that stored local time, such as `Europe/Oslo`.",
+        "It applies to INT96 that names no zone, and to zoneless values, dates and text that go into a `timestamptz`.",
+        default="UTC",
+        estate=_RUN,
+        mcp=_PLAN,
+    )
+
+
+class RewrittenColumnGroup(OptionModel):
+    """Changes of columns that need every file rewritten."""
+
+    section = "Columns"
+
+    rename: Renames | None = option('Rename columns: `"ts=created_at"`.', estate=_RUN, mcp=_PLAN)
+    compute: Annotated[tuple[tuple[str, str], ...], _COMPUTED] | None = option(
+        'Add or replace columns: `"total = price * qty"`.',
+        "This is Spark SQL, in ANSI mode and UTC. It sees columns after casts, dropped ones too, and replaces a column "
+        "of the same name. It must give the same value on every run, or it could not be verified.",
+        estate=_RUN,
+    )
+
+
+class SchemaGroup(OptionModel):
+    """A schema that is given, and not inferred."""
+
+    section = "Columns"
+
+    given_schema: Annotated[str | os.PathLike[str], _SCHEMA] | None = option(
+        "The table's whole schema: `\"id long not null comment 'key', tags list<string>\"`.",
+        "It may be a file with that text, or with an Iceberg schema in JSON. It uses the table's names, after any "
+        "renames.",
+        name="schema",  # which pydantic's models have as a method
+        estate=_RUN,
+    )
+
+
+class MismatchGroup(OptionModel):
+    """What to do with data that the table's schema cannot hold. A table keeps to it in every later sync."""
+
+    section = "Safety"
+
+    unmatched_fields: Literal["fail", "drop"] = option(
+        "`drop` leaves out source columns that a given schema or an existing table lacks, and loses their data.",
+        default="fail",
+        estate=RUN_AND_SYNC,
+        mcp=_PLAN,
+    )
+    incompatible_values: Literal["fail", "set-null"] = option(
+        "`set-null` nulls and counts the values that their type cannot hold, and so loses them.",
+        default="fail",
+        estate=RUN_AND_SYNC,
+        mcp=_PLAN,
+    )
+
+
+class NanosecondGroup(OptionModel):
+    """What to do with more digits than Iceberg's timestamps have."""
+
+    section = "Safety"
+
+    nanoseconds: Literal["fail", "truncate"] = option(
+        "`truncate` cuts off digits below a microsecond.", default="fail", estate=RUN_AND_SYNC, mcp=_PLAN
+    )
+
+
+class RememberedGroup(ReadGroup, MismatchGroup, NanosecondGroup):
+    """What a table keeps to in every later sync."""
+
+
+class RewriteLimitGroup(OptionModel):
+    """For the commands that are meant to leave most files where they are."""
+
+    section = "Safety"
+
+    max_rewrite: Size = option(
+        "The most that one run may rewrite, unless the table's strategy is `ctas`.",
+        default="100GB",
+        estate=("run", "sync", "cutover"),
+        mcp=_PLAN,
+    )
+
+
+class InPlaceGroup(RewriteLimitGroup):
+    """For a new table over the source's own files."""
+
+    section = "Safety"
+
+    int96: Literal["rewrite", "keep"] = option(
+        "What to do with files that have INT96 timestamps.",
+        "`keep` reads the INT96 columns, registers the files whose values are whole microseconds between 1677 and "
+        "2262, and turns off the table's vectorized reads. Trino 434 cannot read those columns.",
+        default="rewrite",
+        estate=_RUN,
+    )
+
+
+class AppendGroup(OptionModel):
+    """For adding some of a source's files to a table, run after run."""
+
+    section = "Adding files"
+
+    partition_filter: Annotated[tuple[Condition, ...], _FILTER] | None = option(
+        'List only these partitions: `"dt >= 2026-01-01 and region in (eu, us)"`.',
+        "Conditions on folder keys are joined by `and`, `,` or `/`. The tests are `=`, `!=`, `<`, `<=`, `>`, `>=`, "
+        "`in (...)`, `not in (...)`, `is null` and `is not null`. Equality is of text, so `1` is not `01`.",
+        estate=_RUN,
+        mcp=_PLAN,
+    )
+    removed_files: Literal["fail", "keep"] = option(
+        "`keep` lets rows stay when their source files go.",
+        "Files are then added though rewritten ones have gone from the same partition, from anywhere in a Delta "
+        "table, or under the same name and size. Use it only if the new files do not replace them.",
+        default="fail",
+        estate=_RUN,
+    )
+
+
+class BatchGroup(OptionModel):
+    """For the commands that stage files in batches."""
+
+    section = "Safety"
+
+    batch_size: Size | None = option(
+        "Source bytes in one resumable batch.", otherwise="1GB a core, and at least 8GB", estate=RUN_AND_SYNC
+    )
+
+
+class LevelGroup(OptionModel):
+    """How much is proved."""
+
+    section = "Safety"
+
+    verify: Level = option("The level of verification.", default="full", estate=RUN_AND_SYNC, mcp=("verify",))
+
+
+class TableGroup(LayoutGroup, SchemaGroup, ColumnGroup, RememberedGroup, LevelGroup, BatchGroup):
+    """What every strategy takes."""
+
+
+class MigrationGroup(TableGroup, ZOrderGroup, RewrittenColumnGroup, InPlaceGroup, AppendGroup, SourceVersionGroup):
+    """What any strategy takes."""
+
+
+def parse_options(given: Mapping[str, Any]) -> Options:
+    """From options as a user gives them, which is also how a table records them."""
+    return options_of(MigrationGroup.parse(given).values)
+
+
+def options_of(values: Mapping[str, Any]) -> Options:
+    """From a model's values, in which a schema's file has been replaced by its text."""
+    get, schema = values.get, values.get("schema")
+    converted = {
+        "schema": None if schema is None else parse_schema(schema),
+        "schema_text": schema and "\n".join(line.strip() for line in schema.splitlines() if line.strip()),
+        "casts": get("cast", ()),
+        "renames": get("rename", ()),
+        "drops": get("drop", ()),
+        "computed": get("compute", ()),
+        "drop_unmatched": get("unmatched_fields") == "drop",
+        "null_incompatible": get("incompatible_values") == "set-null",
+        "truncate_nanoseconds": get("nanoseconds") == "truncate",
+        "keep_int96": get("int96") == "keep",
+        "keep_removed": get("removed_files") == "keep",
+        "local_timestamps": get("timestamps") == "local",
+        "trim_char": get("char") == "trim",
+        "properties": tuple(_table_properties(values).items()),
+        "read": ReadOptions(**same_named(ReadOptions, values)),
+    }
+    options = Options(**same_named(Options, values) | converted)
+    _check_combinations(options)
+    return options
+
+
+def _table_properties(values: Mapping[str, Any]) -> dict[str, str]:
+    """An option wins over the property that it stands for."""
+    properties = dict(values.get("properties", {}))
+    for key, name, choices in (
         (_CODEC_PROPERTY, "codec", get_args(Codec)),
         (_DISTRIBUTION_PROPERTY, "distribution_mode", get_args(Distribution)),
     ):
-        if (value := given.get(option, properties.get(key))) is not None:
-            properties[key] = choose(value, flag_of(option), choices)
-    if (size := given.get("target_file_size", properties.get(_SIZE_PROPERTY))) is not None:
-        properties[_SIZE_PROPERTY] = str(parse_size(size, "--target-file-size"))
-        if properties[_SIZE_PROPERTY] == "0":
-            raise UsageError("--target-file-size must be more than 0, as in 512MB.")
+        if (value := values.get(name, properties.get(key))) is not None:
+            properties[key] = choose(value, flag_of(name), choices)
+    if (size := values.get("target_file_size", properties.get(_SIZE_PROPERTY))) is not None:
+        properties[_SIZE_PROPERTY] = str(FILE_SIZE.parse(size, "--target-file-size"))
     return properties
 
 

@@ -4,27 +4,56 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, TypedDict, get_args
+from typing import Annotated, Any, Literal
 
-Calendar = Literal["julian", "gregorian"]
-MatchColumns = Literal["name", "position"]
-NullFolders = Literal["null", "text"]
-CrawlerSettings = Literal["follow", "ignore"]
-CHOICES: dict[str, tuple[str, ...]] = {
-    "calendar": get_args(Calendar),
-    "match_columns": get_args(MatchColumns),
-    "null_folders": get_args(NullFolders),
-    "crawler_settings": get_args(CrawlerSettings),
-}
+from icelift.core.errors import UsageError
+from icelift.core.globs import Globs, split_globs
+from icelift.core.option_model import Form, OptionModel, option
+from icelift.core.option_types import PYTHON_LIST, texts
+
+RUN_AND_SYNC = ("run", "sync")
 _FORGET = "none"
 
 
-class ReadArguments(TypedDict, total=False):
-    exclude: str | list[str] | tuple[str, ...]
-    calendar: Calendar
-    match_columns: MatchColumns
-    null_folders: NullFolders
-    crawler_settings: CrawlerSettings
+def _globs(value: object, label: str) -> tuple[str, ...]:
+    globs = tuple(glob for text in texts(value, label) for glob in split_globs(text))
+    try:
+        Globs.below("", globs)
+    except ValueError as error:
+        raise UsageError(f"{label}: {error}. Put a backslash before a character that means itself.") from error
+    return globs
+
+
+class ReadGroup(OptionModel):
+    """How the source reads, where its writers leave that open."""
+
+    section = "Reading the source"
+
+    exclude: Annotated[tuple[str, ...], Form(_globs, "GLOBS", PYTHON_LIST, is_list=True)] | None = option(
+        'Files and folders to leave out, with their rows: `"*.csv, backup/**"`.',
+        "Patterns add to those that the table has recorded, and `none` forgets those.",
+        estate=RUN_AND_SYNC,
+        estate_key="exclude_files",
+        mcp=("plan",),
+    )
+    calendar: Literal["julian", "gregorian"] | None = option(
+        "The calendar of dates before 1582-10-15, in files that do not say which.",
+        "It has no effect on other files.",
+        estate=RUN_AND_SYNC,
+        mcp=("plan",),
+    )
+    match_columns: Literal["name", "position"] | None = option(
+        "How a Hive table's columns are found in its ORC and Parquet files.",
+        "It is needed where a column was renamed or moved.",
+        estate=RUN_AND_SYNC,
+        mcp=("plan",),
+    )
+    null_folders: Literal["null", "text"] | None = option(
+        "What a folder such as `store=NULL` stands for.", estate=RUN_AND_SYNC, mcp=("plan",)
+    )
+    crawler_settings: Literal["follow", "ignore"] | None = option(
+        "Whether to follow a Glue crawler's exclusions, quotes and JSON path.", estate=RUN_AND_SYNC, mcp=("plan",)
+    )
 
 
 @dataclass(frozen=True)
@@ -52,6 +81,4 @@ BY_SIGNS = ReadOptions()
 
 def with_read_options(arguments: Mapping[str, Any], read: ReadOptions) -> dict[str, Any]:
     """In place of those that the arguments have."""
-    return {
-        key: value for key, value in arguments.items() if key not in ReadArguments.__annotations__
-    } | read.arguments()
+    return {key: value for key, value in arguments.items() if key not in ReadGroup.options()} | read.arguments()

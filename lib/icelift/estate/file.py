@@ -1,4 +1,4 @@
-"""The estate file: defaults, and the tables or patterns that override them. See docs/estates.md."""
+"""The estate file: defaults, and the tables or patterns that override them."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from icelift.catalogs.config_documents import expand, parse_document, unknown_key
-from icelift.core.controls import parse_controls
+from icelift.commands.estate import RunTable
+from icelift.commands.shadow import ShadowReconcile
+from icelift.commands.switchover import Cutover, Finalize
 from icelift.core.errors import UsageError
-from icelift.core.options import MigrationOptions, choose, is_on, parse_options, whole_number
-from icelift.core.shadow_options import parse_shadow_options
-from icelift.estate.settings import DEFAULT_WAVE, FREE_TEXT, SETTINGS, TOP_LEVEL, VERSION, arguments_of
+from icelift.core.option_model import choose
+from icelift.core.option_types import whole_number
+from icelift.core.options import options_of
+from icelift.estate.settings import DEFAULT_WAVE, SETTINGS, TOP_LEVEL, VERSION, arguments_of
 
 Settings = Mapping[str, Any]
 
@@ -61,11 +64,10 @@ def parse_estate(text: str, path: str) -> Estate:
 def check_settings(settings: Settings, where: str) -> None:
     """So that a slip in the last table shows before the first is begun."""
     try:
-        given = arguments_of(settings, "run")
-        parse_options({k: v for k, v in given.items() if k in MigrationOptions.__annotations__ and k != "schema"})
-        parse_controls(settings)
-        parse_shadow_options(settings)
-        is_on(settings, "maintain")
+        values = RunTable.parse(arguments_of(settings, "run")).values
+        options_of(values | {"schema": None})  # which may be a file
+        for model in (Cutover, Finalize, ShadowReconcile):
+            model.parse(arguments_of(settings, model.command))
     except UsageError as error:
         raise UsageError(f"{where}: {str(error).removeprefix('--')}") from None
 
@@ -84,15 +86,15 @@ def _entry(item: Any, defaults: Settings, where: str) -> Entry:
 def _settings(given: Any, where: str) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for key, value in _keyed(given, tuple(SETTINGS), where).items():
-        form, place = SETTINGS[key], f"{where}: {key.replace('_', '-')}"
-        if key == "properties" and isinstance(value, dict):
+        form, place = SETTINGS[key].form, f"{where}: {key.replace('_', '-')}"
+        if form.is_mapping and isinstance(value, dict):
             settings[key] = {str(name): _text(item, f"{place}: {name}") for name, item in value.items()}
-        elif form.takes_list and isinstance(value, list):
+        elif form.is_list and isinstance(value, list):
             settings[key] = _texts(value, place)
         elif form.choices:
             settings[key] = choose(_text(value, place), place, form.choices)
         else:
-            settings[key] = _text(value, place) if key in FREE_TEXT else expand(_text(value, place), place)
+            settings[key] = _text(value, place) if form.is_code else expand(_text(value, place), place)
     return settings
 
 

@@ -9,15 +9,16 @@ from typing import Any
 
 from icelift.catalogs.placeholder import is_placeholder
 from icelift.catalogs.target import Target
+from icelift.commands.estate import RunTable
 from icelift.consumers import dependent_views
 from icelift.core.errors import IceliftError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import join
-from icelift.core.options import Options, is_on
+from icelift.core.options import Options
 from icelift.core.report import Report
 from icelift.core.results.maintenance import StepResult
 from icelift.core.results.shadow import Stage
-from icelift.core.shadow_options import parse_shadow_options
+from icelift.core.shadow_options import shadow_options_of
 from icelift.estate.members import Member
 from icelift.maintenance.maintain import maintain_table
 from icelift.maintenance.table import Asked, open_subject
@@ -86,10 +87,11 @@ def migrate_member(context: Context, member: Member, target: Target, options: Op
     elif context.controls.dry_run:
         prepare(context, {"auto": None, "shadow": "ctas"}.get(strategy, strategy), member.source, target, options)
     elif strategy == "shadow":
-        start(context, member.source, target, options, parse_shadow_options(member.settings))
+        shadow = shadow_options_of(RunTable.parse(member.arguments_for("run")).values)
+        start(context, member.source, target, options, shadow)
     else:
         pipeline.migrate(context, None if strategy == "auto" else strategy, member.source, target, options)
-    if is_on(member.settings, "maintain") and (found or not context.controls.dry_run):
+    if member.settings.get("maintain") == "true" and (found or not context.controls.dry_run):
         context.report.maintenance = results = list[StepResult]()
         upkeep = replace(context, report=Report("maintain", seconds=context.report.seconds))
         try:

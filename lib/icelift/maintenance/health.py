@@ -11,7 +11,7 @@ from icelift.core.errors import DataDiffersError, IceliftError, UsageError
 from icelift.core.file_tables import among, first_path, total, where
 from icelift.core.findings import Code, Severity, fault
 from icelift.core.maintenance_policy import StepName
-from icelift.core.options import flag_of
+from icelift.core.option_model import flag_of
 from icelift.core.results.maintenance import GRADES, Grade, Measures, Problem, TableHealth
 from icelift.core.units import counted, format_duration, format_size, percent
 from icelift.maintenance.compaction_goals import goal_of, rewritable

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import wraps
 from importlib.metadata import version
+from inspect import signature
 from typing import Any
 
 from mcp.server import MCPServer
@@ -37,6 +38,7 @@ def build_server(settings: Mapping[str, Any], *, allows_changes: bool) -> MCPSer
             text = printable_json(json.dumps(answer, indent=2, ensure_ascii=False))  # a client prints it as it is
             return CallToolResult(content=[TextContent(type="text", text=text)], structured_content=json.loads(text))
 
+        call.__signature__ = signature(tool, eval_str=True)  # type: ignore[attr-defined]  # without `self`
         return call
 
     for name in _LOOKING:

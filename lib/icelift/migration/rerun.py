@@ -12,7 +12,8 @@ from icelift.core.columns import walk
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.iceberg_types import from_schema
-from icelift.core.options import Options, Strategy, flag_of, parse_options
+from icelift.core.option_model import flag_of
+from icelift.core.options import Options, Strategy, parse_options
 from icelift.core.quoting import quoted_word
 from icelift.planning.partitioning import arrange_new, arrangement_of
 from icelift.state.model import Feed, State

@@ -45,6 +45,7 @@ _STARTING = threading.Lock()  # the tables of an estate all ask at once
 class LaunchSettings:
     jars: str | None = None  # a folder to take the jars from, in place of Maven
     verbose: bool = False
+    session: SparkSession | None = None  # the caller's, in place of the active one
 
 
 def spark_session(settings: LaunchSettings) -> SparkSession:
@@ -60,7 +61,9 @@ def _found_or_started(settings: LaunchSettings) -> SparkSession:
             'PySpark is not installed. Run under spark-submit, or install the extra "local": pip install ".[local]".'
         ) from error
 
-    if spark_is_running():
+    if settings.session is not None:
+        spark = _usable(settings.session)
+    elif spark_is_running():
         spark = SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
     elif "PYSPARK_GATEWAY_PORT" in os.environ:  # spark-submit has made the JVM and chosen its jars
         spark = SparkSession.builder.appName("icelift").getOrCreate()
@@ -70,6 +73,14 @@ def _found_or_started(settings: LaunchSettings) -> SparkSession:
         spark = _start_local(settings)
     _require_iceberg(spark)
     return spark
+
+
+def _usable(session: SparkSession) -> SparkSession:
+    if not hasattr(session, "_jsparkSession"):
+        raise UsageError("spark must be a classic Spark session. Spark Connect is not supported.")
+    if session.sparkContext._jsc is None:
+        raise UsageError("spark is a session that has been stopped. Give a running one, or leave the argument out.")
+    return session
 
 
 def spark_line(spark_version: str) -> str:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from icelift.core.columns import dotted
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, Finding, fault, warning
-from icelift.core.options import Options, flag_of
+from icelift.core.option_model import flag_of
+from icelift.core.options import Options
 from icelift.metastore.spark_table import provider_of
 from icelift.sources.source import Source
 

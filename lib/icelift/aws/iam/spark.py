@@ -12,7 +12,6 @@ from icelift.aws.request import Request
 from icelift.catalogs.folders import OWNED
 from icelift.core.locations import join
 
-COVERS = ("cutover", "maintain", "finalize", "delete-source")
 FINALIZING = frozenset({"finalize", "delete-source"})
 PRINCIPALS = {
     "emr-serverless": "emr-serverless.amazonaws.com",

@@ -4,15 +4,23 @@ import re
 
 import pytest
 
+from icelift.commands.shadow import ShadowAdvance, ShadowReconcile, ShadowStart
 from icelift.core.errors import UsageError
 from icelift.core.results.shadow import Stage
-from icelift.core.shadow_options import DEFAULT_WAITS, ShadowOptions, parse_shadow_options
+from icelift.core.shadow_options import DEFAULT_WAITS, ShadowOptions, shadow_options_of
 
 DAY = 86_400
 
 
+def parse(given):
+    """As the first command that takes all of these."""
+    model = next(one for one in (ShadowStart, ShadowAdvance, ShadowReconcile) if given.keys() <= one.options().keys())
+    required = {name: "x" for name, option in model.options().items() if option.is_required}
+    return shadow_options_of(model.parse(required | given).values)
+
+
 def test_what_is_not_given_is_left_to_the_table():
-    assert parse_shadow_options({"sync": None}) == ShadowOptions(None, None, None, None, None, None, settle=300)
+    assert parse({"sync": None}) == ShadowOptions(None, None, None, None, None, None, settle=300)
     assert DEFAULT_WAITS == (30 * DAY, 14 * DAY, 30 * DAY)
 
 
@@ -24,12 +32,13 @@ def test_what_is_not_given_is_left_to_the_table():
         *(({"sync": on}, ShadowOptions(sync=True)) for on in (True, "true", "on")),
         ({"waits": "7d, 36 hours,0"}, ShadowOptions(waits=(7 * DAY, 1.5 * DAY, 0))),
         ({"waits": [90, "2m", 0.5]}, ShadowOptions(waits=(90, 120, 0.5))),
-        ({"wait": "0", "settle": 0}, ShadowOptions(wait=0, settle=0)),
+        ({"wait": "0"}, ShadowOptions(wait=0)),
+        ({"settle": 0}, ShadowOptions(settle=0)),
         ({"to": "Iceberg-Only"}, ShadowOptions(to=Stage.ICEBERG_ONLY)),
     ],
 )
 def test_values(given, expected):
-    assert parse_shadow_options(given) == expected
+    assert parse(given) == expected
 
 
 @pytest.mark.parametrize(
@@ -46,4 +55,4 @@ def test_values(given, expected):
 )
 def test_mistakes(given, complaint):
     with pytest.raises(UsageError, match=re.escape(complaint)):
-        parse_shadow_options(given)
+        parse(given)

@@ -3,70 +3,72 @@
 from __future__ import annotations
 
 import json
-import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from icelift.api.arguments import (
-    AwsApproveArguments,
-    AwsCompleteArguments,
-    AwsGenerateArguments,
-    AwsPreflightArguments,
-    AwsStartArguments,
-    AwsStatusArguments,
-    AwsSyncArguments,
-    Location,
+from icelift.api.runner import run, source_of
+from icelift.commands.aws_migration import (
+    AwsMigrationApprove,
+    AwsMigrationCancel,
+    AwsMigrationComplete,
+    AwsMigrationGenerate,
+    AwsMigrationPreflight,
+    AwsMigrationStart,
+    AwsMigrationStatus,
+    AwsMigrationSync,
+    RequestStep,
 )
-from icelift.api.running import location_of, run, source_of
 from icelift.core.errors import UsageError, inside_the_source
 from icelift.core.locations import contains, resolve
+from icelift.core.option_model import flag_of
 from icelift.core.options import Options
 from icelift.core.report import Report
 
 if TYPE_CHECKING:
+    from icelift.aws.managed.engine import ManagedEngine
+    from icelift.aws.options import Steering
     from icelift.aws.request import Request
     from icelift.aws.request_generator import Wishes
+    from icelift.aws.spark.engine import SparkEngine
+    from icelift.catalogs.config import Config
     from icelift.catalogs.target import Target
     from icelift.state.context import Context
 
+_ONLY_FOR = {
+    "spark": ("source", "target", "location", "out", "ignore_settings"),
+    "managed": ("follow", "timeout", "force"),
+}
 
-def aws_migration_generate(
-    source: str,
-    target: str | None = None,
-    *,
-    table_bucket: str,
-    role: str,
-    report_bucket: str,
-    **arguments: Unpack[AwsGenerateArguments],
-) -> Report:
-    """Write the request that migrates a Glue table to S3 Tables, for you to edit."""
+
+def aws_migration_generate(given: AwsMigrationGenerate) -> Report:
     from icelift.aws.request_generator import generate
 
     def work(context: Context, _: None, options: Options) -> None:
-        wishes = wishes_of(table_bucket, role, report_bucket, target, arguments.get("kms_key"))
+        wishes = wishes_of(given.table_bucket, given.role, given.report_bucket, given.target, given.kms_key)
         context.report.request = dict(generate(context, source_of(context), wishes, options).document)
-        if arguments.get("out") is not None and not context.controls.dry_run:
-            storage = context.stores.at(path := resolve(arguments["out"]))
+        if given.out is not None and not given.dry_run:
+            storage = context.stores.at(path := resolve(given.out))
             if any(contains(folder, path) for folder in context.report.source_folders):
                 raise inside_the_source("--out", path)
             if storage.stat(path):
                 context.controls.confirm(f"This replaces {path}, which you may have edited.")
             storage.write(path, json.dumps(context.report.request, indent=2, ensure_ascii=False).encode() + b"\n")
 
-    return run("aws migration generate", source, None, arguments, work, AwsGenerateArguments)
+    return run(given, work, given.source)
 
 
-def aws_migration_preflight(
-    request: Location | None = None, source: str | None = None, **arguments: Unpack[AwsPreflightArguments]
-) -> Report:
-    """Say whether the managed service would refuse a request or a table, and why."""
+def aws_migration_preflight(given: AwsMigrationPreflight) -> Report:
     from icelift.aws import preflight
     from icelift.aws.arns import parse_arn
     from icelift.aws.options import requires_kms
 
     def work(context: Context, *_: object) -> None:
-        bucket, needs_kms = arguments.get("table_bucket"), requires_kms(arguments, context.config)
-        if (request is None) == (source is None) or (request is not None and bucket is not None):
+        request, bucket, needs_kms = (
+            given.request,
+            given.table_bucket,
+            given.require_kms or requires_kms(context.config),
+        )
+        if (request is None) == (given.source is None) or (request is not None and bucket is not None):
             raise UsageError("Give either --request, or --source with an optional --table-bucket.")
         if request is not None:
             parsed = read_request(context, request)
@@ -76,64 +78,72 @@ def aws_migration_preflight(
             name, checks = source_of(context), preflight.Preflight(context, arn)
         preflight.accept(context, checks.check_all(name, requires_kms=needs_kms))
 
-    return run("aws migration preflight", source, None, arguments, work, AwsPreflightArguments)
+    return run(given, work, given.source)
 
 
-def aws_migration_start(request: Location, **arguments: Unpack[AwsStartArguments]) -> Report:
-    """Start a migration, and follow it until it ends or waits for its review."""
-    return _step("start", request, arguments, AwsStartArguments)
+def aws_migration_start(given: AwsMigrationStart) -> Report:
+    return _step(given, lambda engine: engine.start())
 
 
-def aws_migration_sync(request: Location, **arguments: Unpack[AwsSyncArguments]) -> Report:
-    """Migrate what has changed in the source since the start or the last sync."""
-    return _step("sync", request, arguments, AwsSyncArguments)
+def aws_migration_sync(given: AwsMigrationSync) -> Report:
+    return _step(given, lambda engine: engine.sync())
 
 
-def aws_migration_status(request: Location, **arguments: Unpack[AwsStatusArguments]) -> Report:
-    """Show the latest migration into the request's table, and those before it."""
-    return _step("status", request, arguments, AwsStatusArguments)
+def aws_migration_status(given: AwsMigrationStatus) -> Report:
+    return _step(given, lambda engine: engine.status())
 
 
-def aws_migration_approve(request: Location, **arguments: Unpack[AwsApproveArguments]) -> Report:
-    """Go on with a migration whose plan waits for its review."""
-    return _step("approve", request, arguments, AwsApproveArguments)
+def aws_migration_approve(given: AwsMigrationApprove) -> Report:
+    return _step(given, lambda engine: engine.approve())
 
 
-def aws_migration_cancel(request: Location, **arguments: Unpack[AwsStatusArguments]) -> Report:
-    """Cancel a migration that has not ended."""
-    return _step("cancel", request, arguments, AwsStatusArguments)
+def aws_migration_cancel(given: AwsMigrationCancel) -> Report:
+    return _step(given, lambda engine: engine.cancel())
 
 
-def aws_migration_complete(request: Location, **arguments: Unpack[AwsCompleteArguments]) -> Report:
-    """Verify every row, and then end the syncs, so that the table can be written."""
-    return _step("complete", request, arguments, AwsCompleteArguments)
+def aws_migration_complete(given: AwsMigrationComplete) -> Report:
+    return _step(given, lambda engine: engine.complete())
 
 
-def _step(step: str, path: Location, arguments: Mapping[str, Any], accepted: type) -> Report:
+def _step(given: RequestStep, step: Callable[[ManagedEngine | SparkEngine], None]) -> Report:
     from icelift.aws.managed.engine import ManagedEngine
-    from icelift.aws.options import parse_steering
     from icelift.aws.spark.engine import SparkEngine
 
     def work(context: Context, _: None, options: Options) -> None:
-        steering = parse_steering(arguments, context.config)
-        request = read_request(context, path)
-        engine: ManagedEngine | SparkEngine
-        if steering.engine == "managed":
-            engine = ManagedEngine(context, request, managed_source(context, request), steering, options)
+        steering, values = _steering(given, context.config), given.values
+        request = read_request(context, given.request)
+        if given.engine == "managed":
+            step(ManagedEngine(context, request, managed_source(context, request), steering, options))
         else:
-            source, target = spark_ends(context, request, arguments.get("target"), location_of(arguments))
-            out = None if arguments.get("out") is None else resolve(arguments["out"])
-            engine = SparkEngine(context, request, source, steering, options, target, out)
-        getattr(engine, step)()
+            source, target = spark_ends(context, request, given.target, values.get("location"))
+            out = resolve(values["out"]) if "out" in values else None
+            step(SparkEngine(context, request, source, steering, options, target, out))
 
-    return run(f"aws migration {step}", arguments.get("source"), None, arguments, work, accepted, finds_target=True)
+    return run(given, work, given.source)
 
 
-def read_request(context: Context, path: Location) -> Request:
+def _steering(given: RequestStep, config: Config) -> Steering:
+    from icelift.aws.options import Steering, requires_kms
+
+    for engine, names in _ONLY_FOR.items():
+        if engine != given.engine and (name := next((name for name in names if name in given.arguments), None)):
+            raise UsageError(f"{flag_of(name)} is for --engine {engine}. Pass that, or leave the option out.")
+    get = given.values.get
+    return Steering(
+        engine=given.engine,
+        migration_id=get("migration_id"),
+        follows=get("follow"),
+        timeout=get("timeout"),
+        requires_kms=get("require_kms") or requires_kms(config),
+        ignored=get("ignore_settings", ()),
+    )
+
+
+def read_request(context: Context, path: str) -> Request:
     from icelift.aws.request import parse_request
     from icelift.storage.text import read_text
 
-    return parse_request(read_text(context.stores, os.fspath(path), "--request"), os.fspath(path))
+    return parse_request(read_text(context.stores, path, "--request"), path)
 
 
 def managed_source(context: Context, request: Request) -> str:

@@ -1,24 +1,22 @@
-"""Migrating an estate, and the commands that take a whole wave."""
+"""Migrating an estate, and running a command on a whole wave."""
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING
 
-from icelift.api import running
-from icelift.api.arguments import (
-    EstateArguments,
-    Location,
-    RunArguments,
-    ShadowStartArguments,
-)
+from icelift.api import runner
+from icelift.api.runner import Location, Work
+from icelift.commands.common import EstateFileGroup, Job, ScheduleGroup, TableOrEstate, WaveGroup
+from icelift.commands.estate import Run, RunTable
+from icelift.commands.shadow import ShadowGroup
 from icelift.core.errors import IceliftError, UsageError
 from icelift.core.locations import in_scheme
-from icelift.core.options import Options, flag_of, whole_number
+from icelift.core.option_model import flag_of
+from icelift.core.options import Options
 from icelift.core.report import Lag, Report
 from icelift.core.results.estate import TableOutcome
 
@@ -29,72 +27,52 @@ if TYPE_CHECKING:
     from icelift.state.context import Context
     from icelift.state.locate import Found
 
-Work = Callable[["Context", Any, Options], None]
 _LOOKS_ONLY = ("status", "verify", "health", "shadow reconcile")  # so no number of failures stops them
+_OF_THE_WHOLE = (*EstateFileGroup.options(), *ScheduleGroup.options())
 
 
-class _RunArguments(RunArguments, EstateArguments, total=False):
-    pass
-
-
-class _MemberArguments(ShadowStartArguments, total=False):
-    dry_run: bool | str
-
-
-def run(estate: Location, **arguments: Unpack[RunArguments]) -> Report:
-    """Migrate the tables of an estate file, wave by wave and several at once. A rerun skips what is done."""
+def run(given: Run) -> Report:
     from icelift.estate.run_table import migrate_member, record_failure
-    from icelift.estate.settings import SHADOW_ONLY
     from icelift.maintenance.table import Asked
 
     def attend(member: Member, context: Context, table: Target, options: Options) -> str | None:
         try:
-            if member.settings.get("strategy") != "shadow" and (
-                key := next(iter(member.settings.keys() & SHADOW_ONLY), None)
-            ):
-                raise UsageError(f"{key.replace('_', '-')} is for `strategy: shadow`. Leave it out for this table.")
+            _check_no_stray_shadow_setting(member)
             why = migrate_member(context, member, table, options, Asked())
         except IceliftError as error:
-            if not context.controls.dry_run:
+            if not given.dry_run:
                 record_failure(context, table, error)
             raise
-        if not context.controls.dry_run:
+        if not given.dry_run:
             record_failure(context, table, None)
         return why
 
-    return _Wave("run", {**arguments, "estate": estate}, attend, _MemberArguments).run(_RunArguments)
+    return _Wave(given, given.estate, RunTable, attend).run()
 
 
-def run_on(
-    command: str,
-    target: str | None,
-    arguments: Mapping[str, Any],
-    work: Work,
-    accepted: type,
-    source: Location | None = None,
-) -> Report:
+def run_on(given: TableOrEstate, work: Work, source: Location | None = None) -> Report:
     """For one table, or for those of an estate."""
-    if arguments.get("estate") is None or target is not None or source is not None:
-        return running.run(command, source, target, arguments, _alone(arguments, work), accepted)
+    if given.estate is None or given.target is not None or source is not None:
+        return runner.run(given, _alone(given, work), source, given.target)
     from icelift.estate.run_table import NOT_MIGRATED, find_member, last_failure, why_passed_over
 
     def attend(member: Member, context: Context, table: Target, options: Options) -> str | None:
-        if why := why_passed_over(command, context, table, find_member(context, member, table)):
+        if why := why_passed_over(given.command, context, table, find_member(context, member, table)):
             return f"{why} {last_failure(context, table) or ''}".strip() if why == NOT_MIGRATED else why
         work(context, table, options)
         return None
 
-    return _Wave(command, arguments, attend, accepted).run(accepted)
+    return _Wave(given, given.estate, type(given), attend).run()
 
 
-def check_one_or_many(has_target: bool, arguments: Mapping[str, Any]) -> None:
-    if not has_target:
-        raise UsageError("Missing option '--target'. Give a table, or an --estate.")
-    if key := next((key for key in EstateArguments.__annotations__ if arguments.get(key) is not None), None):
-        raise UsageError(f"{flag_of(key)} is for an estate, and --target for one table. Leave one out.")
+def check_one_table(given: TableOrEstate) -> None:
+    if given.target is None:
+        raise UsageError("Missing option --target. Give a table, or an --estate.")
+    if name := next((name for name in _OF_THE_WHOLE if name in given.arguments), None):
+        raise UsageError(f"{flag_of(name)} is for an estate, and --target for one table. Leave one out.")
 
 
-def chosen_members(context: Context, arguments: Mapping[str, Any]) -> tuple[Estate, list[Member]]:
+def chosen_members(context: Context, path: str, given: WaveGroup) -> tuple[Estate, list[Member]]:
     """The tables of --estate that --wave and --only leave."""
     from icelift.estate.file import parse_estate
     from icelift.estate.members import members_of
@@ -102,7 +80,7 @@ def chosen_members(context: Context, arguments: Mapping[str, Any]) -> tuple[Esta
     from icelift.sources.source import is_location
     from icelift.storage.text import read_text
 
-    path, waves, patterns = os.fspath(arguments["estate"]), _listed(arguments, "wave"), _listed(arguments, "only")
+    waves, patterns = given.wave or (), given.only or ()
     estate = parse_estate(read_text(context.stores, path, "--estate"), path)
     if unknown := next((wave for wave in waves if wave not in estate.waves), None):
         raise UsageError(f"--wave: {path} has no wave {unknown!r}. It has: {', '.join(estate.waves)}.")
@@ -117,18 +95,15 @@ def chosen_members(context: Context, arguments: Mapping[str, Any]) -> tuple[Esta
     return estate, members
 
 
-def _listed(arguments: Mapping[str, Any], key: str) -> list[str]:
-    given = arguments.get(key)
-    texts = [] if given is None else [given] if isinstance(given, str | int) else given
-    items = [part.strip() for text in texts for part in str(text).split(",")]
-    if not all(items):  # an unset shell variable must not mean "every table"
-        raise UsageError(f"{flag_of(key)} is empty. Give it a value, or leave the option out.")
-    return items
+def _check_no_stray_shadow_setting(member: Member) -> None:
+    stray = [name for name in ShadowGroup.options() if name in member.settings]
+    if stray and member.settings.get("strategy") != "shadow":
+        raise UsageError(f"{stray[0].replace('_', '-')} is for `strategy: shadow`. Leave it out for this table.")
 
 
-def _alone(arguments: Mapping[str, Any], work: Work) -> Work:
+def _alone(given: TableOrEstate, work: Work) -> Work:
     def checked(context: Context, table: Target | None, options: Options) -> None:
-        check_one_or_many(table is not None, arguments)
+        check_one_table(given)
         work(context, table, options)
 
     return checked
@@ -136,23 +111,28 @@ def _alone(arguments: Mapping[str, Any], work: Work) -> Work:
 
 @dataclass(frozen=True)
 class _Wave:
-    command: str
-    arguments: Mapping[str, Any]
+    given: Run | TableOrEstate
+    path: str
+    model_for_one: type[Job]
     attend: Callable[[Member, Context, Target, Options], str | None]  # says why, if it did nothing
-    accepted_for_one: type
 
-    def run(self, accepted: type) -> Report:
-        return running.run(self.command, None, None, self.arguments, lambda context, *_: self._work(context), accepted)
+    @property
+    def command(self) -> str:
+        return self.given.command
+
+    def run(self) -> Report:
+        return runner.run(self.given, lambda context, *_: self._work(context))
 
     def _work(self, context: Context) -> None:
         from icelift.estate.scheduler import in_waves, raise_failures
 
-        get, (estate, members) = self.arguments.get, chosen_members(context, self.arguments)
-        parallel = whole_number(get("parallel") or estate.parallel, "--parallel", 1, 64)
-        if self.command == "cutover" and (get("pause_command") or any("pause_command" in m.settings for m in members)):
+        estate, members = chosen_members(context, self.path, self.given)
+        parallel = self.given.parallel or estate.parallel
+        pauses = context.controls.pause_command or any("pause_command" in member.settings for member in members)
+        if self.command == "cutover" and pauses:
             parallel = 1  # only the main thread learns of a SIGTERM, on which the writers must be resumed
-        limit = estate.max_failures if get("max_failures") is None else get("max_failures")
-        most = None if self.command in _LOOKS_ONLY else whole_number(limit, "--max-failures", 0, 10**9)
+        limit = estate.max_failures if self.given.max_failures is None else self.given.max_failures
+        most = None if self.command in _LOOKS_ONLY else limit
         report, started = context.report, time.monotonic()
         report.estate = tuple(
             in_waves(members, lambda one: self._outcome(context, one), parallel, most, context.engine.progress)
@@ -174,16 +154,9 @@ class _Wave:
                 with suppress(IceliftError, OSError):
                     standing.append(find_member(replace(context, report=Report(self.command)), member, table))
 
-        given = {
-            key: value
-            for key, value in self.arguments.items()
-            if key not in (*EstateArguments.__annotations__, "progress")
-        }
-        source = in_scheme(member.source, whole.scheme_of(member.source)) if self.command == "run" else None
         started = time.monotonic()
         try:
-            arguments = member.arguments_for(self.command) | given
-            report = running.run(self.command, source, member.target, arguments, work, self.accepted_for_one)
+            report = self._run_one(whole, member, work)
         except IceliftError as error:
             report = error.report or Report(self.command, error.status, error.exit_code, str(error))
         whole.report.absorb(report)
@@ -208,3 +181,12 @@ class _Wave:
             found.table.metadata_location if found else None,
             tuple(report.findings),
         )
+
+    def _run_one(self, whole: Context, member: Member, work: Work) -> Report:
+        """What the command was given wins over the estate file."""
+        own = {name: value for name, value in self.given.arguments.items() if name not in (*_OF_THE_WHOLE, "progress")}
+        given = self.model_for_one.parse(member.arguments_for(self.command) | own)
+        if not isinstance(given, RunTable):
+            return runner.run(given, work, target=member.target)
+        source = in_scheme(member.source, whole.scheme_of(member.source))
+        return runner.run(given, work, source, member.target, given.location)

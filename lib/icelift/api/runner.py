@@ -1,0 +1,154 @@
+"""What every command does around its work: making its context, and turning a failure into a report."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from icelift.api.calls import reported
+from icelift.api.logs import LoggedProgress, log_findings
+from icelift.api.secret_guard import guarded
+from icelift.commands.common import Job, SetUp
+from icelift.core.checks import checks_of
+from icelift.core.controls import controls_of
+from icelift.core.errors import CallersError, IceliftError, RefusedError, UsageError, storage_failure
+from icelift.core.locations import resolve, scheme_of
+from icelift.core.option_model import flag_of
+from icelift.core.options import Options, RememberedGroup, options_of
+from icelift.core.progress import Silent
+from icelift.core.report import Report
+from icelift.spark import isolation
+
+if TYPE_CHECKING:
+    from icelift.catalogs.config import Config
+    from icelift.state.context import Context
+    from icelift.storage import Stores
+
+Work = Callable[["Context", Any, Options], None]  # its second argument is the Target, if there is one
+Location = str | os.PathLike[str]
+_FILE_NAME = re.compile(r"[^\s,<(]+|.*\.(json|sql|ddl|txt)", re.IGNORECASE)
+
+
+def source_of(context: Context) -> str:
+    assert context.report.source is not None
+    return context.report.source
+
+
+def config_of(given: SetUp) -> Config:
+    from icelift.catalogs.config import load_config
+
+    return load_config(given.config, {"warehouse": given.warehouse, "state": given.state, "jars": given.jars})
+
+
+@guarded()
+def run(
+    given: Job, work: Work, source: Location | None = None, target: str | None = None, location: str | None = None
+) -> Report:
+    """`source` and `target` are looked up before the work begins. `location` is the target's, if that is new."""
+    report = Report(given.command, source=None if source is None else os.fspath(source), target=target)
+    try:
+        _run_in_context(given, work, report, source, location)
+    except CallersError as error:
+        raise error.original from error.original.__cause__
+    except IceliftError as error:
+        if isinstance(error, RefusedError):
+            error.args = (str(error) + _elsewhere(str(error), given),)
+        raise reported(error, report) from error.__cause__
+    except OSError as error:
+        raise reported(storage_failure(error), report) from error
+    except Exception as error:
+        from icelift.spark.failures import unexplained
+
+        raise reported(unexplained(error, f"Unexpected {type(error).__name__}"), report) from error
+    finally:
+        log_findings(report)
+    return report
+
+
+def _run_in_context(given: Job, work: Work, report: Report, source: Location | None, location: str | None) -> None:
+    if source is not None:
+        isolation.prepare("icelift.planning.decisions")
+    # Imported late, so that the worker starts meanwhile.
+    from icelift.catalogs.target import parse_target
+    from icelift.spark.launch import LaunchSettings
+    from icelift.spark.session import Engine
+    from icelift.state.context import Context
+    from icelift.storage import Stores
+    from icelift.storage.text import read_text
+    from icelift.verification.expectations import parse_suite
+
+    config, values = config_of(given), given.values
+    controls = controls_of(values)
+    report.dry_run = controls.dry_run
+    _name_ends(report, source, config)
+    if location is not None and report.target is None:
+        raise UsageError("--location is the folder of a new table, so it needs --target.")
+    table = None if report.target is None else parse_target(report.target, config, location)
+    stores = table.stores if table else Stores.of(config.storage)
+    read = partial(read_text, stores)
+    options, checks = options_of(_with_schema_text(values, read)), checks_of(values, read)
+    options = replace(options, shows_values=checks.samples > 0)
+    suite = parse_suite(read(values["suite"], "--suite"), values["suite"]) if "suite" in values else None
+    launch = LaunchSettings(config.jars, given.verbose, given.spark)
+    with Engine(launch, LoggedProgress(report, Silent() if given.progress is None else given.progress)) as engine:
+        if table:
+            engine.cleanup.enter_context(closing(table))
+        typed = set() if source is None else {os.fspath(source)}
+        context = Context(config, engine, stores, report, controls, checks, suite, options.read, typed=typed)
+        work(context, table, options)
+
+
+def _name_ends(report: Report, source: Location | None, config: Config) -> None:
+    from icelift.sources.source import source_name
+    from icelift.state.locate import staged_name
+
+    if source is None or report.command == "register":  # whose source is an Iceberg table
+        return
+    report.source = source_name(source, config)
+    if report.command == "migrate" and (report.target or report.source).lower() == report.source.lower():
+        report.target = staged_name(report.source)
+
+
+def _with_schema_text(values: dict[str, Any], read: Callable[[str, str], str]) -> dict[str, Any]:
+    schema = values.get("schema")
+    is_file = isinstance(schema, os.PathLike) or (schema and (_FILE_NAME.fullmatch(schema) or os.path.isfile(schema)))
+    return values | {"schema": read(os.fspath(values["schema"]), "--schema")} if is_file else values
+
+
+def _elsewhere(message: str, given: Job) -> str:
+    """Many commands list or read a source, and a refusal of that may name a flag which this one lacks."""
+    for name in (*RememberedGroup.options(), "source_version"):
+        if name not in given.options() and re.search(rf"{flag_of(name)}\b", message):
+            is_first = given.command in ("migrate", "shadow start", "assess", "uniform")
+            taker = "snapshot or ctas" if is_first else "sync"
+            return f" {given.command} does not take {flag_of(name)}: pass it to {taker}."
+    return ""
+
+
+def write_report(report: Report, path: str, config: str | None = None, *, as_html: bool = False) -> None:
+    flag, text = ("--html", report.to_html()) if as_html else ("--report", report.to_json())
+    location = path if path.startswith("/dev/") else resolve(path)
+    try:
+        _report_stores(report, location, config).at(location).write(location, text.encode(errors="replace"))
+    except OSError as error:
+        raise UsageError(f"{flag}: cannot write {path}: {error.strerror or error}. Choose another place.") from error
+
+
+def _report_stores(report: Report, location: str, config: str | None) -> Stores:
+    from icelift.catalogs.config import load_config
+    from icelift.catalogs.pyiceberg_file import check_loadable
+    from icelift.storage import Stores
+
+    if scheme_of(location) != "file":
+        with suppress(IceliftError):  # a bad config is what the report is about
+            check_loadable()
+            from icelift.catalogs.target import parse_target
+
+            loaded = load_config(config, {"warehouse": None, "state": None, "jars": None})
+            return parse_target(report.target, loaded).stores if report.target else Stores.of(loaded.storage)
+    return Stores()

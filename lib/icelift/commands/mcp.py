@@ -1,0 +1,13 @@
+"""The command that serves others to a coding agent."""
+
+from icelift.commands.common import SetUp
+from icelift.core.option_model import option
+
+
+class Mcp(SetUp):
+    """Its set-up holds for every call of a tool."""
+
+    command = "mcp"
+
+    allow_changes: bool = option("Also serve `apply`, which carries out a plan that was shown.")
+    skill: bool = option("Print the skill file for coding agents, and serve nothing.")

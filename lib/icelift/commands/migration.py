@@ -1,0 +1,140 @@
+"""The commands that plan, make, sync and verify one table."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from icelift.commands.common import (
+    SOURCE,
+    TARGET,
+    ConfirmGroup,
+    DryRunGroup,
+    EmptySourceGroup,
+    Job,
+    LocationGroup,
+    OneSource,
+    OneTable,
+    TableOrEstate,
+    YesGroup,
+)
+from icelift.core.checks import ComparisonGroup, GateGroup, KeyGroup, SampleGroup
+from icelift.core.option_model import option
+from icelift.core.option_types import File, Source, TableName, Text
+from icelift.core.options import (
+    AppendGroup,
+    BatchGroup,
+    ColumnGroup,
+    InPlaceGroup,
+    LevelGroup,
+    MigrationGroup,
+    RememberedGroup,
+    RewriteLimitGroup,
+    RewrittenColumnGroup,
+    SourceVersionGroup,
+    Strategy,
+    TableGroup,
+    ZOrderGroup,
+)
+
+
+class NewTable(OneSource, OneTable, LocationGroup, TableGroup, GateGroup):
+    """What the commands share that make a table from a source."""
+
+
+class SourceShape(ColumnGroup, RewrittenColumnGroup, RememberedGroup, SourceVersionGroup):
+    """How a table was, or will be, meant to differ from its source."""
+
+
+class Demo(Job):
+    """It brings its own source and target."""
+
+    command = "demo"
+
+
+class Plan(LocationGroup, MigrationGroup, GateGroup, Job):
+    """It takes the options of every strategy."""
+
+    command = "plan"
+    positional = ("source", "target")
+
+    source: Source | None = option(SOURCE, "Without it, the plan is that of the next sync.", mcp=("plan",))
+    target: TableName | None = option(TARGET, mcp=("plan",))
+    strategy: Strategy | None = option("The command to plan for.", otherwise="the best fit", mcp=("plan",))
+
+
+class Snapshot(NewTable, InPlaceGroup, SourceVersionGroup, Job):
+    """It has no option that needs every file rewritten."""
+
+    command = "snapshot"
+    positional = ("source", "target")
+
+
+class AddFiles(NewTable, AppendGroup, InPlaceGroup, SourceVersionGroup, Job):
+    """A snapshot's options, and those for taking a source in parts."""
+
+    command = "add-files"
+    positional = ("source", "target")
+
+
+class Ctas(NewTable, ZOrderGroup, RewrittenColumnGroup, SourceVersionGroup, Job):
+    """It has no option that is about files left in place."""
+
+    command = "ctas"
+    positional = ("source", "target")
+
+
+class Sync(
+    TableOrEstate,
+    RememberedGroup,
+    SourceVersionGroup,
+    LevelGroup,
+    BatchGroup,
+    RewriteLimitGroup,
+    EmptySourceGroup,
+    ConfirmGroup,
+    GateGroup,
+    Job,
+):
+    """The table's layout and columns are as it has recorded them."""
+
+    command = "sync"
+    positional = ("target",)
+
+    repair: bool = option("Compare every partition, rebuild those that differ, and write a new ledger.")
+    discard_changes: bool = option("With `--repair`, give up the rows that only the Iceberg table has kept.")
+    emptied_partitions: Literal["restore", "accept"] | None = option(
+        "After a cutover, what to do about the partitions that an overwrite has emptied."
+    )
+
+
+class Uniform(LevelGroup, DryRunGroup, Job):
+    """The table stays Delta's, so there is no target."""
+
+    command = "uniform"
+    positional = ("source",)
+
+    source: Source = option("A Delta table's folder, or `catalog.db.table`.", required=True)
+
+
+class Verify(TableOrEstate, ComparisonGroup, GateGroup, SourceShape, LevelGroup, Job):
+    """The options about columns describe a table that icelift did not make."""
+
+    command = "verify"
+    positional = ("target", "source")
+
+    source: Source | None = option(SOURCE, otherwise="the files that the table was migrated from", mcp=("verify",))
+    athena: Text | None = option(
+        "Also compare the aggregates of both tables in this Athena workgroup.", metavar="WORKGROUP"
+    )
+    athena_output: Text | None = option(
+        "Where Athena puts its results.", otherwise="as the workgroup says", metavar="s3://BUCKET/PREFIX"
+    )
+
+
+class Profile(OneSource, KeyGroup, SampleGroup, SourceShape, YesGroup, Job):
+    """The figures are those of the table that these options would make."""
+
+    command = "profile"
+    positional = ("source",)
+
+    write_suite: File | None = option("Write a Great Expectations suite that these figures pass.")

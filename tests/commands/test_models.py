@@ -1,0 +1,105 @@
+"""The registry and its models. None of this starts Spark."""
+
+import re
+from datetime import timedelta
+
+import pytest
+
+import icelift
+from icelift.commands.estate import RunTable
+from icelift.commands.maintenance import Evolve, Maintain
+from icelift.commands.migration import Ctas
+from icelift.commands.registry import COMMANDS, JOBS
+from icelift.commands.shadow import ShadowStart
+from icelift.commands.switchover import Cutover
+from icelift.core.checks import Checks, checks_of
+from icelift.core.controls import Controls, controls_of
+from icelift.core.maintenance_policy import POLICY_KEYS, Policy, PolicyGroup
+from icelift.core.options import Options, options_of, parse_options
+from icelift.core.shadow_options import ShadowOptions, shadow_options_of
+from icelift.estate.settings import SETTINGS
+
+
+def parse(model, **given):
+    return model.parse({name: "x" for name, option in model.options().items() if option.is_required} | given)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_model_is_its_commands_and_python_exports_it(name):
+    assert COMMANDS[name].model.command == name
+    assert (COMMANDS[name].function_name in icelift.__all__) == (name in JOBS)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_the_defaults_that_are_shown_are_those_of_the_frozen_values(name):
+    values = parse(JOBS[name].model).values
+    if JOBS[name].module != "maintenance":  # whose file size is a policy's, and no table property
+        assert options_of(values) == Options()
+    assert controls_of(values) == Controls()
+    assert checks_of(values, open) == Checks()
+    assert shadow_options_of(values) == ShadowOptions()
+
+
+def test_and_those_of_a_policy_which_count_only_when_they_are_given():
+    assert set(PolicyGroup.options()) == set(POLICY_KEYS)
+    assert Policy(**PolicyGroup.parse({}).values) == Policy()
+    given = parse(Maintain, min_files=5, budget="none", yes=True)
+    assert given.chosen(PolicyGroup) == {"min_files": 5, "budget": None}
+
+
+def test_each_setting_of_an_estate_goes_only_to_commands_that_take_it():
+    for option in SETTINGS.values():
+        for command in option.estate:
+            assert option.name in (RunTable if command == "run" else JOBS[command].model).options()
+
+
+@pytest.mark.parametrize(
+    ("model", "own", "text"),
+    [
+        (Ctas, {"rename": {"id": "key", "a.b": "my name", "x -- y": "z"}}, "id=key, a.b=`my name`, `x -- y`=z"),
+        (Ctas, {"rename": {"`a.b`": "c.d"}}, "`a.b` = `c.d`"),
+        (Ctas, {"cast": {"id": "long", "unit price": "decimal(9, 2)"}}, "id long, `unit price` decimal(9,2)"),
+        (Ctas, {"partition_types": {"month": "int"}}, "month int"),
+        (Ctas, {"compute": {"total": "round(a * b, 2)"}}, "total = round(a * b, 2)"),
+        (Ctas, {"drop": ["a", "b.c"]}, "a, b.c"),
+        (Ctas, {"drop": ("a",)}, "a"),
+        (Ctas, {"properties": {"a": 1, "b": True}}, "a=1, b=true"),
+        (Ctas, {"target_file_size": 2**20}, "1MB"),
+        (Evolve, {"add": {"note": "string comment 'free'"}}, "note string comment 'free'"),
+        (Evolve, {"widen": {"id": "long"}}, "id long"),
+        (Cutover, {"max_pause": timedelta(minutes=90)}, "1.5h"),
+        (Cutover, {"max_pause": 0.5}, "0.5s"),
+        (Cutover, {"yes": True}, "TRUE"),
+        (ShadowStart, {"waits": [timedelta(days=1), 60, "0"]}, "1d,1m,0"),
+    ],
+)
+def test_pythons_own_values_read_as_their_text_does(model, own, text):
+    assert parse(model, **own).values == parse(model, **dict.fromkeys(own, text)).values != parse(model).values
+
+
+def test_a_mapping_is_recorded_in_a_form_that_reads_back():
+    options = parse_options({"rename": {"a b": "c, d"}, "compute": {"e f": "concat(a, ',')"}, "cast": {"g=": "int"}})
+    assert parse_options(options.shaping()) == options
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "complaint"),
+    [
+        (Ctas, {"drop": [None]}, "--drop takes text, and was given a value of the type NoneType"),
+        (Ctas, {"drop": {"a": "b"}}, "--drop takes text, and was given a value of the type dict"),
+        (Ctas, {"cast": {"a": "int, b int"}}, "--cast: expected one value for a"),
+        (Ctas, {"compute": {"a": "1, b = 2"}}, "--compute: expected one value for a"),
+        (Ctas, {"rename": {"a": ""}}, "--rename: expected a name"),
+        (Ctas, {"target": None}, "Missing option --target"),
+        (Ctas, {"spark": "local"}, "takes a SparkSession"),
+        (Ctas, {"progress": print}, "takes an object with start and advance"),
+        (Ctas, {"config": ["a"]}, "--config takes text"),
+        (Cutover, {"max_pause": timedelta(seconds=-1)}, "is not a duration"),
+        (Cutover, {"parallel": 0}, "not a whole number from 1 to 64"),
+        (Cutover, {"wave": ""}, "--wave is empty"),
+        (Evolve, {"partition_by": " "}, "--partition-by is empty"),
+    ],
+)
+def test_mistakes(model, given, complaint):
+    with pytest.raises(icelift.UsageError, match=re.escape(complaint)):
+        parse(model, **given)
