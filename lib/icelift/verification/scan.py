@@ -40,6 +40,8 @@ class Rider(Protocol):
 
 @dataclass(frozen=True)
 class Scan:
+    """What one pass has learned of one side."""
+
     checksums: Checksums
     profile: tuple[ColumnProfile, ...]
     faults: list[tuple[int, str]]  # for the audit to describe
@@ -60,6 +62,8 @@ class Scan:
 
 
 class Totals(NamedTuple):
+    """The checksum and the profile of a whole side."""
+
     sums: tuple[int, ...]  # as those of a partition
     profile: tuple[ColumnProfile, ...]
 
@@ -82,49 +86,93 @@ def scan(
     probed: Sequence[int] = (),
     riders: Sequence[Rider] = (),
 ) -> Scan:
-    """`rows` have their file's URI. Only an audited scan takes `riders`."""
-    rows, keys = audit.prepared(rows) if audit else rows, arrangement.partition_keys
-    rows = rows.selectExpr("*", *(f"{value} as {name}" for name, value in keys.items()), row_hash(columns))
-    aggregates = [*(f"{total} as {name}" for name, total in SUMS.items()), *(audit.observations() if audit else ())]
-    aggregates += (one for rider in riders for one in rider.observations())
-    # The minimum of text makes Spark sort every row, unless an aggregate like this one sends it to a hash map.
-    has_text = any(column.kind in (Kind.STRING, *BYTES) for _, column in scalars(columns))
-    if unsorted := has_text and bool((audit and not audit.compared) or (profiler and profiler.shows_values)):
-        aggregates.append("collect_list(cast(null as int)) as unsorted")
-    file = FILE_KEY if audit else FILE
-    observed = (profiler.observe if profiler else frames.aggregate)(rows, [file, *keys], aggregates)
-    observed = observed.selectExpr("*", f"if({file} is null, null, {arrangement.values_of_keys}) as partition")
-    if unsorted:  # the filter keeps the optimizer from dropping the aggregate that nothing else uses
-        observed = observed.where("size(unsorted) = 0")
-
+    """`rows` have their file's URI. Only an audited scan takes `probed` columns and `riders`."""
+    by_file = _by_file(rows, columns, arrangement, profiler, audit, riders)
     merges = [*(f"sum({name}) as {name}" for name in SUMS), *(profiler.merges() if profiler else ())]
     results = profiler.results() if profiler else []
     if audit:
-        observed = audit.judged(observed)
-        merges += [
-            "min(if(fault is null, null, struct(fault, file))) as detail",
-            *(m for r in riders for m in r.merges()),
-        ]
-        results += (one for rider in riders for one in rider.results())
-        for index in probed:
-            merges += [f"{end}({side}{index}) as {side}{index}" for end, side in ENDS]
-            column = audit.columns[index][1]
-            results += [f"{portable(f'{end}({side}{index})', column)} as {side}{index}" for end, side in ENDS]
+        by_file = audit.judged(by_file)
+        merges.append("min(if(fault is null, null, struct(fault, file))) as detail")
+        for rider in (*riders, _Extremes(audit, probed)):
+            merges += rider.merges()
+            results += rider.results()
     else:
         merges.append(f"collect_list({FILE}) as detail")
+
     # One row comes back, so the side is scanned once and its extremes are compared in their own types.
     listed = f"collect_list(if(partition is null, null, struct(partition, {', '.join(SUMS)}, detail))) as partitions"
-    summary = frames.to_arrow(frames.aggregate(observed, ["partition"], merges).selectExpr(listed, *results))
+    by_partition = frames.aggregate(by_file, ["partition"], merges)
+    summary = frames.to_arrow(by_partition.selectExpr(listed, *results))
 
-    partitions, values = summary["partitions"].combine_chunks().flatten(), summary.drop_columns("partitions")
-    keys, *sums = (partitions.field(name).to_pylist() for name in ("partition", *SUMS))
-    figures = values.to_pylist()[0] if results else {}
-    faults = {(f["fault"], f["file"]) for f in partitions.field("detail").drop_null().to_pylist()} if audit else set()
+    partitions = summary["partitions"].combine_chunks().flatten()
+    figures = summary.drop_columns("partitions").to_pylist()[0] if results else {}
+    checksums, detail = _checksums_of(partitions), partitions.field("detail")
     return Scan(
-        {tuple(key): tuple(totals) for key, *totals in zip(keys, *sums, strict=True)},
-        profiler.read(figures, sum(sums[0])) if profiler else (),
-        sorted(faults),
+        checksums,
+        profiler.read(figures, sum(partitions.field("rows").to_pylist())) if profiler else (),
+        _faults_in(detail) if audit else [],
         [figures[f"{side}{index}"] for index in probed for _, side in ENDS],
-        None if audit else partitions.field("detail"),
+        None if audit else detail,
         figures,
     )
+
+
+def _by_file(
+    rows: DataFrame,
+    columns: Sequence[Column],
+    arrangement: Arrangement,
+    profiler: Profiler | None,
+    audit: BoundsAudit | None,
+    riders: Sequence[Rider],
+) -> DataFrame:
+    """A row for each file and partition, with all that is observed of its rows."""
+    keys, file = arrangement.partition_keys, FILE_KEY if audit else FILE
+    prepared = audit.prepared(rows) if audit else rows
+    hashed = prepared.selectExpr("*", *(f"{value} as {name}" for name, value in keys.items()), row_hash(columns))
+    aggregates = [f"{total} as {name}" for name, total in SUMS.items()]
+    if audit:
+        aggregates += audit.observations()
+    for rider in riders:
+        aggregates += rider.observations()
+    # The minimum of text makes Spark sort every row, unless an aggregate like this one sends it to a hash map.
+    if avoids_sort := _seeks_text_extremes(columns, profiler, audit):
+        aggregates.append("collect_list(cast(null as int)) as unsorted")
+    observed = (profiler.observe if profiler else frames.aggregate)(hashed, [file, *keys], aggregates)
+    observed = observed.selectExpr("*", f"if({file} is null, null, {arrangement.values_of_keys}) as partition")
+    # The filter keeps the optimizer from dropping the aggregate that nothing else uses.
+    return observed.where("size(unsorted) = 0") if avoids_sort else observed
+
+
+def _seeks_text_extremes(columns: Sequence[Column], profiler: Profiler | None, audit: BoundsAudit | None) -> bool:
+    has_text = any(column.kind in (Kind.STRING, *BYTES) for _, column in scalars(columns))
+    return has_text and bool((audit and not audit.compared) or (profiler and profiler.shows_values))
+
+
+@dataclass(frozen=True)
+class _Extremes:
+    """The lowest and the highest value of each probed column, from those that the audit has found in each file."""
+
+    audit: BoundsAudit
+    probed: Sequence[int]
+
+    def observations(self) -> list[str]:
+        return []
+
+    def merges(self) -> list[str]:
+        return [f"{end}({side}{index}) as {side}{index}" for index in self.probed for end, side in ENDS]
+
+    def results(self) -> list[str]:
+        return [
+            f"{portable(f'{end}({side}{index})', self.audit.columns[index][1])} as {side}{index}"
+            for index in self.probed
+            for end, side in ENDS
+        ]
+
+
+def _checksums_of(partitions: pa.StructArray) -> Checksums:
+    keys, *sums = (partitions.field(name).to_pylist() for name in ("partition", *SUMS))
+    return {tuple(key): tuple(totals) for key, *totals in zip(keys, *sums, strict=True)}
+
+
+def _faults_in(detail: pa.Array) -> list[tuple[int, str]]:
+    return sorted({(one["fault"], one["file"]) for one in detail.drop_null().to_pylist()})

@@ -39,56 +39,70 @@ def midnight(moment: date) -> datetime:
 
 
 def _value(node: exp.Expr, now: datetime) -> Constant:
-    def inner(child: exp.Expr | None = None) -> Constant:
-        return _value(child or node.this, now)
-
     match node:
         case exp.Literal():
             return node.name if node.is_string else Decimal(node.name)
         case exp.Boolean():
             return bool(node.this)
         case exp.Paren():
-            return inner()
-        case exp.Neg():
-            return -Decimal(str(inner()))
+            return _value(node.this, now)
         case exp.CurrentDate():
             return midnight(now)
         case exp.CurrentTimestamp() | exp.Localtimestamp():
             return now
-        case exp.Cast() if node.to.is_type("date"):
-            return midnight(as_time(inner()))
-        case exp.Cast() if node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
-            return as_time(inner())
         case exp.Cast():
-            return inner() if node.to.is_type(*exp.DataType.TEXT_TYPES) else Decimal(str(inner()))
-        case exp.Add() | exp.Sub():
-            sign, amount = 1 if isinstance(node, exp.Add) else -1, node.expression
-            if isinstance(amount, exp.Interval):
-                return shifted(inner(), sign * Decimal(str(inner(amount.this))), amount.text("unit"))
-            left, step = inner(), sign * Decimal(str(inner(amount)))
-            return left + step if isinstance(left, Decimal) else shifted(left, step, "day")
-        case exp.Mul():
-            return Decimal(str(inner())) * Decimal(str(inner(node.expression)))
+            return _cast(_value(node.this, now), node.to)
+        case exp.Neg() | exp.Add() | exp.Sub() | exp.Mul():
+            return _arithmetic(node, now)
+    return _time_function(node, now)
+
+
+def _number(node: exp.Expr, now: datetime) -> Decimal:
+    return Decimal(str(_value(node, now)))
+
+
+def _cast(value: Constant, to: exp.DataType) -> Constant:
+    if to.is_type("date"):
+        return midnight(as_time(value))
+    if to.is_type(*exp.DataType.TEMPORAL_TYPES):
+        return as_time(value)
+    return value if to.is_type(*exp.DataType.TEXT_TYPES) else Decimal(str(value))
+
+
+def _arithmetic(node: exp.Expr, now: datetime) -> Constant:
+    if isinstance(node, exp.Neg):
+        return -_number(node.this, now)
+    if isinstance(node, exp.Mul):
+        return _number(node.this, now) * _number(node.expression, now)
+    left, right, sign = _value(node.this, now), node.expression, 1 if isinstance(node, exp.Add) else -1
+    if isinstance(right, exp.Interval):
+        return shifted(left, sign * _number(right.this, now), right.text("unit"))
+    step = sign * _number(right, now)
+    return left + step if isinstance(left, Decimal) else shifted(left, step, "day")
+
+
+def _time_function(node: exp.Expr, now: datetime) -> datetime:
+    match node:
         case exp.DateAdd() | exp.TsOrDsAdd() | exp.TimestampAdd() | exp.DateSub():
-            step = Decimal(str(inner(node.expression)))
-            return shifted(inner(), -step if isinstance(node, exp.DateSub) else step, node.text("unit") or "day")
+            step = _number(node.expression, now) * (-1 if isinstance(node, exp.DateSub) else 1)
+            return shifted(_value(node.this, now), step, node.text("unit") or "day")
         case exp.AddMonths():
-            return shifted(inner(), Decimal(str(inner(node.expression))), "month")
+            return shifted(_value(node.this, now), _number(node.expression, now), "month")
         case exp.DateTrunc() | exp.TimestampTrunc():
-            moment, unit = as_time(inner()), node.text("unit").lower()
-            kept = ("year", "month", "day", "hour").index(unit) + 1
-            parts = (*moment.timetuple()[:kept], *(1, 1, 1, 0)[kept:])
-            return datetime(parts[0], parts[1], parts[2], parts[3])
-    if isinstance(node, (*TO_DATE, *_TO_TIME)) and (pattern := node.text("format")):
-        moment = as_time(
-            datetime.strptime(str(inner()), pattern.replace("strict", "").replace("%-", "%").replace("%T", "%H:%M:%S"))
-        )
-        return midnight(moment) if isinstance(node, (*TO_DATE, exp.StrToDate)) else moment
-    if isinstance(node, TO_DATE):
-        return midnight(as_time(inner()))
-    if isinstance(node, _TO_TIME):
-        return as_time(inner())
-    raise ValueError("not a constant")
+            return _truncated(as_time(_value(node.this, now)), node.text("unit"))
+    if not isinstance(node, (*TO_DATE, *_TO_TIME)):
+        raise ValueError("not a constant")
+    value, is_date = _value(node.this, now), isinstance(node, TO_DATE)
+    if pattern := node.text("format"):
+        pattern = pattern.replace("strict", "").replace("%-", "%").replace("%T", "%H:%M:%S")
+        value, is_date = datetime.strptime(str(value), pattern), is_date or isinstance(node, exp.StrToDate)
+    return midnight(as_time(value)) if is_date else as_time(value)
+
+
+def _truncated(moment: datetime, unit: str) -> datetime:
+    kept = ("year", "month", "day", "hour").index(unit.lower()) + 1
+    year, month, day, hour = *moment.timetuple()[:kept], *(1, 1, 1, 0)[kept:]
+    return datetime(year, month, day, hour)
 
 
 def shifted(value: Constant, amount: Decimal, unit: str) -> datetime:

@@ -22,52 +22,76 @@ Columns = tuple[Column, ...]
 
 
 def evolved_columns(metadata: TableMetadata, wanted: Wanted) -> Columns:
-    """A column goes by any name that it has had."""
-    start = columns = from_schema(metadata.schema())
-    earlier = [from_schema(schema) for schema in reversed(metadata.schemas)]
+    editor = _ColumnEditor(metadata)
+    for typed, wider in wanted.widenings:
+        editor.widen(typed, wider)
+    for typed, name in wanted.renames:
+        editor.rename(typed, name)
+    editor.drop(wanted.drops)
+    for typed, column in wanted.adds:
+        if fold(dotted(typed)) in (fold(dotted(path)) for path in wanted.drops):
+            raise UsageError(f"--drop and --add both name {dotted(typed)!r}. Run them as two commands.")
+        editor.add(typed, column)
+    editor.columns = assign_ids(editor.columns, {}, metadata.last_column_id)
+    for move in wanted.moves:
+        editor.move(move)
+    return editor.columns
 
-    def locate(typed: Path, flag: str) -> tuple[Path, Column] | None:
+
+class _ColumnEditor:
+    """Makes one change after another. A column goes by any name that it has had."""
+
+    def __init__(self, metadata: TableMetadata) -> None:
+        self._start = self.columns = from_schema(metadata.schema())
+        self._earlier = [from_schema(schema) for schema in reversed(metadata.schemas)]
+
+    def widen(self, typed: Path, wider: Column) -> None:
+        path, _ = self._require(typed, "--widen")
+        self.columns = edit_column(self.columns, path, partial(_widened, wider, path, _in_key(self.columns, path)))
+
+    def rename(self, typed: Path, name: str) -> None:
+        path, column = self._require(typed, "--rename")
+        if column.name != name:
+            _check_field(self.columns, path, "--rename")
+            others = [other for other in _siblings(self.columns, path) if other is not column]
+            _check_free(name, others, self._start, column.field_id, path)
+            self.columns = edit_column(self.columns, path, partial(_renamed, name))
+
+    def drop(self, names: Sequence[Path]) -> None:
+        paths = {found[0] for typed in names if (found := self._locate(typed, "--drop"))}
+        for path in sorted(paths, key=len, reverse=True):
+            _check_field(self.columns, path, "--drop")
+            if len(_siblings(self.columns, path)) == 1:
+                raise UsageError(
+                    f"--drop leaves {dotted(path[:-1]) or 'the table'} with no columns. Keep at least one."
+                )
+            self.columns = edit_column(self.columns, path, lambda _: None)
+
+    def add(self, typed: Path, column: Column) -> None:
+        owner = _struct_of(*self._require(typed[:-1], "--add")) if len(typed) > 1 else ()
+        adding = partial(_added, optional(column), self._start, (*owner, column.name))
+        self.columns = _with_siblings(self.columns, owner, adding)
+
+    def move(self, move: Move) -> None:
+        path, _ = self._require(move.path, "--move")
+        _check_field(self.columns, path, "--move")
+        other = self._require(move.other, "--move")[0] if move.other else None
+        if other and (other[:-1] != path[:-1] or other == path):
+            raise UsageError(f"--move: {dotted(path)!r} can only go {move.to} another column beside it.")
+        self.columns = _with_siblings(self.columns, path[:-1], partial(_moved, Move(path, move.to, other or ())))
+
+    def _locate(self, typed: Path, flag: str) -> tuple[Path, Column] | None:
         """None if it has been dropped."""
-        for known in (columns, start, *earlier):
+        for known in (self.columns, self._start, *self._earlier):
             try:
                 field_id = find_column(known, typed, flag, in_collections=True)[1].field_id
             except UsageError:
                 continue
-            return next(((path, column) for path, column in walk(columns) if column.field_id == field_id), None)
-        return find_column(columns, typed, flag, in_collections=True)
+            return next(((path, column) for path, column in walk(self.columns) if column.field_id == field_id), None)
+        return find_column(self.columns, typed, flag, in_collections=True)
 
-    def require(typed: Path, flag: str) -> tuple[Path, Column]:
-        return locate(typed, flag) or find_column(columns, typed, flag, in_collections=True)
-
-    for typed, wider in wanted.widenings:
-        path, column = require(typed, "--widen")
-        columns = edit_column(columns, path, partial(_widened, wider, path, _in_key(columns, path)))
-    for typed, name in wanted.renames:
-        path, column = require(typed, "--rename")
-        if column.name != name:
-            _check_field(columns, path, "--rename")
-            _check_free(name, [c for c in _siblings(columns, path) if c is not column], start, column.field_id, path)
-            columns = edit_column(columns, path, partial(_renamed, name))
-    dropped = [found[0] for typed in wanted.drops if (found := locate(typed, "--drop"))]
-    for path in sorted(set(dropped), key=len, reverse=True):
-        _check_field(columns, path, "--drop")
-        if len(_siblings(columns, path)) == 1:
-            raise UsageError(f"--drop leaves {dotted(path[:-1]) or 'the table'} with no columns. Keep at least one.")
-        columns = edit_column(columns, path, lambda _: None)
-    for typed, column in wanted.adds:
-        if fold(dotted(typed)) in (fold(dotted(path)) for path in wanted.drops):
-            raise UsageError(f"--drop and --add both name {dotted(typed)!r}. Run them as two commands.")
-        owner = _struct_of(*require(typed[:-1], "--add")) if len(typed) > 1 else ()
-        columns = _with_siblings(columns, owner, partial(_added, optional(column), start, (*owner, column.name)))
-    columns = assign_ids(columns, {}, metadata.last_column_id)
-    for move in wanted.moves:
-        path = require(move.path, "--move")[0]
-        _check_field(columns, path, "--move")
-        other = require(move.other, "--move")[0] if move.other else None
-        if other and (other[:-1] != path[:-1] or other == path):
-            raise UsageError(f"--move: {dotted(path)!r} can only go {move.to} another column beside it.")
-        columns = _with_siblings(columns, path[:-1], partial(_moved, Move(path, move.to, other or ())))
-    return columns
+    def _require(self, typed: Path, flag: str) -> tuple[Path, Column]:
+        return self._locate(typed, flag) or find_column(self.columns, typed, flag, in_collections=True)
 
 
 def _widened(wider: Column, path: Path, in_key: bool, column: Column) -> Column:
