@@ -9,7 +9,7 @@ from pyiceberg.expressions.parser import parse
 
 import icelift
 from icelift.core.type_syntax import parse_schema
-from icelift.maintenance.advice.queries import DIALECTS, Reader
+from icelift.maintenance.advice.queries import DIALECTS, QueryReader
 from support.lake import contents
 from support.live import QUICK
 from support.upkeep import look_after
@@ -19,7 +19,9 @@ MARCH = "ts >= '2026-03-01T00:00:00' and ts < '2026-03-02T00:00:00'"
 
 
 def read(text, dialects=DIALECTS):
-    return Reader(frozenset(["orders"]), frozenset(["sales"]), COLUMNS, dialects, datetime(2026, 3, 15, 8)).read(text)
+    return QueryReader(frozenset(["orders"]), frozenset(["sales"]), COLUMNS, dialects, datetime(2026, 3, 15, 8)).read(
+        text
+    )
 
 
 @pytest.mark.parametrize(

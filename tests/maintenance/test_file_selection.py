@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from icelift.core.maintenance_policy import Policy
 from icelift.maintenance.entries import ENTRIES, EQUALITIES, POSITIONS, data_files
-from icelift.maintenance.file_selection import Goal, dangling_deletes, needy_groups, within_budget
+from icelift.maintenance.file_selection import CompactionGoal, dangling_deletes, needy_groups, within_budget
 from icelift.maintenance.replace_commit import misses_deletes
 
 POLICY = Policy(target_file_size=1000)
@@ -27,7 +27,7 @@ def table(*files):
 
 def groups(*files, policy=POLICY):
     entries = table(*files)
-    return needy_groups(entries, data_files(entries), Goal(1, sort_order_id=1), policy, everything=False)
+    return needy_groups(entries, data_files(entries), CompactionGoal(1, sort_order_id=1), policy, everything=False)
 
 
 @pytest.mark.parametrize(

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 from icelift.core.errors import UsageError
 from icelift.core.iceberg_types import from_schema
 from icelift.maintenance.entries import data_files
-from icelift.maintenance.file_selection import Z_FOLDER, Goal
+from icelift.maintenance.file_selection import Z_FOLDER, CompactionGoal
 from icelift.maintenance.table import Subject
 from icelift.planning.names import find_column
 from icelift.state.ledger import read_ledger
 from icelift.state.model import Phase
 
 
-def goal_of(subject: Subject) -> Goal:
+def goal_of(subject: Subject) -> CompactionGoal:
     metadata, policy = subject.metadata, subject.policy
     has_order = not metadata.sort_order().is_unsorted
     if policy.compaction == "sort" and not has_order:
@@ -27,11 +27,11 @@ def goal_of(subject: Subject) -> Goal:
     if policy.z_order_by and policy.compaction in ("auto", "z-order"):
         columns = from_schema(metadata.schema())
         ids = [find_column(columns, path, "z-order-by")[1].field_id for path in policy.z_order_by]
-        return Goal(
+        return CompactionGoal(
             metadata.default_spec_id, z_folder=f"{Z_FOLDER}{hashlib.sha256(repr(ids).encode()).hexdigest()[:8]}"
         )
     sorts = has_order and policy.compaction != "binpack"
-    return Goal(
+    return CompactionGoal(
         metadata.default_spec_id, metadata.default_sort_order_id if sorts else None, None, policy.compaction == "auto"
     )
 

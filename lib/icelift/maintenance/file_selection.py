@@ -23,7 +23,9 @@ _UNSORTED_SHARE = 0.1  # of a partition; a few late rows are not worth a sort
 
 
 @dataclass(frozen=True)
-class Goal:
+class CompactionGoal:
+    """The partitioning and the order that a compaction gives to the files that it writes."""
+
     spec_id: int
     sort_order_id: int | None = None  # where files are to be sorted
     z_folder: str | None = None  # where they are to be z-ordered, which only their folder can show
@@ -41,7 +43,7 @@ class Goal:
         return files.filter(pc.or_(pc.not_equal(files["spec_id"], self.spec_id), pc.invert(self.is_ordered(files))))
 
 
-class Group(NamedTuple):
+class FileGroup(NamedTuple):
     """Files of one partition."""
 
     needy: pa.Table
@@ -64,7 +66,9 @@ def by_place(files: pa.Table) -> dict[Place, pa.Table]:
     return {(spec, name): whole.take(rows) for spec, name, rows in rows_of(places, "spec_id", "partition", "row_list")}
 
 
-def needy_groups(entries: pa.Table, allowed: pa.Table, goal: Goal, policy: Policy, *, everything: bool) -> list[Group]:
+def needy_groups(
+    entries: pa.Table, allowed: pa.Table, goal: CompactionGoal, policy: Policy, *, everything: bool
+) -> list[FileGroup]:
     """Among the `allowed` data files. Those that gain most for each byte come first."""
     deletes = by_place(excluding(delete_files(entries), dangling_deletes(entries)["path"]))
     everywhere = [
@@ -81,14 +85,14 @@ def needy_groups(entries: pa.Table, allowed: pa.Table, goal: Goal, policy: Polic
             is_needy = reduce(pc.or_, masks.values())
             is_small = pc.less(files["size"], int(policy.target_file_size * policy.small_file))
             needy = files.filter(is_needy).sort_by([("added_sequence", "ascending"), ("path", "ascending")])
-            groups.append(Group(needy, files.filter(pc.and_not(is_small, is_needy)), tuple(masks)))
+            groups.append(FileGroup(needy, files.filter(pc.and_not(is_small, is_needy)), tuple(masks)))
     if everything:  # the longest untouched first, so that runs under a budget get through the table
         return sorted(groups, key=lambda group: group.needy["added_sequence"][0].as_py() or 0)
     return sorted(groups, key=lambda group: ("deletes" not in group.reasons, group.size / group.files.num_rows))
 
 
 def _masks(
-    files: pa.Table, deletes: pa.Table, deleted_share: float, goal: Goal, policy: Policy
+    files: pa.Table, deletes: pa.Table, deleted_share: float, goal: CompactionGoal, policy: Policy
 ) -> dict[Reason, pa.ChunkedArray]:
     masks: dict[Reason, pa.ChunkedArray] = {}
     equalities = deletes.filter(pc.equal(deletes["content"], EQUALITIES)).num_rows
@@ -155,7 +159,7 @@ def mergeable_deletes(entries: pa.Table, policy: Policy) -> pa.Table:
     return pa.concat_tables([entries.slice(0, 0), *crowded])
 
 
-def within_budget(groups: Iterable[Group], budget: int | None) -> list[Group]:
+def within_budget(groups: Iterable[FileGroup], budget: int | None) -> list[FileGroup]:
     """Of a partition that does not fit, as many of the files that need it as do."""
     taken, left = [], math.inf if budget is None else budget
     for group in groups:
@@ -165,14 +169,14 @@ def within_budget(groups: Iterable[Group], budget: int | None) -> list[Group]:
                 if size <= room:
                     rows.append(row)
                     room -= size
-            group = Group(group.needy.take(pa.array(rows, pa.int64())), group.needy.slice(0, 0), group.reasons)
+            group = FileGroup(group.needy.take(pa.array(rows, pa.int64())), group.needy.slice(0, 0), group.reasons)
         if group.files.num_rows > (group.reasons == ("small",)):
             taken.append(group)
             left -= group.size
     return taken
 
 
-def in_batches(groups: Sequence[Group], size: int) -> Iterator[pa.Table]:
+def in_batches(groups: Sequence[FileGroup], size: int) -> Iterator[pa.Table]:
     """Each is a commit. Partitions in name order, since neighbours of an old spec feed the same new ones."""
     batch: list[pa.Table] = []
     filled = 0

@@ -16,7 +16,13 @@ from icelift.core.results.maintenance import GRADES, Grade, Measures, Problem, T
 from icelift.core.units import counted, format_duration, format_size, percent
 from icelift.maintenance.compaction_goals import goal_of, rewritable
 from icelift.maintenance.entries import data_files
-from icelift.maintenance.file_selection import Goal, dangling_deletes, files_after, mergeable_deletes, needy_groups
+from icelift.maintenance.file_selection import (
+    CompactionGoal,
+    dangling_deletes,
+    files_after,
+    mergeable_deletes,
+    needy_groups,
+)
 from icelift.maintenance.maintain import others_steps
 from icelift.maintenance.metrics import measure, missing_files
 from icelift.maintenance.reachable_files import find_orphans
@@ -51,6 +57,8 @@ _UNBOUNDED_SHARE = 0.1
 
 
 class Extras(NamedTuple):
+    """The costlier checks that were asked for, and the grade at which the command fails."""
+
     orphans: bool = False
     missing_files: bool = False
     fail_on: Grade | None = None
@@ -128,7 +136,7 @@ def _threats(subject: Subject, owners: Mapping[StepName, str]) -> Iterator[Probl
         yield Problem("optimizer", "critical", message)
 
 
-def _of_files(subject: Subject, goal: Goal, measures: Measures) -> Iterator[_Need]:
+def _of_files(subject: Subject, goal: CompactionGoal, measures: Measures) -> Iterator[_Need]:
     policy, entries = subject.policy, subject.entries
     groups = needy_groups(entries, rewritable(subject), goal, policy, everything=False)
     reasons = {reason for group in groups for reason in group.reasons}

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from icelift.core.file_tables import histogram, total, where
 from icelift.core.results.maintenance import Measures
 from icelift.maintenance.entries import EQUALITIES, POSITIONS, data_files, delete_files
-from icelift.maintenance.file_selection import Goal
+from icelift.maintenance.file_selection import CompactionGoal
 from icelift.maintenance.steps.manifests import manifests_of
 from icelift.maintenance.table import Subject
 from icelift.migration.borrowed_files import damaged
@@ -20,7 +20,7 @@ from icelift.spark.shards import shard
 _DRIVER_FILES = 20_000
 
 
-def measure(subject: Subject, goal: Goal) -> Measures:
+def measure(subject: Subject, goal: CompactionGoal) -> Measures:
     metadata, policy, entries = subject.metadata, subject.policy, subject.entries
     files, oldest = data_files(entries), min((s.timestamp_ms for s in metadata.snapshots), default=None)
     sizes = files["size"]

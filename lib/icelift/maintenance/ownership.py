@@ -17,6 +17,8 @@ GC = "gc.enabled"
 
 @dataclass(frozen=True)
 class Ownership:
+    """Which of the files that a table names are its own, and which it borrows."""
+
     folders: tuple[str, ...]  # a file that the table names there is its own
     searched: tuple[str, ...]  # and in these, so is any other
     sources: tuple[str, ...] = ()  # never its own, should someone have moved the table's folders around them

@@ -16,6 +16,8 @@ _MAX_REF_AGE = "history.expire.max-ref-age-ms"
 
 
 class Expiry(NamedTuple):
+    """The snapshots and refs that are due to expire, and those that a rollback keeps from it."""
+
     snapshots: list[int]
     refs: list[str]  # that have outlived their own limit
     kept_for_rollback: list[int]

@@ -22,9 +22,9 @@ from icelift.core.options import Options
 from icelift.core.units import counted
 from icelift.maintenance import actions
 from icelift.maintenance.entries import data_files, delete_files
-from icelift.maintenance.file_selection import Goal, files_after
+from icelift.maintenance.file_selection import CompactionGoal, files_after
 from icelift.maintenance.replace_commit import Replacement
-from icelift.maintenance.scratch_table import excerpts, prove_same_rows
+from icelift.maintenance.scratch_table import prove_same_rows, scratch_tables
 from icelift.maintenance.table import Subject
 from icelift.migration.integrity_checks import require_unchanged_loans
 from icelift.planning.partitioning import arrangement_of
@@ -35,14 +35,16 @@ from icelift.staging.rewrite import WRITE_OPTIONS, mark_sorted
 from icelift.staging.sort_order import arranged
 
 
-def rewrite_data(subject: Subject, files: pa.Table, goal: Goal, updates: tuple[update.TableUpdate, ...] = ()) -> None:
+def rewrite_data(
+    subject: Subject, files: pa.Table, goal: CompactionGoal, updates: tuple[update.TableUpdate, ...] = ()
+) -> None:
     """`updates` change the table's definition in the same commit."""
     context, metadata = subject.context, Definition(subject.metadata, updates).metadata()
     head, snapshot_id = metadata.current_snapshot(), metadata.new_snapshot_id()
     assert head
     deletes, borrowed = _deletes_near(subject.entries, files), subject.ownership.outside(files)
     require_unchanged_loans(context, subject.metadata, subject.state, borrowed)
-    with excerpts(subject, metadata) as private:
+    with scratch_tables(subject, metadata) as private:
         before = private.table_of(private.manifests_of(pa.concat_tables([files, deletes])))
         start = _for_writing(subject, before.metadata, goal)
         with workbench(context.engine, context.stores, start, subject.target.state_folder) as bench:
@@ -75,7 +77,7 @@ def rewrite_data(subject: Subject, files: pa.Table, goal: Goal, updates: tuple[u
 def merge_position_deletes(subject: Subject, merged: pa.Table) -> None:
     context, metadata, entries = subject.context, subject.metadata, subject.entries
     data, snapshot_id = _in_partitions_of(data_files(entries), merged), metadata.new_snapshot_id()
-    with excerpts(subject) as private:
+    with scratch_tables(subject) as private:
         own, old = private.manifests_of(data), private.manifests_of(merged)
         before = private.table_of([*own, *old])
         with workbench(context.engine, context.stores, before.metadata, subject.target.state_folder) as bench:
@@ -119,7 +121,7 @@ def _in_partitions_of(files: pa.Table, others: pa.Table) -> pa.Table:
     return files.filter(pc.is_in(files["partition"], value_set=others["partition"].unique()))
 
 
-def _for_writing(subject: Subject, metadata: TableMetadata, goal: Goal) -> TableMetadata:
+def _for_writing(subject: Subject, metadata: TableMetadata, goal: CompactionGoal) -> TableMetadata:
     properties = metadata.properties | {"write.target-file-size-bytes": str(subject.policy.target_file_size)}
     if not goal.z_folder:
         return metadata.model_copy(update={"properties": properties})

@@ -28,7 +28,9 @@ from icelift.verification.verifier import verify_table
 
 
 @dataclass(frozen=True)
-class Excerpts:
+class ScratchTables:
+    """Makes private tables of some of one snapshot's files, all in one folder."""
+
     context: Context
     metadata: TableMetadata  # with the snapshot that they are taken from as its main
     folder: str
@@ -44,12 +46,12 @@ class Excerpts:
 
 
 @contextmanager
-def excerpts(subject: Subject, metadata: TableMetadata | None = None) -> Iterator[Excerpts]:
+def scratch_tables(subject: Subject, metadata: TableMetadata | None = None) -> Iterator[ScratchTables]:
     context, metadata = subject.context, metadata or subject.metadata
     context.admit([subject.target.state_folder], {})
     folder = attempt_folder(subject.target.state_folder)
     try:
-        yield Excerpts(context, as_of(metadata, metadata.current_snapshot()), folder)
+        yield ScratchTables(context, as_of(metadata, metadata.current_snapshot()), folder)
     finally:
         context.stores.at(folder).delete_folder(folder)
 

@@ -25,7 +25,7 @@ _THREADS = 16
 
 
 class SharedFolderError(RefusedError):
-    pass
+    """Something else may live in the table's folders or use its files, so a clean-up is refused."""
 
 
 class _Version(NamedTuple):

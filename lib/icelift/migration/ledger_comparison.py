@@ -38,6 +38,8 @@ from icelift.verification.verifier import Verdict, verify_table
 
 
 class Comparison(NamedTuple):
+    """A verdict, and what was learned of the source on the way to it."""
+
     verdict: Verdict
     lag: Lag | None
     notes: list[Finding]

@@ -29,6 +29,8 @@ SYNC_FOLLOWS = "sync follows that, unless the table also holds rows that its sou
 
 @dataclass(frozen=True)
 class Pending:
+    """The source files that a run has to add, and what must leave the table for them."""
+
     files: pa.Table
     barred: pa.ChunkedArray  # paths among them that must not be registered: the table once held them
     findings: tuple[Finding, ...] = ()

@@ -51,6 +51,8 @@ _MAY_BE_IN_FLIGHT = (Code.DAMAGED_FILE, Code.UNREADABLE_FILE, Code.NOT_DATA)
 
 @dataclass(frozen=True)
 class Prepared:
+    """An approved plan, with all that it was made from."""
+
     plan: Plan
     options: Options
     feed: Feed

@@ -55,6 +55,8 @@ def char_widths(record: Record | None) -> dict[str, int]:
 
 
 class Redeclared(NamedTuple):
+    """A change of the source's declared schema that the table can follow."""
+
     outdated: pa.ChunkedArray  # migrated files that must be read again
 
 

@@ -19,6 +19,8 @@ from icelift.state.model import Feed, State
 
 @dataclass(frozen=True)
 class Standing:
+    """The table at the target, if there is one, with its state and its ledger."""
+
     name: str = ""  # empty while there is no table
     table: Table | None = None
     state: State | None = None

@@ -32,7 +32,9 @@ _VERSION_PROPERTY = "delta-version"
 _WAY_BACK = f" To turn UniForm off again: ALTER TABLE ... UNSET TBLPROPERTIES ('{uniform.FORMATS}')."
 
 
-class View(NamedTuple):
+class UniFormView(NamedTuple):
+    """The Iceberg metadata that UniForm has written for a version of a Delta table."""
+
     table: StaticTable
     version: int  # of the Delta table
 
@@ -96,7 +98,7 @@ def _with_microseconds(source: SourceRows, paths: list[Path]) -> list[Path]:
     return [path for path, has_them in zip(paths, found, strict=True) if has_them]
 
 
-def _convert(context: Context, source: Source, snapshot: Snapshot) -> View:
+def _convert(context: Context, source: Source, snapshot: Snapshot) -> UniFormView:
     def explain(error: Exception) -> Exception:
         cause = failures.root_cause(error)
         if failures.may_pass(error) or "Concurrent" in failures.full_text(error):
@@ -117,7 +119,7 @@ def _convert(context: Context, source: Source, snapshot: Snapshot) -> View:
     return view
 
 
-def _newest_view(context: Context, root: str) -> View | None:
+def _newest_view(context: Context, root: str) -> UniFormView | None:
     """Delta 4 converts before it commits, so a file may belong to a commit that lost. Verification would show it."""
     folder, io = join(root, "metadata"), context.stores.file_io()
     latest = read_snapshot(context.stores, root, None).version
@@ -131,4 +133,4 @@ def _newest_view(context: Context, root: str) -> View | None:
     if newest is None:
         return None
     (version, _), metadata, path = newest
-    return View(StaticTable(("uniform", root), metadata, path, io, NoopCatalog("uniform")), version)
+    return UniFormView(StaticTable(("uniform", root), metadata, path, io, NoopCatalog("uniform")), version)

@@ -19,7 +19,9 @@ _MAX_FILES = 50_000
 
 
 @dataclass(frozen=True)
-class Batch:
+class RewriteBatch:
+    """Source files that are rewritten and recorded together."""
+
     folder: str  # holds the scratch table through which Spark wrote
     inputs: pa.Table  # path, token, and the partitions that each file feeds
 
@@ -40,17 +42,17 @@ def split(files: pa.Table, batch_bytes: int) -> Iterator[pa.Table]:
         yield files.slice(start)
 
 
-def record(stores: Stores, batch: Batch, fingerprint: str) -> None:
+def record(stores: Stores, batch: RewriteBatch, fingerprint: str) -> None:
     stores.write_table(join(batch.folder, _RECORD), batch.inputs.replace_schema_metadata({_FINGERPRINT: fingerprint}))
 
 
-def forget(stores: Stores, batch: Batch) -> None:
+def forget(stores: Stores, batch: RewriteBatch) -> None:
     storage = stores.at(batch.folder)
     storage.delete([join(batch.folder, _RECORD)])  # first, so that no record outlives its scratch table
     storage.delete_folder(batch.folder)
 
 
-def recorded(stores: Stores, folder: str, fingerprint: str) -> Iterator[Batch]:
+def recorded(stores: Stores, folder: str, fingerprint: str) -> Iterator[RewriteBatch]:
     """Finished batches that were written for this very plan."""
     storage = stores.at(folder)
     for path in [entry.path for entry in storage.walk(folder) if entry.path.endswith(f"/{_RECORD}")]:
@@ -59,10 +61,10 @@ def recorded(stores: Stores, folder: str, fingerprint: str) -> Iterator[Batch]:
         except (OSError, pa.ArrowException):
             continue
         if (inputs.schema.metadata or {}).get(_FINGERPRINT) == fingerprint.encode():
-            yield Batch(parent(path), inputs.replace_schema_metadata(None))
+            yield RewriteBatch(parent(path), inputs.replace_schema_metadata(None))
 
 
-def still_wanted(batch: Batch, pending: pa.Table) -> bool:
+def still_wanted(batch: RewriteBatch, pending: pa.Table) -> bool:
     """Whether every input is still to be rewritten, and unchanged."""
     found = among(pending, batch.inputs["path"])
     return bool(found.num_rows == batch.inputs.num_rows and not unlike(found, batch.inputs, "token").num_rows)

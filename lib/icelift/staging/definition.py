@@ -31,6 +31,8 @@ _NEW_TABLE_DEFAULTS = {"write.parquet.compression-codec": "zstd"}
 
 @dataclass(frozen=True)
 class Definition:
+    """Updates to a table, or to none for a new one, and what a commit of them must assert."""
+
     base: TableMetadata | None
     updates: tuple[update.TableUpdate, ...]
     branch: str | None = None  # one beside main that must not have moved either

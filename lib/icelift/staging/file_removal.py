@@ -20,6 +20,8 @@ from icelift.storage import Stores
 
 
 class Remainder(NamedTuple):
+    """The manifests that are left when some files have been taken out."""
+
     untouched: list[ManifestFile]
     rewritten: list[ManifestFile]
 

@@ -20,7 +20,7 @@ from icelift.planning.decisions import Decided
 from icelift.planning.placement import Action
 from icelift.spark.shards import Shards, on_driver
 from icelift.staging.avro_blocks import BLOCK_ENTRIES
-from icelift.staging.manifests import Block, ManifestWriter, manifest_size
+from icelift.staging.manifests import EntryBlock, ManifestWriter, manifest_size
 from icelift.staging.metrics import ColumnMetrics, DataFileMaker
 
 Rank = tuple[tuple[Any, ...], ...]
@@ -41,6 +41,8 @@ def even_groups(sizes: Sequence[int], target: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Grouper:
+    """Writes the entries of new files to manifests, grouped by partition."""
+
     writer: ManifestWriter
     types: tuple[Column, ...]  # of the partition's values
     properties: Mapping[str, str]
@@ -57,23 +59,23 @@ class Grouper:
             return self.write([block for blocks in decided.collect(encode) for block in blocks])
         return self._gather(decided.map(encode))
 
-    def encode(self, files: Iterable[DataFile], cuts: Sequence[Rank] = ()) -> list[Block]:
+    def encode(self, files: Iterable[DataFile], cuts: Sequence[Rank] = ()) -> list[EntryBlock]:
         """In the order of their partitions. No block reaches across a cut."""
         rank = cache(self._rank)
         ranked = sorted(((rank(_encoded(file.partition)), file) for file in files), key=lambda pair: pair[0])
         runs = groupby(ranked, lambda pair: bisect_right(cuts, pair[0]))
         return self.writer.encode([file for _, file in run] for _, run in runs)
 
-    def write(self, blocks: list[Block]) -> list[ManifestFile]:
+    def write(self, blocks: list[EntryBlock]) -> list[ManifestFile]:
         return self._gather(on_driver([blocks]))
 
     def _encode_registered(
         self, metrics: Mapping[int, ColumnMetrics], cuts: Sequence[Rank], decided: list[Decided]
-    ) -> list[Block]:
+    ) -> list[EntryBlock]:
         make = partial(DataFileMaker(metrics).registered, scheme=self.scheme)
         return self.encode((make(file) for file in decided if file.placement.action is Action.REGISTER), cuts)
 
-    def _gather(self, encoded: Shards[list[Block]]) -> list[ManifestFile]:
+    def _gather(self, encoded: Shards[list[EntryBlock]]) -> list[ManifestFile]:
         shards = encoded.collect(self._outline)
         blocks = sorted((rank, i, j, size) for i, shard in enumerate(shards) for j, (rank, size) in enumerate(shard))
         sizes = [size for *_, size in blocks]
@@ -89,13 +91,13 @@ class Grouper:
         is_small = self.types and total < _SPLIT_BELOW * wanted
         return min(wanted, max(_SMALLEST_SPLIT, total // _FEWEST_RANGES)) if is_small else wanted
 
-    def _outline(self, blocks: list[Block]) -> list[tuple[Rank, int]]:
+    def _outline(self, blocks: list[EntryBlock]) -> list[tuple[Rank, int]]:
         return [(self._first(block), len(block.content)) for block in blocks]
 
-    def _join(self, blocks: list[Block]) -> ManifestFile:
+    def _join(self, blocks: list[EntryBlock]) -> ManifestFile:
         return self.writer.join(sorted(blocks, key=self._first))
 
-    def _first(self, block: Block) -> Rank:
+    def _first(self, block: EntryBlock) -> Rank:
         return self._rank(_encoded(block.partitions[0]))
 
     def _rank(self, encoded: Sequence[str | None]) -> Rank:

@@ -31,7 +31,7 @@ def manifest_size(properties: Mapping[str, str]) -> int:
     return int(properties.get(MANIFEST_SIZE, 8 * MB))
 
 
-class Block(NamedTuple):
+class EntryBlock(NamedTuple):
     """The entries of added files, compressed."""
 
     content: bytes
@@ -42,6 +42,8 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class ManifestWriter:
+    """Writes the manifests of one snapshot and one partition spec."""
+
     stores: Stores
     folder: str
     format_version: TableVersion
@@ -56,7 +58,7 @@ class ManifestWriter:
                 writer.add_entry(self._entry(file, sequence_number))
         return writer.to_manifest_file()
 
-    def encode(self, runs: Iterable[Sequence[DataFile]]) -> list[Block]:
+    def encode(self, runs: Iterable[Sequence[DataFile]]) -> list[EntryBlock]:
         """No block holds files of two runs."""
         encoder, blocks = self.open().new_writer(), []
         for run in runs:
@@ -64,10 +66,12 @@ class ManifestWriter:
                 files = run[start : start + BLOCK_ENTRIES]
                 content = encoder.compressed(self._entry(file, None) for file in files)
                 partitions = {repr(file.partition): file.partition for file in files}
-                blocks.append(Block(content, len(files), sum(f.record_count for f in files), [*partitions.values()]))
+                blocks.append(
+                    EntryBlock(content, len(files), sum(f.record_count for f in files), [*partitions.values()])
+                )
         return blocks
 
-    def join(self, blocks: Iterable[Block]) -> ManifestFile:
+    def join(self, blocks: Iterable[EntryBlock]) -> ManifestFile:
         with (writer := self.open()):
             for block in blocks:
                 writer.add_block(block)
@@ -88,7 +92,7 @@ class _Writer(manifest.ManifestWriter):
     def new_writer(self) -> BlockFile:
         return BlockFile(super().new_writer())
 
-    def add_block(self, block: Block) -> None:
+    def add_block(self, block: EntryBlock) -> None:
         self._writer.append(block.files, block.content)
         self._added_files += block.files
         self._added_rows += block.rows

@@ -34,7 +34,9 @@ class ColumnMetrics:
     length: int | None
 
 
-class Place(NamedTuple):
+class FileDescription(NamedTuple):
+    """What a manifest entry says of a file, apart from its rows and statistics."""
+
     path: str
     size: int
     format: str
@@ -53,17 +55,25 @@ def metrics_for(columns: Sequence[Column], properties: Mapping[str, str]) -> dic
 
 
 class DataFileMaker:
+    """Makes manifest entries with the metrics that the table's properties ask for."""
+
     def __init__(self, wanted: Mapping[int, ColumnMetrics]) -> None:
         self._encoders = {field_id: _bounds_encoder(metrics) for field_id, metrics in wanted.items()}
 
     def registered(self, file: Decided, scheme: str | None = None) -> DataFile:
         footer, leaves = file.footer, file.footer.leaves.plain()
         statistics = [(leaf.target.field_id, leaves[leaf.position]) for leaf in file.fit.leaves]
-        place = Place(in_scheme(file.path, scheme), file.size, footer.layout.format, file.placement.partition or ())
+        place = FileDescription(
+            in_scheme(file.path, scheme), file.size, footer.layout.format, file.placement.partition or ()
+        )
         return self.make(place, footer.rows, statistics, footer.split_offsets)
 
     def make(
-        self, place: Place, rows: int, statistics: Iterable[tuple[Any, tuple[Any, ...]]], split_offsets: Sequence[int]
+        self,
+        place: FileDescription,
+        rows: int,
+        statistics: Iterable[tuple[Any, tuple[Any, ...]]],
+        split_offsets: Sequence[int],
     ) -> DataFile:
         """`statistics` pairs a field id with the values of a `Statistics`."""
         sizes, values, nulls, nans = {}, {}, {}, {}

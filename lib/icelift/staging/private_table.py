@@ -36,6 +36,8 @@ _PROPERTIES = {
 
 @dataclass(frozen=True)
 class Workbench:
+    """A private copy of a table that Spark SQL can write to, and the change that it has made."""
+
     name: str  # for Spark SQL
     spark: SparkSession
     stores: Stores

@@ -32,13 +32,13 @@ from icelift.readers.source_rows import SourceRows
 from icelift.spark import frames, sql
 from icelift.spark.session import add_path_catalog
 from icelift.staging import batches
-from icelift.staging.batches import Batch
+from icelift.staging.batches import RewriteBatch
 from icelift.staging.definition import creation
 from icelift.staging.direct.file_copy import copy, copyable
-from icelift.staging.direct.settings import Settings, settings_of
-from icelift.staging.direct.writer import Destination
+from icelift.staging.direct.settings import WriterSettings, settings_of
+from icelift.staging.direct.writer import WriteTarget
 from icelift.staging.manifest_groups import Grouper
-from icelift.staging.manifests import Block
+from icelift.staging.manifests import EntryBlock
 from icelift.staging.path_tables import DICTIONARY, write_path_table, writing_properties
 from icelift.staging.sort_order import arranged
 
@@ -58,19 +58,21 @@ _VALUE_COUNTS, _NULL_COUNTS, _SORT_ORDER_ID = 7, 8, 15
 
 @dataclass
 class Rewriter:
+    """Rewrites a plan's files batch by batch, and adopts the batches that an earlier run finished."""
+
     plan: Plan
     metadata: TableMetadata  # the target's, as it will be
     grouper: Grouper
     folder: str
     epoch: str  # changes with every publication, so that no batch is ever published twice
     batch_bytes: int | None
-    batches: list[Batch] = field(default_factory=list)
+    batches: list[RewriteBatch] = field(default_factory=list)
     manifests: list[ManifestFile] = field(default_factory=list)
     private_files: list[str] = field(default_factory=list)  # those that no other run can have adopted
     size: int = 0
     adopted: int = 0
     findings: list[Finding] = field(default_factory=list)
-    _blocks: list[Block] = field(default_factory=list)
+    _blocks: list[EntryBlock] = field(default_factory=list)
 
     def run(self) -> None:
         pending = self.plan.files_to(Action.REWRITE)
@@ -119,7 +121,7 @@ class Rewriter:
         within = cut and (sorted(cut.paths.to_pylist()), sorted(cut.partitions.keys, key=repr))
         return hashlib.sha256(repr((parts, within)).encode()).hexdigest()
 
-    def _adopt(self, batch: Batch) -> bool:
+    def _adopt(self, batch: RewriteBatch) -> bool:
         stores = self.plan.source.stores
         try:
             files = list(self._copies_in(batch.folder) if batch.is_direct else self._files_of(batch.folder))
@@ -132,14 +134,14 @@ class Rewriter:
         self.adopted += 1
         return True
 
-    def _copy(self, source: SourceRows, settings: Settings, *, shared: bool) -> pa.ChunkedArray:
+    def _copy(self, source: SourceRows, settings: WriterSettings, *, shared: bool) -> pa.ChunkedArray:
         """Gives the paths that it has done."""
         source = source.only(copyable(source, self.plan.arrangement))
         if not source.files.num_rows:
             return no_paths()
         properties, mark = writing_properties(self.metadata), uuid.uuid4().hex
         inputs, files, declined = copy(
-            source, Destination(source.stores, source.shape.columns, self.plan.arrangement, properties, settings, mark)
+            source, WriteTarget(source.stores, source.shape.columns, self.plan.arrangement, properties, settings, mark)
         )
         if declined:
             path = min(declined)
@@ -151,7 +153,7 @@ class Rewriter:
             folder = join(self.folder, f"{batches.DIRECT}{uuid.uuid4().hex}")
             if shared:
                 replace(self.grouper.writer, folder=folder).write(files)
-            self._keep(Batch(folder, inputs.select(["path", "token", "partitions"])), files, shared=shared)
+            self._keep(RewriteBatch(folder, inputs.select(["path", "token", "partitions"])), files, shared=shared)
         return inputs["path"]
 
     def _rewrite(self, source: SourceRows, *, shared: bool) -> None:
@@ -172,16 +174,16 @@ class Rewriter:
         except BaseException:
             stores.at(folder).delete_folder(folder)
             raise
-        self._keep(Batch(folder, inputs), files, shared=shared)
+        self._keep(RewriteBatch(folder, inputs), files, shared=shared)
 
-    def _keep(self, batch: Batch, files: list[DataFile], *, shared: bool) -> None:
+    def _keep(self, batch: RewriteBatch, files: list[DataFile], *, shared: bool) -> None:
         if shared:
             batches.record(self.plan.source.stores, batch, self._fingerprint)
         else:
             self.private_files += [canonical(file.file_path) for file in files]
         self._take(batch, files)
 
-    def _take(self, batch: Batch, files: list[DataFile]) -> None:
+    def _take(self, batch: RewriteBatch, files: list[DataFile]) -> None:
         self.batches.append(batch)
         if not batch.is_direct:
             drop_nested_null_counts(files, self.plan.source.shape.columns)

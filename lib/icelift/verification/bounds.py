@@ -26,6 +26,8 @@ _MAX_SENT_BOUNDS = 200_000
 
 @dataclass(frozen=True)
 class BoundsAudit:
+    """The aggregates with which a scan holds each file's metrics against its rows."""
+
     view: TableView
     profiled: bool = False  # the same scan finds each column's extremes anyway
 

@@ -21,6 +21,8 @@ _SAMPLED = ("changed", "missing", "extra")
 
 @dataclass(frozen=True)
 class Explanation:
+    """How the rows differ: counts by partition and by column, and samples."""
+
     counts: Mapping[Partition, Counts]
     columns_in: Mapping[Partition, tuple[str, ...]]
     columns: tuple[ColumnDifference, ...] = ()

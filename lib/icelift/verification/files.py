@@ -24,6 +24,8 @@ _CANONICAL_PATH = "regexp_replace(regexp_replace(file_path, '^file:(//)?/', '/')
 
 
 class FileCheck(NamedTuple):
+    """What the check of a table's files has counted and found."""
+
     files: int
     rows: int | None  # None where delete files make the manifests' counts too high
     findings: list[Finding]

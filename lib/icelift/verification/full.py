@@ -19,7 +19,7 @@ from icelift.verification.probes import bounds_probe, extremes_probe, probed_col
 from icelift.verification.profiler import Profiler
 from icelift.verification.projections import Projections
 from icelift.verification.scan import Checksums, Partition, scan
-from icelift.verification.string_bounds import TextEnds
+from icelift.verification.string_bounds import StringBounds
 from icelift.verification.table_view import TableView
 
 if TYPE_CHECKING:
@@ -30,12 +30,16 @@ NAMED = 20
 
 
 class SourceScan(NamedTuple):
+    """The checksums of a source, and the readers that gave its rows."""
+
     checksums: Checksums
     readers: set[str]
     notes: list[Finding]
 
 
 class TableScan(NamedTuple):
+    """The checksums of a table, and what the audit and the probes found wrong with it."""
+
     checksums: Checksums
     probes: int
     findings: list[Finding]
@@ -87,7 +91,7 @@ def scan_table(
     profiler: Profiler | None = None,
     part: Callable[[DataFrame], DataFrame] | None = None,
     explaining_part: AbstractContextManager[None] | None = None,
-    ends: TextEnds | None = None,
+    ends: StringBounds | None = None,
 ) -> TableScan:
     """Probes and single columns are read from the whole table, so a scan of a part has neither."""
     audit = BoundsAudit(view, profiled=bool(profiler and profiler.shows_values))

@@ -16,6 +16,8 @@ _AUDITED_ONLY = (*FLOATS, Kind.BOOLEAN)
 
 
 class Probe(NamedTuple):
+    """A filter on one column, for which a filtered read must find the same rows as a whole one."""
+
     column: str
     condition: str
 

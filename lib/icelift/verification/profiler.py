@@ -27,6 +27,8 @@ class _Measure(NamedTuple):
 
 @dataclass(frozen=True)
 class Profiler:
+    """The aggregates that give each column's figures."""
+
     table: tuple[Column, ...]
     keys: tuple[Path, ...]
     shows_values: bool

@@ -26,12 +26,16 @@ _ROUNDING = 1e-9  # Spark adds floats in no fixed order, so equal rows give sums
 
 
 class Query(NamedTuple):
+    """SQL whose answer must be the same on both sides."""
+
     text: str
     flag: str
     keys: int = 0  # how many of its first columns tell its rows apart
 
 
-class Side(NamedTuple):
+class QuerySide(NamedTuple):
+    """The rows of the source or of the table, and how to explain a failure to read them."""
+
     rows: DataFrame
     explaining_failures: Callable[[], AbstractContextManager[None]]
 
@@ -49,7 +53,7 @@ def queries_of(checks: Checks, rows: DataFrame) -> list[Query]:
     return queries
 
 
-def compare_query(query: Query, source: Side, table: Side, checks: Checks) -> QueryComparison:
+def compare_query(query: Query, source: QuerySide, table: QuerySide, checks: Checks) -> QueryComparison:
     with ExitStack() as cleanup:
         answers, seconds = [], []
         for side in (source, table):

@@ -33,11 +33,11 @@ from icelift.verification.explanation import Explanation, explain
 from icelift.verification.full import TableScan, scan_table, through_delta, unequal
 from icelift.verification.labels import partition_label
 from icelift.verification.profiler import Profiler
-from icelift.verification.queries import Query, Side, compare_query, queries_of
+from icelift.verification.queries import Query, QuerySide, compare_query, queries_of
 from icelift.verification.row_diff import SURPLUS, Pairer, Sides
 from icelift.verification.scan import PARTITION, Checksums, Partition, Scan, scan, totals
-from icelift.verification.scope import Scope, in_partitions, scope_of
-from icelift.verification.string_bounds import TextEnds
+from icelift.verification.scope import ComparedPart, in_partitions, scope_of
+from icelift.verification.string_bounds import StringBounds
 from icelift.verification.table_view import TableView
 from icelift.verification.user_sql import blaming
 
@@ -59,6 +59,8 @@ class Sighting(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
+    """What a reconciliation is to compare, and what it leaves out."""
+
     checks: Checks
     left_out: Collection[Key] = ()  # partitions that are being written
     earlier: Sighting | None = None
@@ -67,6 +69,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Outcome:
+    """All that a reconciliation has found, before the user's thresholds judge it."""
+
     reconciliation: Reconciliation
     sighting: Sighting = field(default_factory=lambda: Sighting({}, {}))
     faults: Sequence[Finding] = ()  # differences that no threshold excuses
@@ -84,6 +88,8 @@ def key_paths(columns: Sequence[Column], checks: Checks) -> tuple[Path, ...]:
 
 @dataclass(frozen=True)
 class Reconciler:
+    """Runs one reconciliation of a table with its sources."""
+
     view: TableView
     whole_sources: Sequence[SourceRows]
     request: Request
@@ -99,7 +105,7 @@ class Reconciler:
         return replace(outcome, reconciliation=result)
 
     @cached_property
-    def _scope(self) -> Scope:
+    def _scope(self) -> ComparedPart:
         return scope_of(self.view, self.request.checks, self.request.left_out)
 
     @cached_property
@@ -164,7 +170,7 @@ class Reconciler:
 
     def _scan_expecting_equal(self, profiler: Profiler, notes: list[Finding]) -> tuple[Scan, TableScan, set[str]]:
         """Equal rows have equal partitions and figures, so each side gives one of the two. Others are read again."""
-        view, ends = self.view, TextEnds(BoundsAudit(self.view)) if profiler.shows_values else None
+        view, ends = self.view, StringBounds(BoundsAudit(self.view)) if profiler.shows_values else None
         quick = replace(profiler, without_ends=ends.paths) if ends else profiler
         whole, readers = self._on_source(partial(totals, columns=view.columns, profiler=quick), notes)
         ours = scan_table(view, ends=ends)
@@ -235,8 +241,8 @@ class Reconciler:
     def _ask(self, query: Query) -> QueryComparison:
         self.view.engine.announce("Running a query on both sides")
         with self._reading(self._sources):
-            source = Side(self._source_rows(self._sources).drop(FILE), partial(self._reading, self._sources))
-        table = Side(self._scope.of(self.view.rows()), self.view.explaining_failures)
+            source = QuerySide(self._source_rows(self._sources).drop(FILE), partial(self._reading, self._sources))
+        table = QuerySide(self._scope.of(self.view.rows()), self.view.explaining_failures)
         return compare_query(query, source, table, self.request.checks)
 
 

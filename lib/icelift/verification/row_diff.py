@@ -31,6 +31,8 @@ class Sides(NamedTuple):
 
 @dataclass(frozen=True)
 class Pairer:
+    """Finds the rows that only one side has, and pairs each with its changed twin."""
+
     columns: tuple[Column, ...]
     key: tuple[Path, ...]
     tolerance: Tolerance

@@ -30,7 +30,9 @@ _FOLDER = "__icelift_folder"
 
 
 @dataclass(frozen=True)
-class Scope:
+class ComparedPart:
+    """The rows that are compared: those that meet a condition, outside the partitions left out."""
+
     condition: str | None = None
     left_out: PartitionSet | None = None
 
@@ -66,7 +68,7 @@ class Scope:
         return source.only(source.files.filter(pc.invert(is_out)))
 
 
-def scope_of(view: TableView, checks: Checks, left_out: Collection[Key]) -> Scope:
+def scope_of(view: TableView, checks: Checks, left_out: Collection[Key]) -> ComparedPart:
     conditions = []
     if checks.where:
         check_repeatable(filtered(view.rows(), checks.where, "--where"), "--where")
@@ -74,7 +76,7 @@ def scope_of(view: TableView, checks: Checks, left_out: Collection[Key]) -> Scop
     if checks.recent and (latest := partition_predicates.latest(view.arrangement, _partitions(view), checks.recent)):
         conditions.append(latest)
     condition = " and ".join(f"({part}\n)" for part in conditions) if len(conditions) > 1 else "".join(conditions)
-    return Scope(condition or None, view.arrangement.only(left_out) if left_out else None)
+    return ComparedPart(condition or None, view.arrangement.only(left_out) if left_out else None)
 
 
 def in_partitions(rows: DataFrame, arrangement: Arrangement, partitions: Collection[Key]) -> DataFrame:

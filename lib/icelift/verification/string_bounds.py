@@ -20,7 +20,7 @@ _End = tuple[int, str, str]  # a column's index in the audit, min or max, and lo
 
 
 @dataclass(frozen=True)
-class TextEnds:
+class StringBounds:
     """A bound that some row equals is that end. Only for the others are rows read again, and few of them."""
 
     audit: BoundsAudit

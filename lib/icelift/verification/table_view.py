@@ -24,6 +24,8 @@ _OPEN_COST = 256 * KB
 
 @dataclass(frozen=True)
 class TableView:
+    """Reads a table's rows and its list of files, at one metadata file."""
+
     engine: Engine
     stores: Stores
     metadata_location: str

@@ -20,11 +20,11 @@ from icelift.core.options import Options
 from icelift.core.results.maintenance import Advice, Scanned, Trial
 from icelift.core.units import KB, counted, format_size
 from icelift.maintenance.actions import explaining_rewrite
-from icelift.maintenance.advice.candidates import Layout, candidates, filtered_columns, terms_to_count
-from icelift.maintenance.advice.queries import Query, Reader
-from icelift.maintenance.advice.trials import Sample, planned_files, trial_of, try_layout
+from icelift.maintenance.advice.candidates import CandidateLayout, candidates, filtered_columns, terms_to_count
+from icelift.maintenance.advice.queries import QueryReader, WorkloadQuery
+from icelift.maintenance.advice.trials import TrialSample, planned_files, trial_of, try_layout
 from icelift.maintenance.entries import data_files
-from icelift.maintenance.scratch_table import Excerpts, excerpts
+from icelift.maintenance.scratch_table import ScratchTables, scratch_tables
 from icelift.maintenance.table import Subject
 from icelift.migration.ledger_comparison import view_of
 from icelift.planning.partitioning import arrangement_of
@@ -49,13 +49,13 @@ def advise(subject: Subject, text: str, dialects: Sequence[str], sample_rows: in
     if not total(files, "rows"):
         raise RefusedError.because(fault(Code.NO_DATA, f"{subject} has no rows to try a layout on. Load some first."))
     present = arrangement_of(metadata, from_schema(metadata.schema()), Options())
-    now = Layout(tuple(bound.term for bound in present.partition if bound.term.transform != "void"))
+    now = CandidateLayout(tuple(bound.term for bound in present.partition if bound.term.transform != "void"))
     with context.step("plan", "Planning the queries on the table as it is"):
         table = context.open_metadata(subject.table.metadata_location)
         planned = (planned_files(table, query) for query in queries)
         by_query = [Scanned(len(found), sum(file.file_size_in_bytes for file in found)) for found in planned]
     current, trials = trial_of(present, files.num_rows, by_query), []
-    with excerpts(subject) as private, explaining_rewrite():
+    with scratch_tables(subject) as private, explaining_rewrite():
         with context.step("stage", "Taking a sample"):
             sample = _sample(subject, private, [*used, *(term.path for term in now.partition_by)], sample_rows)
             distinct = _distinct(sample, used)
@@ -74,13 +74,13 @@ def advise(subject: Subject, text: str, dialects: Sequence[str], sample_rows: in
     context.report.advice = Advice(texts, sample.count, sample.file_size, current, tuple(trials), commands)
 
 
-def _queries(subject: Subject, text: str, dialects: Sequence[str]) -> list[Query]:
+def _queries(subject: Subject, text: str, dialects: Sequence[str]) -> list[WorkloadQuery]:
     """Queries from before a migration name its source."""
     names = [subject.target.identifier[-2:]]
     names += (
         tuple(feed.source.split(".")[-2:]) for feed in (subject.state.feeds if subject.state else ()) if feed.declared
     )
-    reader = Reader(
+    reader = QueryReader(
         frozenset(fold(name[-1]) for name in names),
         frozenset(fold(name[0]) for name in names),
         from_schema(subject.metadata.schema()),
@@ -97,7 +97,7 @@ def _queries(subject: Subject, text: str, dialects: Sequence[str]) -> list[Query
     return queries
 
 
-def _sample(subject: Subject, private: Excerpts, paths: Sequence[Path], wanted: int) -> Sample:
+def _sample(subject: Subject, private: ScratchTables, paths: Sequence[Path], wanted: int) -> TrialSample:
     """Of the columns that matter, and in a large table from files that are spread evenly over its partitions."""
     files, context = (
         data_files(subject.entries).sort_by([("partition", "ascending"), ("path", "ascending")]),
@@ -117,17 +117,17 @@ def _sample(subject: Subject, private: Excerpts, paths: Sequence[Path], wanted: 
         )
         context.report.add(note(Code.SMALL_TABLE, message))
         target = smaller
-    return Sample(rows, max(1, rows.count()), columns, size, target)
+    return TrialSample(rows, max(1, rows.count()), columns, size, target)
 
 
-def _distinct(sample: Sample, paths: Sequence[Path]) -> dict[Term, int]:
+def _distinct(sample: TrialSample, paths: Sequence[Path]) -> dict[Term, int]:
     columns = dict(scalars(sample.columns))
     terms = [term for path in paths for term in terms_to_count(path, columns[path])]
     counts = (f"approx_count_distinct({sql.transformed(term, columns[term.path])})" for term in terms)
     return dict(zip(terms, sample.rows.selectExpr(*counts).collect()[0], strict=True))
 
 
-def _commands(subject: Subject, best: Trial, sample: Sample) -> tuple[str, ...]:
+def _commands(subject: Subject, best: Trial, sample: TrialSample) -> tuple[str, ...]:
     flags = ["--partition-by", ", ".join(best.partition_by) or "none", "--sort-by", ", ".join(best.sort_by) or "none"]
     if sample.file_size != subject.policy.target_file_size or "target_file_size" in subject.asked.settings:
         flags += ["--target-file-size", str(sample.file_size)]

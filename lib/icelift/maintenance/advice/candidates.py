@@ -16,7 +16,9 @@ _BUCKETS = (8, 16, 32, 64, 128, 256)
 _UNBUCKETED = (*FLOATS, Kind.BOOLEAN)
 
 
-class Layout(NamedTuple):
+class CandidateLayout(NamedTuple):
+    """A partitioning and an order that are worth a trial."""
+
     partition_by: tuple[Term, ...] = ()
     sort_by: tuple[SortTerm, ...] = ()
     z_order_by: tuple[Path, ...] = ()
@@ -35,8 +37,12 @@ def terms_to_count(path: Path, column: Column) -> list[Term]:
 
 
 def candidates(
-    scans: Sequence[Filter], columns: Mapping[Path, Column], distinct: Mapping[Term, int], files: int, now: Layout
-) -> list[Layout]:
+    scans: Sequence[Filter],
+    columns: Mapping[Path, Column],
+    distinct: Mapping[Term, int],
+    files: int,
+    now: CandidateLayout,
+) -> list[CandidateLayout]:
     """`files` is how many the table has at its target size. No partition should be much smaller than one."""
     limit, used = min(MAX_PARTITIONS, 2 * files), filtered_columns(scans)[:_MAX_COLUMNS]
     looked_up = {path for scan in scans for path in scan.equal}
@@ -51,17 +57,17 @@ def candidates(
             return []
         return [(Term(path, "bucket", n), n) for n in reversed(_BUCKETS) if n <= min(room, distinct[Term(path)])]
 
-    def sorted_beside(terms: tuple[Term, ...]) -> Layout:
+    def sorted_beside(terms: tuple[Term, ...]) -> CandidateLayout:
         settled = {term.path for term in terms if term.transform == "identity"}
         rest = sorted((p for p in used if p not in settled), key=lambda p: any(t.path == p for t in terms))
-        return Layout(terms, tuple(SortTerm(Term(path)) for path in rest[:2]))
+        return CandidateLayout(terms, tuple(SortTerm(Term(path)) for path in rest[:2]))
 
-    def layouts() -> Iterator[Layout]:
+    def layouts() -> Iterator[CandidateLayout]:
         for path in used[:2]:
-            yield Layout(now.partition_by, tuple(SortTerm(Term(p)) for p in dict.fromkeys((path, *used[:2]))))
+            yield CandidateLayout(now.partition_by, tuple(SortTerm(Term(p)) for p in dict.fromkeys((path, *used[:2]))))
             yield from (sorted_beside((term,)) for term, _ in splits(path, limit)[:2])
         if len(used) > 1:
-            yield Layout(now.partition_by, z_order_by=tuple(used))
+            yield CandidateLayout(now.partition_by, z_order_by=tuple(used))
             for first, second in (used[:2], used[1::-1]):
                 for term, count in splits(first, limit // _BUCKETS[0])[:1] if columns[first].kind in TIMES else ():
                     yield from (sorted_beside((term, other)) for other, _ in splits(second, limit // count)[:1])

@@ -40,6 +40,8 @@ _PREDICATES: Mapping[str, Any] = {
 
 
 class Filter(NamedTuple):
+    """A condition as Iceberg's planner takes it, and the columns that it tests."""
+
     expression: BooleanExpression
     equal: frozenset[Path] = frozenset()  # the columns that it looks values up in
     ranged: frozenset[Path] = frozenset()
@@ -66,6 +68,8 @@ def any_of(filters: list[Filter]) -> Filter:
 
 @dataclass(frozen=True)
 class Translator:
+    """Turns a SQL condition into the filter that an engine would hand to Iceberg."""
+
     column_of: Callable[[exp.Expr], tuple[Path, Column] | None]  # if the node is a column of the table
     now: datetime
     unwraps_years: bool  # Trino skips files by year(ts) and date_trunc, and Spark does not

@@ -33,21 +33,25 @@ _SHOWN = 200
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
 
-class Query(NamedTuple):
+class WorkloadQuery(NamedTuple):
+    """One of the user's statements that reads the table."""
+
     text: str
     scans: tuple[Filter, ...]  # one for each time that it reads the table
 
 
 @dataclass(frozen=True)
-class Reader:
+class QueryReader:
+    """Finds the scans of one table in SQL statements."""
+
     names: frozenset[str]  # by which queries know the table, folded and without a namespace
     namespaces: frozenset[str]
     columns: Sequence[Column]
     dialects: Sequence[str]
     now: datetime
 
-    def read(self, text: str) -> tuple[list[Query], list[Finding]]:
-        queries, unread, elsewhere = list[Query](), list[int](), list[int]()
+    def read(self, text: str) -> tuple[list[WorkloadQuery], list[Finding]]:
+        queries, unread, elsewhere = list[WorkloadQuery](), list[int](), list[int]()
         for line, statement in _statements(text):
             readings = list(self._readings(statement))
             # "x" is a column to Trino and a string to Spark, so the dialect that finds most is the one meant.
@@ -55,7 +59,7 @@ class Reader:
                 readings, key=lambda found: (len(found), sum(len(f.equal | f.ranged) for f in found)), default=None
             )
             if scans:
-                queries.append(Query(" ".join(statement.split())[:_SHOWN], scans))
+                queries.append(WorkloadQuery(" ".join(statement.split())[:_SHOWN], scans))
             else:
                 (unread if scans is None else elsewhere).append(line)
         unfiltered = sum(all(scan == EVERYTHING for scan in query.scans) for query in queries)

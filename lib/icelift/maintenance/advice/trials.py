@@ -20,8 +20,8 @@ from icelift.core.iceberg_types import to_schema
 from icelift.core.locations import join
 from icelift.core.options import Options
 from icelift.core.results.maintenance import Scanned, Trial
-from icelift.maintenance.advice.candidates import Layout
-from icelift.maintenance.advice.queries import Query
+from icelift.maintenance.advice.candidates import CandidateLayout
+from icelift.maintenance.advice.queries import WorkloadQuery
 from icelift.planning.partitioning import Arrangement, arrange_new
 from icelift.spark import sql
 from icelift.spark.session import add_path_catalog
@@ -40,7 +40,9 @@ _MAX_PIECES = 500  # beyond that, one file of a trial stands for several
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrialSample:
+    """The rows on which each layout is tried, and the sizes that they stand for."""
+
     rows: DataFrame
     count: int
     columns: tuple[Column, ...]
@@ -48,7 +50,9 @@ class Sample:
     file_size: int
 
 
-def try_layout(context: Context, folder: str, sample: Sample, layout: Layout, queries: Sequence[Query]) -> Trial:
+def try_layout(
+    context: Context, folder: str, sample: TrialSample, layout: CandidateLayout, queries: Sequence[WorkloadQuery]
+) -> Trial:
     """Each file of the trial stands for the share of the table's bytes that it has of the sample's rows."""
     options = Options(layout.partition_by, layout.sort_by, layout.z_order_by)
     arrangement = arrange_new(sample.columns, (), options)
@@ -62,7 +66,7 @@ def try_layout(context: Context, folder: str, sample: Sample, layout: Layout, qu
     return trial_of(arrangement, scaled(files_matching(table)).files, by_query)
 
 
-def planned_files(table: Table, query: Query) -> list[DataFile]:
+def planned_files(table: Table, query: WorkloadQuery) -> list[DataFile]:
     return [file for scan in query.scans for file in files_matching(table, scan.expression)]
 
 
@@ -77,7 +81,7 @@ def trial_of(arrangement: Arrangement, files: int, by_query: Sequence[Scanned]) 
     )
 
 
-def _write(context: Context, folder: str, sample: Sample, arrangement: Arrangement) -> Table:
+def _write(context: Context, folder: str, sample: TrialSample, arrangement: Arrangement) -> Table:
     """A further partition field cuts each partition into files, so that one small job writes them all."""
     piece = Column(_PIECE, Kind.INT, field_id=max(column.field_id or 0 for _, column in walk(sample.columns)) + 1)
     cut = PartitionField(piece.field_id or 0, arrangement.spec.last_assigned_field_id + 1, IdentityTransform(), _PIECE)
@@ -91,7 +95,7 @@ def _write(context: Context, folder: str, sample: Sample, arrangement: Arrangeme
     return context.open_metadata(latest_metadata(context.stores, folder))
 
 
-def _in_pieces(sample: Sample, arrangement: Arrangement) -> DataFrame:
+def _in_pieces(sample: TrialSample, arrangement: Arrangement) -> DataFrame:
     from pyspark.sql import Window
     from pyspark.sql.functions import ceil, count, expr, lit, row_number
 

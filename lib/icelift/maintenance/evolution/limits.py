@@ -23,6 +23,8 @@ from icelift.state.model import Phase, State
 
 
 class ColumnChanges:
+    """A table's columns before and after an evolution, and the checks on that change."""
+
     def __init__(self, subject: Subject, columns: Sequence[Column]) -> None:
         self._subject, self._metadata, self._columns = subject, subject.metadata, columns
         self._old, self._new = (

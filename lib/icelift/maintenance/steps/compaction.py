@@ -15,7 +15,7 @@ from icelift.core.units import GB, counted, format_size
 from icelift.maintenance.compaction_goals import goal_of, rewritable
 from icelift.maintenance.entries import data_files, delete_files
 from icelift.maintenance.file_selection import (
-    Group,
+    FileGroup,
     Reason,
     dangling_deletes,
     in_batches,
@@ -119,7 +119,7 @@ def _narrowed(subject: Subject, files: pa.Table) -> pa.Table:
     return files
 
 
-def _why_not(subject: Subject, free: pa.Table, allowed: pa.Table, needy: Sequence[Group]) -> str:
+def _why_not(subject: Subject, free: pa.Table, allowed: pa.Table, needy: Sequence[FileGroup]) -> str:
     if needy:
         return f"the budget of {format_size(subject.policy.budget or 0)} is too small for any partition's files"
     if not data_files(subject.entries).num_rows:

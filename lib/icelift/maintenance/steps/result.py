@@ -9,6 +9,8 @@ from icelift.core.results.maintenance import Outcome
 
 @dataclass(frozen=True)
 class Result:
+    """What a step did, with the table's figures before and after."""
+
     outcome: Outcome
     detail: str
     before: dict[str, int] = field(default_factory=dict)

@@ -24,6 +24,8 @@ class Use(NamedTuple):
 
 
 class Folders:
+    """Some folders, under each spelling that an engine may give them."""
+
     def __init__(self, folders: Sequence[str]) -> None:
         self._folders = {spelling: folder for folder in folders for spelling in _spellings(folder)}
         self._holding = lru_cache(_FOLDERS_CACHED)(self.holding)

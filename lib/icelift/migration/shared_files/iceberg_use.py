@@ -25,6 +25,8 @@ Judge = Callable[["IcebergSearch", "TableMetadata", "FileIO"], Use | None]
 
 @dataclass(frozen=True)
 class IcebergSearch:
+    """Looks through one Iceberg table after another for a use of the folders."""
+
     folders: Folders
     own_uuid: uuid.UUID | None
     pool: Executor  # for manifests alone: a table's search waits on it

@@ -16,7 +16,7 @@ from icelift.core.redaction import redact
 from icelift.metastore.entries import Unlisted, problem_of
 from icelift.migration.shared_files.folders import Folders
 from icelift.migration.shared_files.iceberg_use import IcebergSearch, Judge
-from icelift.migration.shared_files.tables import Listed, tables_in
+from icelift.migration.shared_files.tables import ListedTable, tables_in
 from icelift.storage import Stores
 
 _THREADS = 8
@@ -36,7 +36,7 @@ def find_neighbours(
     """At most one fault for each table."""
     progress.start("Looking for other tables that use the files")
     findings: list[Finding] = []
-    tables: list[tuple[Target, Listed]] = []
+    tables: list[tuple[Target, ListedTable]] = []
     with ExitStack() as stack:
         readers = stack.enter_context(ThreadPoolExecutor(_THREADS))
         search = IcebergSearch(Folders(folders), own_uuid, readers, judge, iceberg_only)
@@ -61,7 +61,9 @@ def find_neighbours(
     return sorted(findings, key=lambda finding: finding.code is not Code.SHARED_LOCATION)
 
 
-def _others(tables: Sequence[tuple[Target, Listed]], own_names: Collection[str]) -> Iterator[tuple[Target, Listed]]:
+def _others(
+    tables: Sequence[tuple[Target, ListedTable]], own_names: Collection[str]
+) -> Iterator[tuple[Target, ListedTable]]:
     """Each entry once, and ours under none of its names."""
     own = {name.lower() for name in own_names}
     seen = {table.identity for target, table in tables if str(target).lower() in own}
@@ -71,7 +73,7 @@ def _others(tables: Sequence[tuple[Target, Listed]], own_names: Collection[str])
             yield target, table
 
 
-def _examine(target: Target, table: Listed) -> Finding | None:
+def _examine(target: Target, table: ListedTable) -> Finding | None:
     try:
         with target.explaining():
             use = table.use()

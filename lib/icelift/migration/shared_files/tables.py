@@ -32,13 +32,15 @@ _POINTERS = ("metadata_location", "icelift.moving.metadata_location")  # the sec
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedTable:
+    """A table that a catalog lists, and the way to search it."""
+
     identifier: Identifier
     identity: Hashable  # the same under each name that its catalog is declared by
     use: Callable[[], Use | None]  # None too for a table that has gone
 
 
-def tables_in(catalog: Target, stores: Stores, search: IcebergSearch) -> Iterator[Listed | Unlisted]:
+def tables_in(catalog: Target, stores: Stores, search: IcebergSearch) -> Iterator[ListedTable | Unlisted]:
     """`catalog` names no table. Use it inside `explaining`."""
     spec = catalog.spec
     if spec is None or spec.kind not in ("hive", "glue"):
@@ -49,7 +51,9 @@ def tables_in(catalog: Target, stores: Stores, search: IcebergSearch) -> Iterato
         if isinstance(entry, Unlisted):
             yield entry
         elif (table := entry.table).table_type.upper() != "VIRTUAL_VIEW":  # a materialized view does have files
-            yield Listed((table.database, table.name), entry.identity, partial(_entry_use, spec, table, stores, search))
+            yield ListedTable(
+                (table.database, table.name), entry.identity, partial(_entry_use, spec, table, stores, search)
+            )
 
 
 def folder_searched(table: HiveTable) -> str | None:
@@ -87,7 +91,7 @@ def _use_as_listed(spec: CatalogSpec, table: HiveTable, stores: Stores, search: 
         raise
 
 
-def _iceberg_tables(target: Target, search: IcebergSearch) -> Iterator[Listed | Unlisted]:
+def _iceberg_tables(target: Target, search: IcebergSearch) -> Iterator[ListedTable | Unlisted]:
     if not _exists(target):
         return
     catalog = target.catalog
@@ -98,7 +102,7 @@ def _iceberg_tables(target: Target, search: IcebergSearch) -> Iterator[Listed | 
         namespace = pending.pop()
         try:
             for identifier in sorted(catalog.list_tables(namespace)):
-                yield Listed(identifier, (address, identifier), partial(_table_use, catalog, identifier, search))
+                yield ListedTable(identifier, (address, identifier), partial(_table_use, catalog, identifier, search))
             if nested:
                 pending += _children(catalog, namespace)
         except exceptions.NoSuchNamespaceError:

@@ -28,7 +28,7 @@ from icelift.spark.isolation import sparing_the_driver
 from icelift.spark.shards import DRIVER_LIMIT, spread
 from icelift.staging.direct.bin_packing import tasks_for
 from icelift.staging.direct.conversion import Convert, can_write, converter, with_all_digits
-from icelift.staging.direct.writer import Destination
+from icelift.staging.direct.writer import WriteTarget
 from icelift.storage.base import Readable
 from icelift.storage.read_ahead import read_ahead
 
@@ -36,7 +36,9 @@ _DRIVER_BYTES = 16 * MB  # up to here, a Spark job costs more than the work
 _INPUT = ("path", "size", "layout", "folder", "share", "shares")
 
 
-class Copy(NamedTuple):
+class CopiedFiles(NamedTuple):
+    """What came of copying a pack of files with Arrow."""
+
     inputs: pa.Table  # the files whose rows have all been written
     files: list[DataFile]
     declined: dict[str, str]  # the reason, by path
@@ -66,7 +68,7 @@ def copyable(source: SourceRows, arrangement: Arrangement) -> pa.Table:
     return excluding(files, source.cut.paths) if source.cut else files
 
 
-def copy(source: SourceRows, destination: Destination) -> Copy:
+def copy(source: SourceRows, destination: WriteTarget) -> CopiedFiles:
     files, engine = source.files, source.engine
     is_large = files.num_rows > DRIVER_LIMIT or total(files, "size") > _DRIVER_BYTES
     wanted = files.select(["path", "size", "layout", "folder", "partitions"])
@@ -84,7 +86,7 @@ def copy(source: SourceRows, destination: Destination) -> Copy:
     spoilt = [file.file_path for pack in packs if pack.paths[0] in declined for file in pack.files]
     source.stores.delete(spoilt)  # the other shares of a large file
     kept = [file for pack in packs if pack.paths[0] not in declined for file in pack.files]
-    return Copy(excluding(files, pa.chunked_array([list(declined)], pa.string())), kept, declined)
+    return CopiedFiles(excluding(files, pa.chunked_array([list(declined)], pa.string())), kept, declined)
 
 
 def _recipe(shape: Shape, layout: Layout) -> _Recipe | None:
@@ -107,7 +109,7 @@ def _recipe(shape: Shape, layout: Layout) -> _Recipe | None:
 class _Copier:
     shape: Shape
     layouts: Sequence[Layout]
-    destination: Destination
+    destination: WriteTarget
 
     def run(self, task: pa.Table) -> list[_Pack]:
         recipes = {index: _recipe(self.shape, self.layouts[index]) for index in task["layout"].unique().to_pylist()}

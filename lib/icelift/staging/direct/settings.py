@@ -25,14 +25,16 @@ _MAX_ROW_GROUP = 128 * MB  # Arrow holds a row group in memory, uncompressed
 
 
 @dataclass(frozen=True)
-class Settings:
+class WriterSettings:
+    """The sizes and options with which Arrow writes a table's files."""
+
     file_bytes: int
     row_group_bytes: int
     options: Mapping[str, Any]
     uses_dictionaries: bool = True
 
 
-def settings_of(properties: Mapping[str, str]) -> Settings | None:
+def settings_of(properties: Mapping[str, str]) -> WriterSettings | None:
     """None where the table asks for something that only Iceberg's writer does, such as a bloom filter."""
     own = {key.removeprefix(_PARQUET): value for key, value in properties.items() if key.startswith(_PARQUET)}
     codec = _CODECS.get(own.get("compression-codec", "gzip").lower())
@@ -55,4 +57,4 @@ def settings_of(properties: Mapping[str, str]) -> Settings | None:
         return None
     if min(file_bytes, row_group_bytes) <= 0:
         return None
-    return Settings(file_bytes, row_group_bytes, options, properties.get(DICTIONARY, "true").lower() == "true")
+    return WriterSettings(file_bytes, row_group_bytes, options, properties.get(DICTIONARY, "true").lower() == "true")

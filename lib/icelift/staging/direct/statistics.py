@@ -16,14 +16,16 @@ _AS_STORED = {Kind.DATE: pa.int32(), Kind.STRING: pa.binary(), **dict.fromkeys(T
 
 
 @dataclass(frozen=True)
-class Seen:
+class ValueStatistics:
+    """What has been seen so far of one column's values."""
+
     nulls: int = 0
     nans: int = 0
     ends: tuple[Any, ...] = ()  # the lowest and the highest value, if there is any
 
-    def __add__(self, other: Seen) -> Seen:
+    def __add__(self, other: ValueStatistics) -> ValueStatistics:
         ends = (*self.ends, *other.ends)
-        return Seen(self.nulls + other.nulls, self.nans + other.nans, ends and (min(ends), max(ends)))
+        return ValueStatistics(self.nulls + other.nulls, self.nans + other.nans, ends and (min(ends), max(ends)))
 
     def statistics(self, column: Column, rows: int, size: int) -> Statistics:
         # Engines disagree on where NaN sorts, so a column that holds one gets no bounds.
@@ -46,9 +48,9 @@ def scalar_arrays(
             yield column, array
 
 
-def see(column: Column, array: pa.ChunkedArray) -> Seen:
+def see(column: Column, array: pa.ChunkedArray) -> ValueStatistics:
     nans = pc.sum(pc.is_nan(array)).as_py() or 0 if column.kind in FLOATS else 0
     if nans or array.null_count == len(array):
-        return Seen(array.null_count, nans)
+        return ValueStatistics(array.null_count, nans)
     ends = pc.min_max(array.cast(_AS_STORED[column.kind]) if column.kind in _AS_STORED else array)
-    return Seen(array.null_count, 0, (ends["min"].as_py(), ends["max"].as_py()))
+    return ValueStatistics(array.null_count, 0, (ends["min"].as_py(), ends["max"].as_py()))

@@ -24,9 +24,9 @@ from icelift.planning.partitioning import Arrangement, Bound
 from icelift.planning.placement import Partition
 from icelift.staging.direct.conversion import DeclinedError, field_of
 from icelift.staging.direct.dictionaries import worth_a_dictionary
-from icelift.staging.direct.settings import Settings
-from icelift.staging.direct.statistics import Seen, scalar_arrays, see
-from icelift.staging.metrics import DataFileMaker, Place, metrics_for
+from icelift.staging.direct.settings import WriterSettings
+from icelift.staging.direct.statistics import ValueStatistics, scalar_arrays, see
+from icelift.staging.metrics import DataFileMaker, FileDescription, metrics_for
 from icelift.storage import Stores
 
 _FEWEST_ROWS = 1000  # in a row group that a size has cut short
@@ -34,16 +34,18 @@ _FULL = 0.9
 
 
 @dataclass(frozen=True)
-class Destination:
+class WriteTarget:
+    """All that a worker needs to write files for a table."""
+
     stores: Stores
     columns: tuple[Column, ...]
     arrangement: Arrangement
     properties: dict[str, str]  # the table's for writing, with its data folder
-    settings: Settings
+    settings: WriterSettings
     mark: str  # starts the name of each file, so that those of a failed job can be found
 
     def __reduce__(self) -> tuple[Any, ...]:  # without the cached values
-        return Destination, (self.stores, self.columns, self.arrangement, self.properties, self.settings, self.mark)
+        return WriteTarget, (self.stores, self.columns, self.arrangement, self.properties, self.settings, self.mark)
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -104,14 +106,14 @@ class Destination:
             if output:
                 output.close()
 
-    def _check_partition(self, partition: Partition, seen: dict[int, Seen], rows: int) -> None:
+    def _check_partition(self, partition: Partition, seen: dict[int, ValueStatistics], rows: int) -> None:
         """The partition came from footers, which can be wrong."""
         for bound, value in zip(self.arrangement.partition, partition, strict=True):
             if bound.term.transform != "void" and not _all_lie_in(bound, value, seen[id_of(bound.column)], rows):
                 raise DeclinedError(f"its rows have more than one {bound.term}")
 
 
-def _all_lie_in(bound: Bound, value: object, seen: Seen, rows: int) -> bool:
+def _all_lie_in(bound: Bound, value: object, seen: ValueStatistics, rows: int) -> bool:
     if value is None or seen.nulls:
         return value is None and seen.nulls == rows
     low, high = (end.decode() if bound.column.kind is Kind.STRING else end for end in seen.ends)
@@ -122,7 +124,7 @@ def _all_lie_in(bound: Bound, value: object, seen: Seen, rows: int) -> bool:
 class _Pace:
     """Cuts row groups so that they fit in memory, and files end near their target size."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: WriterSettings) -> None:
         self._settings = settings
         self._rows: int | None = None  # that the open file still has room for, once any have been written
 
@@ -153,7 +155,7 @@ class _Pace:
 class _Output:
     """A file on the executor's disk, until it is whole."""
 
-    def __init__(self, destination: Destination, first: pa.Table, without_bounds: frozenset[int]) -> None:
+    def __init__(self, destination: WriteTarget, first: pa.Table, without_bounds: frozenset[int]) -> None:
         self._destination, paths = destination, destination.leaf_paths
         scalars = scalar_arrays(destination.columns, first.columns)
         plain = {id_of(column) for column, array in scalars if not worth_a_dictionary(column, array)}
@@ -167,14 +169,14 @@ class _Output:
             write_statistics=[path for field_id, path in paths.items() if field_id not in without_bounds],
             **destination.settings.options,
         )
-        self._seen: dict[int, Seen] = defaultdict(Seen)
+        self._seen: dict[int, ValueStatistics] = defaultdict(ValueStatistics)
         self.rows = 0
 
     @property
     def size(self) -> int:
         return int(self._sink.tell())
 
-    def add(self, group: pa.Table, seen: dict[int, Seen]) -> None:
+    def add(self, group: pa.Table, seen: dict[int, ValueStatistics]) -> None:
         self._writer.write_table(group, group.num_rows)
         self.rows += group.num_rows
         for field_id, one in seen.items():
@@ -183,7 +185,7 @@ class _Output:
     def store(self, partition: Partition) -> DataFile:
         destination = self._destination
         self._writer.close()
-        place = Place(destination.new_path(partition), self.size, "parquet", partition)
+        place = FileDescription(destination.new_path(partition), self.size, "parquet", partition)
         self._sink.close()
         metadata = pq.read_metadata(self._file.name)
         groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from icelift.verification.expectations.suite import BOUNDS, Rule
+from icelift.verification.expectations.suite import BOUNDS, SuiteRule
 
 _COMPARED_IN_PYTHON = "expect_column_most_common_value_to_be_in_set"
 _PARSERS: dict[str, Callable[[str], object]] = {
@@ -17,7 +17,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def arguments(rule: Rule, column_type: Callable[[], str | None], *, aggregate: bool) -> dict[str, Any]:
+def arguments(rule: SuiteRule, column_type: Callable[[], str | None], *, aggregate: bool) -> dict[str, Any]:
     kwargs = dict(rule.kwargs)
     times = {key: kwargs[key] for key in BOUNDS if isinstance(kwargs.get(key), date)}
     if any(isinstance(bound, datetime) for bound in times.values()):

@@ -9,7 +9,7 @@ from typing import Any
 
 from icelift.core.redaction import redact
 from icelift.core.results.verification import Expectation
-from icelift.verification.expectations.suite import Rule
+from icelift.verification.expectations.suite import SuiteRule
 
 _MAX_LENGTH = 300
 _COUNTS_ROWS = "unexpected_rows_expectation"
@@ -24,13 +24,17 @@ _ERROR_CLASS = re.compile(r"(?:^|Exception: )(\[[A-Z][A-Z_.]+\])")
 
 
 @dataclass(frozen=True)
-class Answer:
+class ExpectationAnswer:
+    """What Great Expectations says of one expectation."""
+
     passed: bool
     details: Mapping[str, Any] = field(default_factory=dict)
     error: str | None = None
 
 
-def outcome(rule: Rule, answer: Answer, sampled: Answer | None, *, values: bool) -> Expectation:
+def outcome(
+    rule: SuiteRule, answer: ExpectationAnswer, sampled: ExpectationAnswer | None, *, values: bool
+) -> Expectation:
     unexpected = answer.details.get("observed_value" if rule.kind == _COUNTS_ROWS else "unexpected_count")
     observed = answer.details.get("observed_value") if values or _NO_VALUES.match(rule.kind) else None
     examples = (sampled.details.get("partial_unexpected_list") if sampled else None) or ()

@@ -22,7 +22,7 @@ _EXAMPLE = '{"type": "expect_column_values_to_not_be_null", "kwargs": {"column":
 
 
 @dataclass(frozen=True)
-class Rule:
+class SuiteRule:
     """One expectation of a suite."""
 
     kind: str
@@ -37,7 +37,9 @@ class Rule:
 
 @dataclass(frozen=True)
 class Suite:
-    rules: tuple[Rule, ...]
+    """The expectations that a table must meet."""
+
+    rules: tuple[SuiteRule, ...]
 
 
 def parse_suite(text: str, path: str) -> Suite:
@@ -53,7 +55,7 @@ def parse_suite(text: str, path: str) -> Suite:
         return Suite(tuple(_rule(e, parameters, f"{path}, expectation {n}") for n, e in enumerate(entries, 1)))
 
 
-def _rule(entry: Any, parameters: Any, where: str) -> Rule:
+def _rule(entry: Any, parameters: Any, where: str) -> SuiteRule:
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
     kind = entry.get("type") or entry.get("expectation_type") if isinstance(entry, dict) else None
@@ -72,7 +74,7 @@ def _rule(entry: Any, parameters: Any, where: str) -> Rule:
         expectation = ExpectationConfiguration(kind, kwargs).to_domain_obj()
     except Exception as error:  # GX's validators raise errors of any class
         raise UsageError(f"{where}: {_problems(error)}. Correct its kwargs.") from None
-    return Rule(kind, kwargs | {key: getattr(expectation, key) for key in BOUNDS if key in kwargs}, severity)
+    return SuiteRule(kind, kwargs | {key: getattr(expectation, key) for key in BOUNDS if key in kwargs}, severity)
 
 
 def _check_kind(kind: str, where: str) -> None:

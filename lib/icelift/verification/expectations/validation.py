@@ -20,8 +20,8 @@ from pyspark.errors import AnalysisException
 
 from icelift.spark import catalyst
 from icelift.verification.expectations.arguments import arguments
-from icelift.verification.expectations.outcomes import Answer
-from icelift.verification.expectations.suite import Rule
+from icelift.verification.expectations.outcomes import ExpectationAnswer
+from icelift.verification.expectations.suite import SuiteRule
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -67,17 +67,17 @@ def _with_times_as_text(metric: MetricConfiguration) -> MetricConfiguration:
     return changed
 
 
-def is_aggregate(rule: Rule) -> bool:
+def is_aggregate(rule: SuiteRule) -> bool:
     """Whether GX brings a figure to Python and judges it there."""
     return issubclass(get_expectation_impl(rule.kind), ColumnAggregateExpectation)
 
 
-def validate(rules: Mapping[int, Rule], frame: DataFrame, samples: int) -> dict[int, Answer]:
+def validate(rules: Mapping[int, SuiteRule], frame: DataFrame, samples: int) -> dict[int, ExpectationAnswer]:
     """Together, so that they share scans."""
     try:
         answers = _validate(rules, frame, samples) if rules else {}
     except Exception as error:
-        answers = dict.fromkeys(rules, Answer(passed=False, error=str(error) or type(error).__name__))
+        answers = dict.fromkeys(rules, ExpectationAnswer(passed=False, error=str(error) or type(error).__name__))
     failed = [number for number, answer in answers.items() if answer.error is not None]
     if len(failed) > 1:  # GX gives all that fail in one scan the error of the last
         for number in failed:
@@ -85,7 +85,7 @@ def validate(rules: Mapping[int, Rule], frame: DataFrame, samples: int) -> dict[
     return answers
 
 
-def _validate(rules: Mapping[int, Rule], frame: DataFrame, samples: int) -> dict[int, Answer]:
+def _validate(rules: Mapping[int, SuiteRule], frame: DataFrame, samples: int) -> dict[int, ExpectationAnswer]:
     engine = _Engine(spark=frame.sparkSession, persist=False)
     engine.load_batch_data("rows", frame)
     configurations = [_configuration(number, rule, frame) for number, rule in rules.items()]
@@ -99,21 +99,21 @@ def _validate(rules: Mapping[int, Rule], frame: DataFrame, samples: int) -> dict
     return {number: _with_cause(answers[number], rule, frame) for number, rule in rules.items()}
 
 
-def _with_cause(answer: Answer, rule: Rule, frame: DataFrame) -> Answer:
+def _with_cause(answer: ExpectationAnswer, rule: SuiteRule, frame: DataFrame) -> ExpectationAnswer:
     """Some expectations meet a missing column with an IndexError."""
     if answer.error == "list index out of range" and rule.column and rule.column not in frame.columns:
-        return Answer(passed=False, error=f'The column "{rule.column}" in BatchData does not exist')
+        return ExpectationAnswer(passed=False, error=f'The column "{rule.column}" in BatchData does not exist')
     return answer
 
 
-def _answer(result: Any) -> Answer:
+def _answer(result: Any) -> ExpectationAnswer:
     info = result.exception_info or {}
     failures = [info] if "raised_exception" in info else info.values()  # one, or one for each metric
     errors = [failure["exception_message"] or "it failed" for failure in failures if failure["raised_exception"]]
-    return Answer(bool(result.success) and not errors, result.result or {}, errors[0] if errors else None)
+    return ExpectationAnswer(bool(result.success) and not errors, result.result or {}, errors[0] if errors else None)
 
 
-def _configuration(number: int, rule: Rule, frame: DataFrame) -> ExpectationConfiguration:
+def _configuration(number: int, rule: SuiteRule, frame: DataFrame) -> ExpectationConfiguration:
     kwargs = arguments(rule, lambda: _type_of(frame, rule.column), aggregate=is_aggregate(rule))
     return ExpectationConfiguration(rule.kind, kwargs, meta={"number": number})
 
