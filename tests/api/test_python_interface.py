@@ -6,6 +6,7 @@ import logging
 import pydoc
 from datetime import timedelta
 from enum import Enum
+from types import SimpleNamespace
 from typing import get_args, get_type_hints
 
 import pytest
@@ -140,3 +141,15 @@ def test_the_work_runs_beside_the_session_that_is_given(lake, spark):
     finally:
         type(spark)._activeSession = spark
     assert (report.verification.passed, Watched.children, lake.column("key")) == (True, 1, [1])
+
+
+@pytest.mark.parametrize(
+    ("session", "complaint"),
+    [
+        ({}, "Spark Connect is not supported"),
+        ({"_jsparkSession": None, "sparkContext": SimpleNamespace(_jsc=None)}, "has been stopped"),
+    ],
+)
+def test_a_session_that_cannot_be_used(source, dry_lake, session, complaint):
+    with pytest.raises(icelift.UsageError, match=complaint):
+        icelift.ctas(source, "db.t", warehouse=dry_lake.warehouse, spark=SimpleNamespace(newSession=None, **session))

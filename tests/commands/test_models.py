@@ -90,6 +90,7 @@ def test_a_mapping_is_recorded_in_a_form_that_reads_back():
         (Ctas, {"cast": {"a": "int, b int"}}, "--cast: expected one value for a"),
         (Ctas, {"compute": {"a": "1, b = 2"}}, "--compute: expected one value for a"),
         (Ctas, {"rename": {"a": ""}}, "--rename: expected a name"),
+        (Ctas, {"batch_size": "9" * 400}, "is not a size"),
         (Ctas, {"target": None}, "Missing option --target"),
         (Ctas, {"spark": "local"}, "takes a SparkSession"),
         (Ctas, {"progress": print}, "takes an object with start and advance"),

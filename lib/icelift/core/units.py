@@ -6,7 +6,7 @@ from icelift.core.errors import UsageError
 
 KB, MB, GB, TB = (1024**power for power in (1, 2, 3, 4))
 _UNITS = {"": 1, "k": KB, "m": MB, "g": GB, "t": TB, "p": 1024 * TB}
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgtp])i?)?b?", re.IGNORECASE)
+_SIZE = re.compile(r"(\d{1,30}(?:\.\d+)?)\s*(?:([kmgtp])i?)?b?", re.IGNORECASE)
 _DURATION = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]*)")
 _SECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),

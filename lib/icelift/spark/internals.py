@@ -49,6 +49,15 @@ def spark_is_running() -> bool:
     return context is not None and context._active_spark_context is not None
 
 
+def is_classic(spark: SparkSession) -> bool:
+    """As against Spark Connect's, which has no JVM in this process."""
+    return hasattr(spark, "_jsparkSession")
+
+
+def is_stopped(spark: SparkSession) -> bool:
+    return spark.sparkContext._jsc is None
+
+
 def activate(spark: SparkSession) -> None:
     """Make it the active session, in Python and in the JVM."""
     type(spark)._activeSession = spark

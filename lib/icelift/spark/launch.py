@@ -21,6 +21,8 @@ from icelift.core.quoting import printable
 from icelift.core.redaction import redact_reply
 from icelift.core.units import GB
 from icelift.spark.internals import (
+    is_classic,
+    is_stopped,
     java_gateway,
     jvm_of,
     spark_is_running,
@@ -76,9 +78,9 @@ def _found_or_started(settings: LaunchSettings) -> SparkSession:
 
 
 def _usable(session: SparkSession) -> SparkSession:
-    if not hasattr(session, "_jsparkSession"):
+    if not is_classic(session):
         raise UsageError("spark must be a classic Spark session. Spark Connect is not supported.")
-    if session.sparkContext._jsc is None:
+    if is_stopped(session):
         raise UsageError("spark is a session that has been stopped. Give a running one, or leave the argument out.")
     return session
 
