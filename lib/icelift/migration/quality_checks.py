@@ -8,8 +8,8 @@ from icelift.core.results.verification import Expectation
 from icelift.core.units import counted
 from icelift.state.context import Context
 from icelift.verification.expectations import run_suite
-from icelift.verification.rules import run_rule
 from icelift.verification.table_view import TableView
+from icelift.verification.user_sql import run_rule
 
 
 def has_gate(context: Context) -> bool:

@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from icelift.core import sql_text
+from icelift.core.columns import Column, Kind
 from icelift.core.errors import UsageError
+from icelift.core.results.verification import Expectation
 from icelift.spark import catalyst, failures
+from icelift.verification.labels import as_text, shown
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -54,3 +57,13 @@ def blaming(flag: str, *, shows_values: bool) -> Iterator[None]:
             raise
         cause = f": {failures.root_cause(error)}" if shows_values else ""
         raise UsageError(f"{flag} fails on a value{cause}. Mend it, with try_cast or try_divide for example.") from None
+
+
+def run_rule(rows: DataFrame, query: str, samples: int) -> Expectation:
+    """`--check`: a query for the rows that must not exist."""
+    answer = ask(rows, query, "--check")
+    with blaming("--check", shows_values=samples > 0):
+        count = answer.count()
+        first = answer.limit(samples).selectExpr(shown("to_json(struct(*))", Column("", Kind.STRING)))
+        examples = tuple(str(as_text(text)) for (text,) in first.collect()) if count and samples else ()
+    return Expectation(f"The check {' '.join(query.split())!r}", not count, unexpected=count, samples=examples)

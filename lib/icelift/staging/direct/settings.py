@@ -1,4 +1,4 @@
-"""A table's properties, as the options of Arrow's Parquet writer."""
+"""The options of Arrow's Parquet writer: from a table's properties, and which columns get a dictionary."""
 
 from __future__ import annotations
 
@@ -6,6 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icelift.core.columns import Column, Kind
 from icelift.core.units import MB
 from icelift.staging.path_tables import DICTIONARY
 from icelift.staging.sort_order import DEFAULT_FILE_SIZE
@@ -22,6 +26,8 @@ _KNOWN = (
 _SPARK_ONLY = ("write.location-provider.", "write.py-location-provider.", "write.folder-storage.", "encryption.")
 _CODECS = {"zstd": ("zstd", 3), "gzip": ("gzip", 6), "snappy": ("snappy", None), "uncompressed": ("none", None)}
 _MAX_ROW_GROUP = 128 * MB  # Arrow holds a row group in memory, uncompressed
+_SAMPLE_ROWS = 8192
+_DISTINCT_TEXT, _DISTINCT_NUMBERS = 0.9, 0.35  # shares of the sample beyond which the codec alone does better
 
 
 @dataclass(frozen=True)
@@ -58,3 +64,12 @@ def settings_of(properties: Mapping[str, str]) -> WriterSettings | None:
     if min(file_bytes, row_group_bytes) <= 0:
         return None
     return WriterSettings(file_bytes, row_group_bytes, options, properties.get(DICTIONARY, "true").lower() == "true")
+
+
+def worth_a_dictionary(column: Column, array: pa.ChunkedArray) -> bool:
+    """Arrow would give every column one, at a cost in time and size."""
+    sample = array.slice(0, _SAMPLE_ROWS).drop_null()
+    if column.kind is Kind.BOOLEAN or not len(sample):
+        return False
+    share = _DISTINCT_TEXT if column.kind in (Kind.STRING, Kind.BINARY) else _DISTINCT_NUMBERS
+    return bool(pc.count_distinct(sample).as_py() <= share * len(sample))

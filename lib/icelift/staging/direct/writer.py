@@ -23,8 +23,7 @@ from icelift.core.locations import canonical
 from icelift.planning.partitioning import Arrangement, Bound
 from icelift.planning.placement import Partition
 from icelift.staging.direct.conversion import DeclinedError, field_of
-from icelift.staging.direct.dictionaries import worth_a_dictionary
-from icelift.staging.direct.settings import WriterSettings
+from icelift.staging.direct.settings import WriterSettings, worth_a_dictionary
 from icelift.staging.direct.statistics import ValueStatistics, scalar_arrays, see
 from icelift.staging.metrics import DataFileMaker, FileDescription, metrics_for
 from icelift.storage import Stores
