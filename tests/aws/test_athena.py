@@ -11,7 +11,7 @@ import pytest
 from pyiceberg.table import StaticTable
 
 from icelift.aws.athena import client, sql
-from icelift.aws.athena.client import Answer
+from icelift.aws.athena.client import QueryResult
 from icelift.aws.athena.result_diff import differences
 from icelift.core.checks import Tolerance
 from icelift.core.options import parse_options
@@ -115,8 +115,8 @@ def test_athena_answers_for_both_tables_and_sees_a_change_in_any_column(account,
     ],
 )
 def test_answers_are_compared_by_value(source, table, agree):
-    answers = (Answer((kind,), [(text,)], 0) for kind, text in (source, table))
-    assert agree != bool(list(differences(sql.Question((), ("max(a)",), None), *answers, Tolerance())))
+    answers = (QueryResult((kind,), [(text,)], 0) for kind, text in (source, table))
+    assert agree != bool(list(differences(sql.AggregateQuery((), ("max(a)",), None), *answers, Tolerance())))
 
 
 def test_columns_that_the_migration_was_allowed_to_change_are_left_out():

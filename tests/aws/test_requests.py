@@ -8,7 +8,7 @@ import yaml
 
 from icelift import RefusedError, UsageError
 from icelift.aws.request import parse_request, request_of
-from icelift.aws.spark.settings import Site, settle
+from icelift.aws.spark.settings import Destination, check_settings
 from icelift.catalogs.capabilities import Abilities
 from support.s3_tables import KMS, request_for
 
@@ -87,8 +87,8 @@ def test_a_file_that_is_no_request_is_named(text):
     ],
 )
 def test_a_setting_that_cannot_be_honoured_is_refused_by_name(changes, location, name):
-    request, site = request_of(request_for("db", **changes), "a"), Site(False, Abilities(), location, {})
+    request, site = request_of(request_for("db", **changes), "a"), Destination(False, Abilities(), location, {})
     with pytest.raises(RefusedError, match=f"--ignore-settings {name}"):
-        settle(request, site, ())
-    [finding] = settle(request, site, [name]).values()
+        check_settings(request, site, ())
+    [finding] = check_settings(request, site, [name]).values()
     assert name in finding.message

@@ -17,7 +17,7 @@ from icelift.catalogs.capabilities import Abilities
 from icelift.core.findings import Code, warning
 from icelift.core.results.estate import TableAssessment
 from icelift.core.units import GB
-from icelift.estate.classify import judged
+from icelift.estate.classify import classified
 from icelift.estate.file import parse_estate
 from icelift.estate.settings import json_schema
 from support.lake import contents
@@ -295,4 +295,4 @@ def test_small_tables_fill_the_first_wave_and_decisions_come_first(request, lake
     ],
 )
 def test_a_class_comes_from_risk_and_effort(figures, expected):
-    assert judged(TableAssessment("t", "hive", **figures), Abilities()).complexity == expected
+    assert classified(TableAssessment("t", "hive", **figures), Abilities()).complexity == expected

@@ -17,6 +17,8 @@ _PARTITIONS = {"cn-": "aws-cn", "us-gov-": "aws-us-gov"}
 
 
 class Arn(NamedTuple):
+    """An ARN in its parts."""
+
     partition: str
     service: str
     region: str

@@ -17,7 +17,9 @@ from icelift.storage.keys import IDENTITY_NAMES, ROLE_NAMES
 _IDENTITY = {f"s3tables.{name}" for name in (*IDENTITY_NAMES, *ROLE_NAMES)}
 
 
-class Place(NamedTuple):
+class CatalogTable(NamedTuple):
+    """A source that a catalog names."""
+
     spec: CatalogSpec
     database: str
     table: str
@@ -63,17 +65,17 @@ def bucket_target(config: Config, request: Request) -> tuple[Config, str]:
     return config, show_path((name, *identifier))
 
 
-def catalog_of(config: Config, source: str) -> Place | None:
+def catalog_of(config: Config, source: str) -> CatalogTable | None:
     """None for a path."""
     if is_location(source):
         return None
     catalog, database, table = Scanner(source, "--source").path()
     spec = config.catalog_named(catalog)
     assert spec
-    return Place(spec, database, table)
+    return CatalogTable(spec, database, table)
 
 
-def glue_place(config: Config, source: str) -> Place | None:
+def glue_place(config: Config, source: str) -> CatalogTable | None:
     place = catalog_of(config, source)
     return place if place and place.spec.kind == "glue" else None
 

@@ -57,6 +57,8 @@ _MAX_SORT_FIELDS = 5
 
 @dataclass(frozen=True)
 class Request:
+    """The input of StartTableMigration."""
+
     document: Mapping[str, Any]  # as the service takes it
 
     def get(self, setting: str) -> Any:

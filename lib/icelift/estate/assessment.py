@@ -16,7 +16,7 @@ from icelift.core.results.estate import TableAssessment
 from icelift.core.results.impact import TableImpact
 from icelift.core.syntax import Scanner
 from icelift.core.units import counted
-from icelift.estate.classify import judged, with_neighbours
+from icelift.estate.classify import classified, with_neighbours
 from icelift.estate.discovery import Discovered, Survey, survey_catalog, tables_below
 from icelift.estate.impact import Candidate, impact_of
 from icelift.estate.scheduler import side_by_side
@@ -88,4 +88,4 @@ def assess(
         return table
 
     tables = with_neighbours(side_by_side(scope.tables, work, parallel))
-    return tuple(judged(table, abilities[table.source], impacts.get(table.source)) for table in tables)
+    return tuple(classified(table, abilities[table.source], impacts.get(table.source)) for table in tables)

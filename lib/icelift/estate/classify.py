@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from icelift.catalogs.capabilities import Abilities
 from icelift.core.findings import Code
@@ -25,6 +26,13 @@ _LONG_REWRITE = 10 * GB  # about half an hour of one core
 _OF_BORROWING = (Code.BORROWED_FILES, Code.VACUUM, Code.ORC_REGISTERED, Code.SMALL_FILES, Code.LIFECYCLE_RULE)
 
 
+class _Ground(NamedTuple):
+    """Why a table is not simple."""
+
+    text: str
+    is_complex: bool = False
+
+
 def with_neighbours(tables: Sequence[TableAssessment]) -> list[TableAssessment]:
     """Tables share a location where a folder of one is, or lies in, a folder of the other."""
     owners: dict[str, set[str]] = {}
@@ -42,7 +50,7 @@ def with_neighbours(tables: Sequence[TableAssessment]) -> list[TableAssessment]:
     return [replace(table, shares_location_with=tuple(sorted(shared[table.source]))) for table in tables]
 
 
-def judged(table: TableAssessment, abilities: Abilities, impact: TableImpact | None = None) -> TableAssessment:
+def classified(table: TableAssessment, abilities: Abilities, impact: TableImpact | None = None) -> TableAssessment:
     if table.error:
         return replace(
             table, complexity="complex", because=("it cannot be migrated as it is",), decisions=decisions_for(table)
@@ -59,9 +67,10 @@ def judged(table: TableAssessment, abilities: Abilities, impact: TableImpact | N
         core_hours=round(seconds / 3600, 6),
         findings=tuple(finding for finding in table.findings if not (copies and finding.code in _OF_BORROWING)),
     )
-    table, grounds = replace(table, decisions=decisions_for(table)), [*_grounds(table), *_of_jobs(impact)]
-    level: Complexity = "complex" if any(is_hard for is_hard, _ in grounds) else "medium" if grounds else "simple"
-    return replace(table, complexity=level, because=tuple(text for _, text in sorted(grounds, key=lambda g: not g[0])))
+    grounds = sorted((*_grounds(table), *_of_jobs(impact)), key=lambda ground: not ground.is_complex)
+    complexity: Complexity = "simple" if not grounds else "complex" if grounds[0].is_complex else "medium"
+    because = tuple(ground.text for ground in grounds)
+    return replace(table, complexity=complexity, because=because, decisions=decisions_for(table))
 
 
 def _choice(table: TableAssessment, abilities: Abilities) -> Choice:
@@ -77,31 +86,31 @@ def _choice(table: TableAssessment, abilities: Abilities) -> Choice:
     return choose_by_files(Amount(bytes=table.bytes - table.unsafe_bytes), unsafe, Options())
 
 
-def _grounds(table: TableAssessment) -> Iterator[tuple[bool, str]]:
-    """The risks and the effort, each with whether it makes the table complex. A small rewrite is neither."""
+def _grounds(table: TableAssessment) -> Iterator[_Ground]:
+    """The risks and the effort. A small rewrite is neither."""
     if table.shares_location_with:
-        yield True, f"it shares a location with {table.shares_location_with[0]}"
+        yield _Ground(f"it shares a location with {table.shares_location_with[0]}", is_complex=True)
     if table.bytes > 100 * GB or table.files > 50_000:
         is_huge = table.rewrite_bytes > TB or table.files > 1_000_000
-        yield is_huge, f"it has {format_size(table.bytes)} in {counted(table.files, 'file')}"
+        yield _Ground(f"it has {format_size(table.bytes)} in {counted(table.files, 'file')}", is_complex=is_huge)
     if table.rewrite_bytes > _LONG_REWRITE:
-        yield False, f"{format_size(table.rewrite_bytes)} must be rewritten"
+        yield _Ground(f"{format_size(table.rewrite_bytes)} must be rewritten")
     if any(finding.code is Code.SUBFOLDER for finding in table.findings):
-        yield False, "it has subfolders that are no partitions"
+        yield _Ground("it has subfolders that are no partitions")
     if table.views:
-        yield False, f"it is read by {counted(len(table.views), 'view')}"
+        yield _Ground(f"it is read by {counted(len(table.views), 'view')}")
     if table.skew >= _SKEWED and table.bytes > _LONG_REWRITE:
-        yield False, f"its largest partition is {table.skew:,.0f} times the median"
+        yield _Ground(f"its largest partition is {table.skew:,.0f} times the median")
     if codes := list(dict.fromkeys(finding.code for finding in risks(table))):
-        yield False, f"it has warnings to look at: {', '.join(codes)}"
+        yield _Ground(f"it has warnings to look at: {', '.join(codes)}")
 
 
-def _of_jobs(impact: TableImpact | None) -> Iterator[tuple[bool, str]]:
+def _of_jobs(impact: TableImpact | None) -> Iterator[_Ground]:
     if impact is None or impact.jobs is None:
         return
     if unsafe := sum(job.verdict.is_unsafe for job in impact.jobs):
-        yield True, f"{counted(unsafe, 'job')} could change in meaning"
+        yield _Ground(f"{counted(unsafe, 'job')} could change in meaning", is_complex=True)
     if failing := sum(job.verdict is Verdict.FAILS for job in impact.jobs):
-        yield False, f"{counted(failing, 'job')} would fail"
+        yield _Ground(f"{counted(failing, 'job')} would fail")
     if impact.unread:
-        yield False, f"{counted(len(impact.unread), 'part')} of the workload could not be read"
+        yield _Ground(f"{counted(len(impact.unread), 'part')} of the workload could not be read")

@@ -23,6 +23,8 @@ from icelift.switchover.consumer_check import change_of, remarks_on, workload_of
 
 
 class Candidate(NamedTuple):
+    """A source whose cutover is to be judged."""
+
     source: str
     options: Options
     target: str | None = None  # by default, the name under which `migrate` would make it
@@ -36,14 +38,11 @@ def impact_of(context: Context, candidates: Sequence[Candidate], parallel: int, 
         own = replace(context, report=Report(context.report.command), read=candidate.options.read)
         try:
             change, spec = _change(own, candidate, reads_footers=is_alone)
-        except IceliftError as error:
+        except (IceliftError, OSError) as error:
             if is_alone:
                 raise
-            return TableImpact(candidate.source, error=str(error))
-        except OSError as error:
-            if is_alone:
-                raise
-            return TableImpact(candidate.source, error=str(storage_failure(error)))
+            failure = error if isinstance(error, IceliftError) else storage_failure(error)
+            return TableImpact(candidate.source, error=str(failure))
         finally:
             context.report.absorb(own.report)
         return impact_on(change, views_in(spec) if spec else Views(), workload)

@@ -21,9 +21,14 @@ from icelift.estate.target_names import filled_in, target_for
 from icelift.sources.source import is_location, source_name
 from icelift.state.context import Context
 
+_SCHEMA_FILE = re.compile(r"\S+\.(json|sql|ddl|txt)", re.IGNORECASE)
+_SQL_FILE = re.compile(r"\S+\.sql", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Member:
+    """A table of an estate, with all of its settings."""
+
     source: str
     target: str
     wave: str
@@ -32,9 +37,9 @@ class Member:
     @property
     def why_excluded(self) -> str | None:
         reason = self.settings.get("skip", "false")
-        return (
-            None if reason.lower() in FALSE else "The estate file leaves it out." if reason.lower() in TRUE else reason
-        )
+        if reason.lower() in FALSE:
+            return None
+        return "The estate file leaves it out." if reason.lower() in TRUE else reason
 
     def arguments_for(self, command: str) -> dict[str, Any]:
         return arguments_of(self.settings, command)
@@ -42,19 +47,23 @@ class Member:
 
 def members_of(context: Context, estate: Estate) -> list[Member]:
     """In the order of their waves. A table that is named wins over a pattern, and a later pattern over an earlier."""
-    matcher, merged, named = Matcher(context), dict[str, dict[str, Any]](), set[str]()
-    typed = [(entry, _anchored(context, estate, entry.source)) for entry in estate.entries]
-    context.typed |= {text for _, text in typed}
-    kinds = sorted(((not matcher.is_pattern(text), entry, text) for entry, text in typed), key=lambda one: one[0])
-    for is_named, entry, text in kinds:
+    matcher = Matcher(context)
+    anchored = [(entry, _anchored(context, estate, entry.source)) for entry in estate.entries]
+    context.typed |= {text for _, text in anchored}
+    patterns = {text for _, text in anchored if matcher.is_pattern(text)}
+    merged: dict[str, dict[str, Any]] = {}
+    named: set[str] = set()
+    for entry, text in sorted(anchored, key=lambda pair: pair[1] not in patterns):
         settings = {**estate.defaults, **entry.settings}
-        if not is_named:
+        if text in patterns:
             sources = _not_excluded(context, estate, entry, matcher.sources(text, settings.get("target")))
-        elif (sources := [source_name(text, context.config)])[0] in named:
-            raise UsageError(f"{estate.path} names {entry.source} twice. Keep one.")
         else:
-            named.add(sources[0])
-            if "skip" in entry.settings and sources[0] not in merged and not kinds[0][0]:
+            name = source_name(text, context.config)
+            if name in named:
+                raise UsageError(f"{estate.path} names {entry.source} twice. Keep one.")
+            named.add(name)
+            sources = [name]
+            if "skip" in entry.settings and patterns and name not in merged:
                 message = f"{estate.path} skips {entry.source}, which no pattern matches. Check its spelling."
                 context.report.add(warning(Code.NO_DATA, message))
         for source in sources:
@@ -98,19 +107,23 @@ def _check_apart(estate: Estate, members: Sequence[Member]) -> None:
 def _member(context: Context, estate: Estate, source: str, settings: dict[str, Any]) -> Member:
     check_settings(settings, f"{estate.path}: {source}")
     settings |= {key: filled_in(settings[key], source) for key in ("view", "trino_view", "location") if key in settings}
-    files: list[str] = [key for key in ("location", "suite") if key in settings]
-    files += ["schema"] if re.fullmatch(r"\S+\.(json|sql|ddl|txt)", settings.get("schema", ""), re.IGNORECASE) else []
-    settings |= {key: _beside(estate, settings[key]) for key in files}
-    if "check" in settings:
-        checks = [settings["check"]] if isinstance(settings["check"], str) else settings["check"]
-        settings["check"] = [
-            _beside(estate, one) if re.fullmatch(r"\S+\.sql", one, re.IGNORECASE) else one for one in checks
-        ]
+    settings |= _files_beside(estate, settings)
     member = Member(source, target_for(source, settings.get("target")), settings.get("wave", DEFAULT_WAVE), settings)
     if member.why_excluded:
         return member
     target = parse_target(member.target, context.config, option=f"{estate.path}: the target of {source}")
     return Member(source, str(target), member.wave, settings)
+
+
+def _files_beside(estate: Estate, settings: Settings) -> dict[str, Any]:
+    """The settings that name files, with relative paths taken from the estate file's folder."""
+    paths: dict[str, Any] = {key: _beside(estate, settings[key]) for key in ("location", "suite") if key in settings}
+    if _SCHEMA_FILE.fullmatch(settings.get("schema", "")):
+        paths["schema"] = _beside(estate, settings["schema"])
+    if "check" in settings:
+        checks = [settings["check"]] if isinstance(settings["check"], str) else settings["check"]
+        paths["check"] = [_beside(estate, one) if _SQL_FILE.fullmatch(one) else one for one in checks]
+    return paths
 
 
 def _anchored(context: Context, estate: Estate, typed: str) -> str:

@@ -16,7 +16,7 @@ Row = tuple[str | None, ...]
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.2, 5.0
 
 
-class Answer(NamedTuple):
+class QueryResult(NamedTuple):
     """All rows of a query, as text."""
 
     types: tuple[str, ...]
@@ -38,8 +38,8 @@ class Athena:
     workgroup: str
     output: str | None = None  # None leaves it to the workgroup
 
-    def ask(self, *queries: str) -> list[Answer]:
-        """Side by side. A query that nobody waits for any more is stopped, as it costs money."""
+    def ask(self, *queries: str) -> list[QueryResult]:
+        """AthenaTable by side. A query that nobody waits for any more is stopped, as it costs money."""
         started: list[str] = []
         try:
             started.extend(map(self._start, queries))
@@ -56,7 +56,7 @@ class Athena:
             started = self.client.start_query_execution(QueryString=query, WorkGroup=self.workgroup, **output)
         return str(started["QueryExecutionId"])
 
-    def _answer(self, query_id: str) -> Answer:
+    def _answer(self, query_id: str) -> QueryResult:
         execution = self._wait(query_id)
         with calling("athena", "GetQueryResults"):
             pages = [
@@ -65,7 +65,9 @@ class Athena:
             ]
         types = tuple(column["Type"] for column in pages[0]["ResultSetMetadata"]["ColumnInfo"])
         rows = [tuple(cell.get("VarCharValue") for cell in row["Data"]) for page in pages for row in page["Rows"]]
-        return Answer(types, rows[1:], execution.get("Statistics", {}).get("DataScannedInBytes", 0))  # after the names
+        return QueryResult(
+            types, rows[1:], execution.get("Statistics", {}).get("DataScannedInBytes", 0)
+        )  # after the names
 
     def _wait(self, query_id: str) -> Any:
         wait = FIRST_POLL_SECONDS

@@ -9,7 +9,7 @@ from typing import Any
 from icelift.aws.athena import sql
 from icelift.aws.athena.client import Athena, results_folder
 from icelift.aws.athena.result_diff import differences
-from icelift.aws.athena.sql import Question, Side
+from icelift.aws.athena.sql import AggregateQuery, AthenaTable
 from icelift.aws.catalogs import glue_place
 from icelift.aws.clients import client_for
 from icelift.aws.spark.table_bucket import bucket_of
@@ -38,8 +38,8 @@ class AthenaCheck:
 
     context: Context
     athena: Athena
-    sides: tuple[Side, Side]
-    questions: Sequence[Question]
+    sides: tuple[AthenaTable, AthenaTable]
+    aggregate_queries: Sequence[AggregateQuery]
     left_out: tuple[str, ...]
 
     def run(self) -> None:
@@ -47,26 +47,26 @@ class AthenaCheck:
         found: list[AthenaDifference] = []
         groups = scanned = 0
         with self.context.step("verify", "Asking Athena"):
-            for question in self.questions:
-                source, table = self.athena.ask(*map(question.of, self.sides))
-                found += differences(question, source, table, checks.tolerance)
+            for query in self.aggregate_queries:
+                source, table = self.athena.ask(*map(query.sql_for, self.sides))
+                found += differences(query, source, table, checks.tolerance)
                 groups, scanned = len(source.rows), scanned + source.scanned_bytes + table.scanned_bytes
         found = list(dict.fromkeys(found))
         hidden: dict[str, Any] = {} if checks.samples else {"group": "", "source": None, "table": None}
         shown = [replace(one, **hidden) for one in found[:_DIFFERENCES_KEPT]]
-        queries = tuple(question.of(side) for question in self.questions for side in self.sides)
-        count = sum(len(question.aggregates) for question in self.questions)
+        queries = tuple(query.sql_for(side) for query in self.aggregate_queries for side in self.sides)
+        count = sum(len(query.aggregates) for query in self.aggregate_queries)
         report.athena = AthenaComparison(
             self.athena.workgroup, not found, groups, count, queries, scanned, len(found), tuple(shown), self.left_out
         )
         if found:
             first, lags = shown[0], report.lag not in (None, Lag())
             values = f": {first.source} in the source, {first.table} in the table" if checks.samples else ""
+            group = f" for {first.group}" if first.group else ""
+            advice = " The source has changed since the last sync, so sync first." if lags else ""
             message = (
-                f"In Athena the two tables differ in {counted(len(found), 'figure')}, such as {first.aggregate}"
-                f"{f' for {first.group}' if first.group else ''}{values}."
-                + " The source has changed since the last sync, so sync first."
-                * lags
+                f"In Athena the two tables differ in {counted(len(found), 'figure')}, "
+                f"such as {first.aggregate}{group}{values}.{advice}"
             )
             raise DataDiffersError.because(fault(Code.ATHENA_DIFFERS, message, count=len(found)))
 
@@ -92,12 +92,12 @@ def prepare_check(
         inventory = context.list_source(source)
     columns = _match_columns(inventory, from_schema(table.schema()), options)
     sides = (
-        Side(_in_catalog(*place), columns.source_sql),
-        Side(name, {column: sql.quoted(column) for column in columns.source_sql}),
+        AthenaTable(_in_catalog(*place), columns.source_sql),
+        AthenaTable(name, {column: sql.quoted(column) for column in columns.source_sql}),
     )
-    questions = _questions(checks, columns)
+    aggregate_queries = _aggregate_queries(checks, columns)
     athena = Athena(client_for("athena", context.config, region), workgroup, results_folder(output))
-    return AthenaCheck(context, athena, sides, questions, columns.left_out)
+    return AthenaCheck(context, athena, sides, aggregate_queries, columns.left_out)
 
 
 def _check_options(workgroup: str, checks: Checks) -> None:
@@ -144,7 +144,7 @@ def _match_columns(inventory: Inventory, columns: Sequence[Column], options: Opt
     )
 
 
-def _questions(checks: Checks, columns: _MatchedColumns) -> list[Question]:
+def _aggregate_queries(checks: Checks, columns: _MatchedColumns) -> list[AggregateQuery]:
     groups = sql.translated(checks.group_by, "--group-by") or [sql.quoted(key) for key in columns.partition_keys]
     aggregates = sql.translated(checks.aggregate, "--aggregate") or _usual_aggregates(columns.shared)
     condition = next(iter(sql.translated(checks.where and f"({checks.where}\n)", "--where")), None)

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from icelift.aws.athena.client import Answer, Row
-from icelift.aws.athena.sql import Question
+from icelift.aws.athena.client import QueryResult, Row
+from icelift.aws.athena.sql import AggregateQuery
 from icelift.core.checks import Tolerance
 from icelift.core.results.aws import AthenaDifference
 
@@ -18,8 +18,10 @@ _ROUNDING = 1e-9
 _MILLISECOND = timedelta(milliseconds=1)  # to which Athena cuts or rounds a Hive table's timestamps
 
 
-def differences(question: Question, source: Answer, table: Answer, tolerance: Tolerance) -> Iterator[AthenaDifference]:
-    width = len(question.groups)
+def differences(
+    query: AggregateQuery, source: QueryResult, table: QueryResult, tolerance: Tolerance
+) -> Iterator[AthenaDifference]:
+    width = len(query.groups)
     theirs, ours = (_by_group(answer, width) for answer in (source, table))
     for key in theirs | ours:
         left, right = theirs.get(key), ours.get(key)
@@ -27,14 +29,14 @@ def differences(question: Question, source: Answer, table: Answer, tolerance: To
         if left is None or right is None:
             yield AthenaDifference(group, "the group", "present" if left else None, "present" if right else None)
             continue
-        for index, aggregate in enumerate(question.aggregates, width):
+        for index, aggregate in enumerate(query.aggregates, width):
             if not _agree(
                 _value(left[index], source.types[index]), _value(right[index], table.types[index]), tolerance
             ):
                 yield AthenaDifference(group, aggregate, left[index], right[index])
 
 
-def _by_group(answer: Answer, width: int) -> dict[tuple[object, ...], Row]:
+def _by_group(answer: QueryResult, width: int) -> dict[tuple[object, ...], Row]:
     def key(text: str | None, kind: str) -> object:
         value = _value(text, kind)
         return repr(value) if isinstance(value, float) else value  # NaN is one group

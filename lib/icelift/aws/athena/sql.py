@@ -19,17 +19,21 @@ _UNREAD = (Kind.UUID, Kind.FIXED, Kind.TIME, Kind.INTERVAL, Kind.UNSUPPORTED)
 
 
 @dataclass(frozen=True)
-class Side:
+class AthenaTable:
+    """The source or the Iceberg table, as a query names it."""
+
     table: tuple[str, ...]
     columns: Mapping[str, str]  # this side's SQL for each of the table's columns
 
 
-class Question(NamedTuple):
+class AggregateQuery(NamedTuple):
+    """One query that both tables are asked."""
+
     groups: tuple[str, ...]
     aggregates: tuple[str, ...]
     condition: str | None
 
-    def of(self, side: Side) -> str:
+    def sql_for(self, side: AthenaTable) -> str:
         columns = ", ".join(f"{own} AS {quoted(name)}" for name, own in side.columns.items()) or "1 AS one"
         answers = ", ".join(f"{sql} AS c{index}" for index, sql in enumerate((*self.groups, *self.aggregates)))
         return (
@@ -123,6 +127,6 @@ def aggregates_of(path: Path, column: Column) -> Iterator[str]:
             yield f"sum(CAST({value} AS decimal(38, {column.scale})))"
 
 
-def in_pieces(groups: Sequence[str], aggregates: Sequence[str], condition: str | None) -> Iterator[Question]:
+def in_pieces(groups: Sequence[str], aggregates: Sequence[str], condition: str | None) -> Iterator[AggregateQuery]:
     for start in range(0, len(aggregates), _AGGREGATES_A_QUERY):
-        yield Question(tuple(groups), tuple(aggregates[start : start + _AGGREGATES_A_QUERY]), condition)
+        yield AggregateQuery(tuple(groups), tuple(aggregates[start : start + _AGGREGATES_A_QUERY]), condition)

@@ -19,6 +19,8 @@ _MAX_CHARACTERS = 6144  # of a managed policy, without white space
 
 @dataclass(frozen=True)
 class Allow:
+    """A statement of a policy."""
+
     sid: str
     actions: tuple[str, ...]
     resources: tuple[str, ...]
@@ -26,6 +28,8 @@ class Allow:
 
 
 class Account(NamedTuple):
+    """An AWS account in one Region, which makes the ARNs of its resources."""
+
     partition: str
     region: str
     id: str

@@ -20,6 +20,8 @@ _AT_CREATION = {TAGS: "TagResource", ENCRYPTION: "PutTableEncryption", STORAGE_C
 
 @dataclass(frozen=True)
 class ManagedJob:
+    """What one managed migration touches."""
+
     request: Request
     folders: Sequence[str]  # the source's
     keys: Sequence[str] = ()  # KMS keys that buckets use by default

@@ -26,6 +26,8 @@ _SWITCH = (
 
 
 class GlueName(NamedTuple):
+    """A table of the Glue Data Catalog."""
+
     account: Account
     database: str
     table: str
@@ -36,6 +38,8 @@ class GlueName(NamedTuple):
 
 
 class BucketName(NamedTuple):
+    """A table in a table bucket."""
+
     bucket: str
     namespace: str
     table: str
@@ -64,6 +68,8 @@ class SparkJob:
 
 
 class Workgroup(NamedTuple):
+    """Athena's workgroup, and the folder for its results."""
+
     name: str
     output: str | None
 
@@ -123,18 +129,17 @@ def _storage(job: SparkJob) -> Iterator[Allow]:
     yield Allow(
         "WriteReports", actions("s3", "PutObject AbortMultipartUpload"), tuple(map(account.objects, job.report_folders))
     )
-    for key in job.keys:
-        alias = key[key.index("alias/") :] if "alias/" in key else None
-        arn = (
-            account.arn("kms", "key/*")
-            if alias
-            else key
-            if key.startswith("arn:")
-            else account.arn("kms", f"key/{key}")
-        )
-        named = {"ForAnyValue:StringEquals": {"kms:ResourceAliases": alias}} if alias else {}
-        yield Allow("UseKeys", actions("kms", "Decrypt DescribeKey GenerateDataKey"), (arn,), named)
+    yield from (_key_use(account, key) for key in job.keys)
     yield Allow("AssumeRoles", ("sts:AssumeRole",), tuple(job.roles))
+
+
+def _key_use(account: Account, key: str) -> Allow:
+    """`key` is an ARN, an id or an alias. IAM knows an alias only as a condition."""
+    calls = actions("kms", "Decrypt DescribeKey GenerateDataKey")
+    if "alias/" in key:
+        named = {"ForAnyValue:StringEquals": {"kms:ResourceAliases": key[key.index("alias/") :]}}
+        return Allow("UseKeys", calls, (account.arn("kms", "key/*"),), named)
+    return Allow("UseKeys", calls, (key if key.startswith("arn:") else account.arn("kms", f"key/{key}"),))
 
 
 def _catalogs(job: SparkJob) -> Iterator[Allow]:

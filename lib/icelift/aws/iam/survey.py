@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
+from pyiceberg.table import Table
+
 from icelift.aws.arns import partition_of
 from icelift.aws.catalogs import catalog_of
 from icelift.aws.clients import calling, client_for
@@ -47,6 +49,8 @@ def source_folders(context: Context, source: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Surveyor:
+    """Works out the catalogs, folders and keys of a job, for its policy."""
+
     context: Context
     account_id: str | None  # the job's own; otherwise that of whoever asks
     keys: Sequence[str] = ()
@@ -75,12 +79,7 @@ class Surveyor:
     ) -> SparkJob:
         context = replace(self.context, stores=target.stores, report=Report("aws policy"))
         found, place = find_table(context, target), catalog_of(context.config, source)
-        table = found.table if found else target.load()
-        if table:
-            folders = [table.metadata.location, data_folder(table.metadata), metadata_folder(table.metadata)]
-            folders = [one for one in folders if one == folders[0] or not contains(folders[0], one)]
-        else:
-            folders = list(filter(None, [target.new_location]))
+        folders = _table_folders(target, found.table if found else target.load())
         entry, is_ours_to_place = self._entry(target), not (target.location or target.abilities.chooses_location)
         if not folders and not isinstance(entry, BucketName) and target.abilities.outside_files:
             _gap(context, f"The catalog will choose the folder of {target}, so the policy lacks it. Give --location.")
@@ -103,22 +102,22 @@ class Surveyor:
         self.context.report.add(*context.report.findings)
         self.context.report.absorb(context.report)
         return SparkJob(
-            self.account,
-            self._glue(*place) if place and place.spec.kind == "glue" else None,
-            sources,
-            entry,
-            [] if isinstance(entry, BucketName) else [one for one in map(canonical, folders) if is_s3(one)],
-            list(filter(is_s3, state)),
-            borrows and target.abilities.outside_files,
-            not has_namespace,
-            list(filter(is_s3, reports)),
-            self.inputs,
-            [view for view in map(self._entry, views) if isinstance(view, GlueName)],
-            list(filter(None, keys)),
-            roles,
-            request,
-            _usual_folder(target, folders[0]) if is_ours_to_place and is_s3(folders[0]) else None,
-            target.state_root if is_s3(target.state_root) else None,
+            account=self.account,
+            source=self._glue(*place) if place and place.spec.kind == "glue" else None,
+            source_folders=sources,
+            target=entry,
+            table_folders=[] if isinstance(entry, BucketName) else list(filter(is_s3, map(canonical, folders))),
+            state_folders=list(filter(is_s3, state)),
+            borrows=borrows and target.abilities.outside_files,
+            creates_namespace=not has_namespace,
+            report_folders=list(filter(is_s3, reports)),
+            inputs=self.inputs,
+            views=[view for view in map(self._entry, views) if isinstance(view, GlueName)],
+            keys=list(filter(None, keys)),
+            roles=roles,
+            request=request,
+            usual_folder=_usual_folder(target, folders[0]) if is_ours_to_place and is_s3(folders[0]) else None,
+            state_root=target.state_root if is_s3(target.state_root) else None,
         )
 
     def _entry(self, target: Target) -> GlueName | BucketName | None:
@@ -133,6 +132,15 @@ class Surveyor:
         return GlueName(
             Account(partition_of(region), region, spec.properties.get("glue.id") or self.account.id), database, table
         )
+
+
+def _table_folders(target: Target, table: Table | None) -> list[str]:
+    """The table's location comes first, and then those of its folders that lie elsewhere."""
+    if table is None:
+        return [target.new_location] if target.new_location else []
+    location = table.metadata.location
+    own = location, data_folder(table.metadata), metadata_folder(table.metadata)
+    return [folder for folder in own if folder == location or not contains(location, folder)]
 
 
 def _usual_folder(target: Target, present: str) -> str:

@@ -13,7 +13,7 @@ from icelift.aws.request import ENCRYPTION, REPORTS, REVIEW, Request
 from icelift.aws.spark import settings
 from icelift.aws.spark.records import Record, Records, new_migration
 from icelift.aws.spark.run import MigrationRun, publication_of
-from icelift.aws.spark.settings import Site
+from icelift.aws.spark.settings import Destination
 from icelift.aws.spark.table_bucket import TableBucket
 from icelift.catalogs import creation
 from icelift.catalogs.placeholder import is_placeholder
@@ -206,7 +206,7 @@ class SparkEngine:
         request, plain = Request(record.request), Stores.of(self.target.config.storage or self.target.storage)
         is_start = record.migration.type == "start"
         target, options = self._set_up(record)
-        bucket = TableBucket(target, request) if self._site.is_table_bucket and is_start else None
+        bucket = TableBucket(target, request) if self._destination.is_table_bucket and is_start else None
         if bucket and bucket.settings_at_creation:
             target = replace(target, creator=bucket.create)
         finish = bucket.configure_maintenance if bucket else lambda: None
@@ -214,31 +214,31 @@ class SparkEngine:
         MigrationRun(self.context, target, self._records, record, request, options, plain, finish).execute()
 
     @cached_property
-    def _site(self) -> Site:
+    def _destination(self) -> Destination:
         target = self.target
         is_bucket = bool(target.spec and target.spec.kind == "s3tables")
-        return Site(is_bucket, target.abilities, target.new_location, target.storage)
+        return Destination(is_bucket, target.abilities, target.new_location, target.storage)
 
     def _set_up(self, record: Record) -> tuple[Target, Options]:
         """Gives the context the request's storage settings."""
-        context, site, plain, request = self.context, self._site, self.target, Request(record.request)
-        ignored = settings.settle(request, site, record.ignored)
+        context, destination, plain, request = self.context, self._destination, self.target, Request(record.request)
+        ignored = settings.check_settings(request, destination, record.ignored)
         context.report.add(*ignored.values())
-        if extra := settings.storage_of(request, site, ignored):
+        if extra := settings.storage_of(request, destination, ignored):
             storage = (plain.config.storage or plain.storage) | extra
             context.config = plain.config.model_copy(update={"storage": storage})
         target = replace(plain, config=context.config)
         if record.requires_kms and not self._has_kms(target, request):
             message = f"The table would not be encrypted with KMS. Name a key in {ENCRYPTION}."
             raise RefusedError.because(fault(Code.SETTING_UNSUPPORTED, message))
-        options = parse_options(settings.options_of(request, site) | dict(record.options))
+        options = parse_options(settings.options_of(request, destination) | dict(record.options))
         truncates = options.truncate_nanoseconds or self.options.truncate_nanoseconds
         return target, replace(options, batch_size=self.options.batch_size, truncate_nanoseconds=truncates)
 
     def _has_kms(self, target: Target, request: Request) -> bool:
-        if self._site.is_table_bucket:
+        if self._destination.is_table_bucket:
             return (
                 bool(request.kms_key) if request.get(ENCRYPTION) else TableBucket(target, request).has_kms_by_default()
             )
-        is_ours_to_set = not self._site.abilities.chooses_location and is_s3(self._site.location or "")
+        is_ours_to_set = not self._destination.abilities.chooses_location and is_s3(self._destination.location or "")
         return is_ours_to_set and (aws_settings(target.storage, "s3").encryption or "").startswith("aws:kms")

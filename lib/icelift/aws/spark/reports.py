@@ -120,6 +120,8 @@ def table_compatibility(
 
 @dataclass(frozen=True)
 class ReportWriter:
+    """Writes one migration's reports into the folders that its request names."""
+
     stores: Stores
     record: Record
     target: str

@@ -21,7 +21,7 @@ _IGNORABLE = (names.FORMAT_VERSION, names.ENCRYPTION, names.STORAGE_CLASS, names
 _HOUR_MS = 3_600_000
 
 
-class Site(NamedTuple):
+class Destination(NamedTuple):
     """Where the table is to be."""
 
     is_table_bucket: bool
@@ -30,54 +30,55 @@ class Site(NamedTuple):
     storage: Mapping[str, str]
 
 
-class Unmet(NamedTuple):
+class UnmetSetting(NamedTuple):
     """A setting of the request that the destination cannot honour."""
 
     setting: str
     why: str
 
 
-def unmet_settings(request: Request, site: Site) -> Iterator[Unmet]:
+def unmet_settings(request: Request, destination: Destination) -> Iterator[UnmetSetting]:
     if request.get(names.FORMAT_VERSION) != 2:
-        yield Unmet(names.FORMAT_VERSION, "icelift writes format version 2 alone")
+        yield UnmetSetting(names.FORMAT_VERSION, "icelift writes format version 2 alone")
     if request.get(_SCHEMA_ID):
-        yield Unmet(_SCHEMA_ID, "a catalog numbers a new table's schemas itself, from 0")
+        yield UnmetSetting(_SCHEMA_ID, "a catalog numbers a new table's schemas itself, from 0")
     if request.sort_by and request.get(_ORDER_ID) != 1:
-        yield Unmet(_ORDER_ID, "a catalog numbers a new table's sort orders itself, from 1")
+        yield UnmetSetting(_ORDER_ID, "a catalog numbers a new table's sort orders itself, from 1")
     upper = [dotted(path) for path, column in walk(request.columns) if column.name != column.name.lower()]
-    if upper and not site.abilities.upper_case_names:
-        yield Unmet(names.SCHEMA, f"this catalog needs lower-case names, and the schema has {upper[0]!r}")
-    if not site.is_table_bucket:
-        yield from _unmet_outside_a_table_bucket(request, site)
+    if upper and not destination.abilities.upper_case_names:
+        yield UnmetSetting(names.SCHEMA, f"this catalog needs lower-case names, and the schema has {upper[0]!r}")
+    if not destination.is_table_bucket:
+        yield from _unmet_outside_a_table_bucket(request, destination)
 
 
-def _unmet_outside_a_table_bucket(request: Request, site: Site) -> Iterator[Unmet]:
+def _unmet_outside_a_table_bucket(request: Request, destination: Destination) -> Iterator[UnmetSetting]:
     if request.get(names.TAGS):
-        yield Unmet(names.TAGS, "only S3 Tables keeps tags on a table")
-    if site.abilities.chooses_location:
+        yield UnmetSetting(names.TAGS, "only S3 Tables keeps tags on a table")
+    if destination.abilities.chooses_location:
         why = "a REST catalog writes the metadata files with settings of its own"
     else:
-        why = "" if is_s3(site.location or "") else f"the table's location, {site.location}, is not on S3"
-    present = aws_settings(site.storage, "s3")
+        why = "" if is_s3(destination.location or "") else f"the table's location, {destination.location}, is not on S3"
+    present = aws_settings(destination.storage, "s3")
     if algorithm := request.get(f"{names.ENCRYPTION}.sseAlgorithm"):
         differs = present.encryption not in (None, algorithm) or present.kms_key_id not in (None, request.kms_key)
         if why or differs:
-            yield Unmet(names.ENCRYPTION, why or "the config asks for another encryption or key")
+            yield UnmetSetting(names.ENCRYPTION, why or "the config asks for another encryption or key")
     if (wanted := request.get(f"{names.STORAGE_CLASS}.storageClass")) not in (None, present.storage_class):
         if present.storage_class:
-            yield Unmet(names.STORAGE_CLASS, "the config asks for another storage class")
+            yield UnmetSetting(names.STORAGE_CLASS, "the config asks for another storage class")
         elif why and wanted != "STANDARD":
-            yield Unmet(names.STORAGE_CLASS, why)
+            yield UnmetSetting(names.STORAGE_CLASS, why)
 
 
-def settle(request: Request, site: Site, ignorable: Collection[str]) -> dict[str, Finding]:
+def check_settings(request: Request, destination: Destination, ignorable: Collection[str]) -> dict[str, Finding]:
     """Refuses what cannot be honoured, unless the user lets it go. Gives what was let go."""
     short = {setting.rpartition(".")[2]: setting for setting in _IGNORABLE}
     by_name = {name.lower(): setting for last, setting in short.items() for name in (last, setting)}
     if unknown := next((name for name in ignorable if name.lower() not in by_name), None):
         raise UsageError(f"--ignore-settings: {unknown!r} is not a choice. Use any of: {', '.join(short)}.")
-    allowed, faults, ignored = {by_name[name.lower()] for name in ignorable}, [], {}
-    for setting, why in unmet_settings(request, site):
+    allowed = {by_name[name.lower()] for name in ignorable}
+    faults, ignored = [], {}
+    for setting, why in unmet_settings(request, destination):
         if setting in allowed:
             ignored[setting] = warning(Code.SETTING_IGNORED, f"{setting} is not applied: {why}.")
         else:
@@ -89,10 +90,10 @@ def settle(request: Request, site: Site, ignorable: Collection[str]) -> dict[str
     return ignored
 
 
-def options_of(request: Request, site: Site) -> dict[str, Any]:
+def options_of(request: Request, destination: Destination) -> dict[str, Any]:
     """Those of `ctas`."""
     properties = {} if request.get(names.DICTIONARY) else {DICTIONARY: "false"}
-    if not site.is_table_bucket:  # where either would switch off the service's own snapshot management
+    if not destination.is_table_bucket:  # where either would switch off the service's own snapshot management
         properties["history.expire.min-snapshots-to-keep"] = str(request.get(names.MIN_SNAPSHOTS))
         properties["history.expire.max-snapshot-age-ms"] = str(request.get(names.SNAPSHOT_HOURS) * _HOUR_MS)
     return {
@@ -105,7 +106,7 @@ def options_of(request: Request, site: Site) -> dict[str, Any]:
     }
 
 
-def storage_of(request: Request, site: Site, ignored: Collection[str]) -> dict[str, str]:
+def storage_of(request: Request, destination: Destination, ignored: Collection[str]) -> dict[str, str]:
     """A table bucket applies these itself."""
     wanted = {
         "s3.server-side-encryption": (names.ENCRYPTION, "sseAlgorithm"),
@@ -115,5 +116,5 @@ def storage_of(request: Request, site: Site, ignored: Collection[str]) -> dict[s
     return {
         key: value
         for key, (setting, member) in wanted.items()
-        if not site.is_table_bucket and setting not in ignored and (value := request.get(f"{setting}.{member}"))
+        if not destination.is_table_bucket and setting not in ignored and (value := request.get(f"{setting}.{member}"))
     }

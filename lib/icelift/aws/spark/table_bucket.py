@@ -32,6 +32,8 @@ def bucket_of(spec: CatalogSpec) -> Arn:
 
 @dataclass(frozen=True)
 class TableBucket:
+    """The table bucket that is to hold a request's table."""
+
     target: Target
     request: Request
 
