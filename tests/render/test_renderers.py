@@ -13,7 +13,7 @@ from icelift.core.results.maintenance import Measures, Problem, TableHealth
 from icelift.render.document import Cell, Chart, Document, Facts, Findings, Limit, Message, Section, Table, Text, row
 from icelift.render.html import html_of
 from icelift.render.layout import layout_of
-from icelift.render.summary import print_document
+from icelift.render.terminal import print_document
 
 ODD = "<img src=x>[red]\x1b[2J"
 ESCAPED = "<img src=x>[red]\\x1b[2J"

@@ -19,7 +19,7 @@ from icelift.core.report import Report
 from icelift.core.results.estate import Assessment, TableAssessment
 
 if TYPE_CHECKING:
-    from icelift.estate.impact import Candidate
+    from icelift.estate.impact import PlannedCutover
     from icelift.estate.members import Member
     from icelift.state.context import Context
 
@@ -48,7 +48,7 @@ def assess(given: Assess) -> Report:
         estate, html, storage = join(folder, "estate.yaml"), join(folder, "assessment.html"), context.stores.at(folder)
         if storage.stat(estate):
             context.controls.confirm(f"This replaces {estate}, which you may have edited. --out names another folder.")
-        scope = assessment.Scope(context, given.source)
+        scope = assessment.SourceTables(context, given.source)
         _check_outside(folder, scope.tables)
         with context.step("plan", "Assessing"):
             tables = assessment.assess(context, scope, given.target, lambda name: inspect(name, bucket), given.parallel)
@@ -64,8 +64,8 @@ def assess(given: Assess) -> Report:
 
 
 def impact(given: Impact) -> Report:
-    from icelift.estate.assessment import Scope
-    from icelift.estate.impact import Candidate, impact_of
+    from icelift.estate.assessment import SourceTables
+    from icelift.estate.impact import PlannedCutover, impact_of
     from icelift.estate.target_names import target_for
 
     def work(context: Context, _: None, options: Options) -> None:
@@ -78,8 +78,8 @@ def impact(given: Impact) -> Report:
             raise UsageError("--wave and --only choose among the tables of an --estate. Leave them out.")
         else:
             context.report.source = ", ".join(source)
-            tables = Scope(context, source).tables
-            candidates = [Candidate(name, options, target and target_for(name, target)) for name in tables]
+            tables = SourceTables(context, source).tables
+            candidates = [PlannedCutover(name, options, target and target_for(name, target)) for name in tables]
         if not candidates:
             raise UsageError("Every table of the estate is skipped, so there is none to look at.")
         context.report.impact = impact_of(context, candidates, given.parallel, is_alone=len(candidates) == 1)
@@ -87,9 +87,9 @@ def impact(given: Impact) -> Report:
     return run(given, work)
 
 
-def _candidates_of_estate(context: Context, given: Impact) -> list[Candidate]:
+def _candidates_of_estate(context: Context, given: Impact) -> list[PlannedCutover]:
     """The estate file also has the workload, unless the command was given one."""
-    from icelift.estate.impact import Candidate
+    from icelift.estate.impact import PlannedCutover
 
     assert given.estate is not None
     members = chosen_members(context, given.estate, given)[1]
@@ -99,7 +99,7 @@ def _candidates_of_estate(context: Context, given: Impact) -> list[Candidate]:
         workload=context.controls.workload or tuple(dict.fromkeys(path for one in theirs for path in one.workload)),
         dialect=context.controls.dialect or next((one.dialect for one in theirs if one.dialect), None),
     )
-    return [Candidate(one.source, _options_for(one, given), one.target) for one in members if not one.why_excluded]
+    return [PlannedCutover(one.source, _options_for(one, given), one.target) for one in members if not one.why_excluded]
 
 
 def _options_for(member: Member, given: Impact) -> Options:

@@ -26,7 +26,7 @@ from icelift.core.report import Report
 
 if TYPE_CHECKING:
     from icelift.aws.managed.engine import ManagedEngine
-    from icelift.aws.options import Steering
+    from icelift.aws.options import StepOptions
     from icelift.aws.request import Request
     from icelift.aws.request_generator import Wishes
     from icelift.aws.spark.engine import SparkEngine
@@ -110,26 +110,26 @@ def _step(given: RequestStep, step: Callable[[ManagedEngine | SparkEngine], None
     from icelift.aws.spark.engine import SparkEngine
 
     def work(context: Context, _: None, options: Options) -> None:
-        steering, values = _steering(given, context.config), given.values
+        step_options, values = _step_options(given, context.config), given.values
         request = read_request(context, given.request)
         if given.engine == "managed":
-            step(ManagedEngine(context, request, managed_source(context, request), steering, options))
+            step(ManagedEngine(context, request, managed_source(context, request), step_options, options))
         else:
             source, target = spark_ends(context, request, given.target, values.get("location"))
             out = resolve(values["out"]) if "out" in values else None
-            step(SparkEngine(context, request, source, steering, options, target, out))
+            step(SparkEngine(context, request, source, step_options, options, target, out))
 
     return run(given, work, given.source)
 
 
-def _steering(given: RequestStep, config: Config) -> Steering:
-    from icelift.aws.options import Steering, requires_kms
+def _step_options(given: RequestStep, config: Config) -> StepOptions:
+    from icelift.aws.options import StepOptions, requires_kms
 
     for engine, names in _ONLY_FOR.items():
         if engine != given.engine and (name := next((name for name in names if name in given.arguments), None)):
             raise UsageError(f"{flag_of(name)} is for --engine {engine}. Pass that, or leave the option out.")
     get = given.values.get
-    return Steering(
+    return StepOptions(
         engine=given.engine,
         migration_id=get("migration_id"),
         follows=get("follow"),
@@ -149,9 +149,9 @@ def read_request(context: Context, path: str) -> Request:
 def managed_source(context: Context, request: Request) -> str:
     from icelift.aws.catalogs import glue_source
 
-    context.config, context.report.source = glue_source(context.config, request)
-    context.report.target = f"{request.table_bucket.name}.{request.namespace}.{request.name}"
-    return context.report.source
+    context.config, source = glue_source(context.config, request)
+    context.report.source, context.report.target = source, request.target
+    return source
 
 
 def spark_ends(context: Context, request: Request, target: str | None, location: str | None) -> tuple[str, Target]:

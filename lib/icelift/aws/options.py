@@ -12,7 +12,9 @@ from icelift.core.results.aws import EngineName, Migration
 
 
 @dataclass(frozen=True)
-class Steering:
+class StepOptions:
+    """The options of one `aws migration` command."""
+
     engine: EngineName = "managed"
     migration_id: str | None = None
     follows: bool | None = None  # None leaves it to the command

@@ -54,7 +54,7 @@ def _serve(arguments: Mapping[str, Any]) -> Ending:
     from icelift.catalogs.pyiceberg_file import check_loadable
     from icelift.commands.mcp import Mcp
     from icelift.mcp import serve
-    from icelift.render.summary import print_error
+    from icelift.render.terminal import print_error
 
     try:
         check_loadable()
@@ -98,7 +98,7 @@ def _execute(name: str, arguments: dict[str, Any], paths: _Paths, source: str | 
 
 def _finish(report: Report, paths: _Paths, source: str | None, config: str | None) -> Ending:
     from icelift.api.runner import write_report
-    from icelift.render.summary import print_error, print_summary
+    from icelift.render.terminal import print_error, print_summary
 
     ending = Ending(report.exit_code, report.error)
     for key, path in paths.items():

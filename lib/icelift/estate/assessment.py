@@ -18,7 +18,7 @@ from icelift.core.syntax import Scanner
 from icelift.core.units import counted
 from icelift.estate.classify import classified, with_neighbours
 from icelift.estate.discovery import Discovered, Survey, survey_catalog, tables_below
-from icelift.estate.impact import Candidate, impact_of
+from icelift.estate.impact import PlannedCutover, impact_of
 from icelift.estate.scheduler import side_by_side
 from icelift.estate.target_names import target_for
 from icelift.sources.listing import exists
@@ -26,7 +26,7 @@ from icelift.sources.source import is_location, source_name
 from icelift.state.context import Context
 
 
-class Scope:
+class SourceTables:
     """The tables that some names stand for."""
 
     def __init__(self, context: Context, names: Sequence[str]) -> None:
@@ -66,7 +66,11 @@ class Scope:
 
 
 def assess(
-    context: Context, scope: Scope, template: str | None, inspect: Callable[[str], TableAssessment], parallel: int
+    context: Context,
+    scope: SourceTables,
+    template: str | None,
+    inspect: Callable[[str], TableAssessment],
+    parallel: int,
 ) -> tuple[TableAssessment, ...]:
     """`template` names the targets, whose catalog may rule a strategy out."""
     abilities = {
@@ -75,7 +79,7 @@ def assess(
     }
     impacts: dict[str, TableImpact] = {}
     if known := [name for name in scope.tables if context.controls.workload or not is_location(name)]:
-        candidates = [Candidate(name, Options(), template and target_for(name, template)) for name in known]
+        candidates = [PlannedCutover(name, Options(), template and target_for(name, template)) for name in known]
         context.report.impact = impact = impact_of(context, candidates, parallel)
         impacts = {one.source: one for one in impact.tables}
     finished, lock = list[str](), threading.Lock()

@@ -21,16 +21,20 @@ Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Entry:
+class EstateEntry:
+    """One item under `tables:`."""
+
     source: str  # as typed; it may be a pattern
     settings: Settings
 
 
 @dataclass(frozen=True)
 class Estate:
+    """An estate file, checked."""
+
     path: str
     defaults: Settings
-    entries: tuple[Entry, ...]
+    entries: tuple[EstateEntry, ...]
     waves: tuple[str, ...]  # in order
     parallel: int = 4
     max_failures: int = 10
@@ -72,7 +76,7 @@ def check_settings(settings: Settings, where: str) -> None:
         raise UsageError(f"{where}: {str(error).removeprefix('--')}") from None
 
 
-def _entry(item: Any, defaults: Settings, where: str) -> Entry:
+def _entry(item: Any, defaults: Settings, where: str) -> EstateEntry:
     given = {"source": item} if isinstance(item, str) else item
     named = {str(key).lower(): value for key, value in given.items()} if isinstance(given, dict) else {}
     if not (isinstance(source := named.get("source"), str) and source.strip()):
@@ -80,7 +84,7 @@ def _entry(item: Any, defaults: Settings, where: str) -> Entry:
     where = f"{where} ({source.strip()})"
     settings = _settings({key: value for key, value in given.items() if str(key).lower() != "source"}, where)
     check_settings({**defaults, **settings}, where)
-    return Entry(expand(source, where).strip(), settings)
+    return EstateEntry(expand(source, where).strip(), settings)
 
 
 def _settings(given: Any, where: str) -> dict[str, Any]:

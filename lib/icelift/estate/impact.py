@@ -22,7 +22,7 @@ from icelift.state.source_identity import feed_for
 from icelift.switchover.consumer_check import change_of, remarks_on, workload_of
 
 
-class Candidate(NamedTuple):
+class PlannedCutover(NamedTuple):
     """A source whose cutover is to be judged."""
 
     source: str
@@ -30,11 +30,13 @@ class Candidate(NamedTuple):
     target: str | None = None  # by default, the name under which `migrate` would make it
 
 
-def impact_of(context: Context, candidates: Sequence[Candidate], parallel: int, *, is_alone: bool = False) -> Impact:
+def impact_of(
+    context: Context, candidates: Sequence[PlannedCutover], parallel: int, *, is_alone: bool = False
+) -> Impact:
     """Among many, a table that cannot be migrated is a result, and no failure."""
     workload, views_in = workload_of(context), _once_each()
 
-    def judge(candidate: Candidate) -> TableImpact:
+    def judge(candidate: PlannedCutover) -> TableImpact:
         own = replace(context, report=Report(context.report.command), read=candidate.options.read)
         try:
             change, spec = _change(own, candidate, reads_footers=is_alone)
@@ -53,7 +55,9 @@ def impact_of(context: Context, candidates: Sequence[Candidate], parallel: int, 
     return Impact(tuple(tables), summary_of(workload) if workload else None)
 
 
-def _change(context: Context, candidate: Candidate, *, reads_footers: bool) -> tuple[TableChange, CatalogSpec | None]:
+def _change(
+    context: Context, candidate: PlannedCutover, *, reads_footers: bool
+) -> tuple[TableChange, CatalogSpec | None]:
     """A table that has been made already says best what its types are."""
     source = context.require_source(candidate.source)
     name = candidate.target or (staged_name(source.name) if source.spec else None)

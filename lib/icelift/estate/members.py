@@ -14,7 +14,7 @@ from icelift.catalogs.target import parse_target
 from icelift.core.errors import UsageError
 from icelift.core.findings import Code, warning
 from icelift.core.locations import contains, join, parent, resolve, scheme_of
-from icelift.estate.file import Entry, Estate, Settings, check_settings
+from icelift.estate.file import Estate, EstateEntry, Settings, check_settings
 from icelift.estate.patterns import Matcher, is_like
 from icelift.estate.settings import DEFAULT_WAVE, arguments_of
 from icelift.estate.target_names import filled_in, target_for
@@ -78,7 +78,7 @@ def members_of(context: Context, estate: Estate) -> list[Member]:
     return sorted(members, key=lambda member: estate.waves.index(member.wave))
 
 
-def _not_excluded(context: Context, estate: Estate, entry: Entry, sources: Sequence[str]) -> list[str]:
+def _not_excluded(context: Context, estate: Estate, entry: EstateEntry, sources: Sequence[str]) -> list[str]:
     given = entry.settings.get("exclude", estate.defaults.get("exclude", ()))
     exclusions = [part.strip() for part in given.split(",")] if isinstance(given, str) else given
     idle = [one for one in exclusions if "exclude" in entry.settings and not any(is_like(s, one) for s in sources)]

@@ -11,7 +11,7 @@ from functools import cached_property
 from icelift.aws import preflight
 from icelift.aws.managed.failures import failure_of, way_on
 from icelift.aws.managed.service import Reply, Service, migration_of
-from icelift.aws.options import Steering, wrong_state
+from icelift.aws.options import StepOptions, wrong_state
 from icelift.aws.request import ENCRYPTION, FILE_SIZE, INCOMPATIBLE, MIN_SNAPSHOTS, SNAPSHOT_HOURS, UNMATCHED, Request
 from icelift.core.errors import DataDiffersError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault, warning
@@ -32,7 +32,7 @@ class ManagedEngine:
     context: Context
     request: Request
     source: str
-    steering: Steering
+    step_options: StepOptions
     options: Options
 
     @cached_property
@@ -47,7 +47,7 @@ class ManagedEngine:
                 self._follow(latest.id)
             return
         checks = preflight.Preflight(self.context, self.request.table_bucket, self.request)
-        checked = checks.check_all(self.source, requires_kms=self.steering.requires_kms)
+        checked = checks.check_all(self.source, requires_kms=self.step_options.requires_kms)
         preflight.accept(self.context, checked, forced=self.context.controls.force)
         if not self.context.controls.dry_run:
             self._follow(self._service.start())
@@ -69,17 +69,17 @@ class ManagedEngine:
 
     def status(self) -> None:
         history = self._history()
-        chosen = self._look(self.steering.migration_id or history[0].id)
+        chosen = self._look(self.step_options.migration_id or history[0].id)
         others = [one for one in history if one.id != chosen.id]
         self._show(chosen, others)
-        if self.steering.follows:
+        if self.step_options.follows:
             chosen = self._follow(chosen.id, others=others)
         elif chosen.state == "failed":
             self.context.report.add(warning(Code.MIGRATION_FAILED, str(failure_of(chosen))))
         self._show(replace(chosen, completed=self._is_completed(chosen)), others)
 
     def approve(self) -> None:
-        migration = migration_of(self._check_unedited(self.steering.migration_id or self._history()[0].id))
+        migration = migration_of(self._check_unedited(self.step_options.migration_id or self._history()[0].id))
         if migration.state == PENDING_REVIEW:
             if migration.has_valid_plan is False:
                 raise wrong_state(migration, "Its plan is not valid. Read its reports, and cancel it.")
@@ -149,7 +149,7 @@ class ManagedEngine:
         )
 
     def _chosen(self) -> Migration:
-        return self._look(self.steering.migration_id or self._history()[0].id)
+        return self._look(self.step_options.migration_id or self._history()[0].id)
 
     def _described(self, migration_id: str, others: Sequence[Migration] = ()) -> Reply:
         """Refuses a migration that is not the request's."""
@@ -172,7 +172,7 @@ class ManagedEngine:
         """The service keeps the settings of the start, whatever the file says by now. It shows only these."""
         reply, ours = self._described(migration_id), self.request
         edited = [setting for setting in _SHOWN_SETTINGS if Request(reply).get(setting) != ours.get(setting)]
-        wanted = ours.get(ENCRYPTION) or ({"sseAlgorithm": "aws:kms"} if self.steering.requires_kms else {})
+        wanted = ours.get(ENCRYPTION) or ({"sseAlgorithm": "aws:kms"} if self.step_options.requires_kms else {})
         if wanted and "tableARN" in reply and (used := self._service.encryption()):
             edited += [ENCRYPTION] * any(used.get(key) != value for key, value in wanted.items())
         if edited:
@@ -211,7 +211,7 @@ class ManagedEngine:
         others: Sequence[Migration] = (),
     ) -> Migration:
         """Until it ends or waits for a review. Just after an update, it may still show the state it is `leaving`."""
-        timeout, wait, state = self.steering.timeout, FIRST_POLL_SECONDS, None
+        timeout, wait, state = self.step_options.timeout, FIRST_POLL_SECONDS, None
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
             migration = self._look(migration_id, others)
@@ -223,7 +223,7 @@ class ManagedEngine:
                 raise failure_of(migration)
             if state == "cancelled" and not expects_cancelled:
                 raise wrong_state(migration, way_on(migration))
-            if state in ENDED or (state == PENDING_REVIEW != leaving) or self.steering.follows is False:
+            if state in ENDED or (state == PENDING_REVIEW != leaving) or self.step_options.follows is False:
                 return migration
             if (left := deadline - time.monotonic()) <= 0:
                 raise RetryableError(

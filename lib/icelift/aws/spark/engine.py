@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from icelift.aws.options import Steering, wrong_state
+from icelift.aws.options import StepOptions, wrong_state
 from icelift.aws.request import ENCRYPTION, REPORTS, REVIEW, Request
 from icelift.aws.spark import settings
 from icelift.aws.spark.records import Record, Records, new_migration
@@ -40,7 +40,7 @@ class SparkEngine:
     context: Context
     request: Request
     source: str
-    steering: Steering
+    step_options: StepOptions
     options: Options
     target: Target
     out: str | None = None  # in place of the request's report bucket
@@ -139,7 +139,7 @@ class SparkEngine:
         return read_state(table.metadata.properties, str(self.target)) if table and not is_placeholder(table) else None
 
     def _chosen(self) -> Record:
-        wanted, records = self.steering.migration_id, self._records.all()
+        wanted, records = self.step_options.migration_id, self._records.all()
         if (record := next((one for one in records if wanted in (None, one.migration.id)), None)) is None:
             raise UsageError(
                 f"{self.target.state_folder} records no migration {f'{wanted} ' if wanted else ''}into {self.target}. "
@@ -186,8 +186,8 @@ class SparkEngine:
             state.snapshot_id if state else None,
             {"nanoseconds": "truncate"} if self.options.truncate_nanoseconds else {},
             location=self.target.location,
-            ignored=first.ignored if first else self.steering.ignored,
-            requires_kms=self.steering.requires_kms or bool(first and first.requires_kms),
+            ignored=first.ignored if first else self.step_options.ignored,
+            requires_kms=self.step_options.requires_kms or bool(first and first.requires_kms),
         )
 
     def _begin(self, record: Record) -> None:

@@ -29,6 +29,8 @@ ENDED = ("succeeded", "failed", "cancelled")
 
 @dataclass(frozen=True)
 class Obstacle:
+    """One reason why the managed service would refuse."""
+
     reason: Reason
     message: str
 
@@ -71,6 +73,8 @@ class Migration:
 
 @dataclass(frozen=True)
 class AthenaDifference:
+    """A figure of one group that differs between the two tables."""
+
     group: str
     aggregate: str
     source: str | None
@@ -79,6 +83,8 @@ class AthenaDifference:
 
 @dataclass(frozen=True)
 class AthenaComparison:
+    """The same aggregates from both tables, as Athena computed them."""
+
     workgroup: str
     equal: bool
     groups: int
@@ -92,6 +98,8 @@ class AthenaComparison:
 
 @dataclass(frozen=True)
 class Optimizer:
+    """One of Glue's table optimizers, and the change that it needed."""
+
     type: str
     action: Literal["create", "update", "disable", "none"]
     enabled: bool

@@ -24,6 +24,8 @@ class Decision:
 
 @dataclass(frozen=True)
 class AssessedColumn:
+    """A column as the Iceberg table would have it."""
+
     name: str
     type: str  # in the Iceberg table
     required: bool = False
@@ -31,6 +33,8 @@ class AssessedColumn:
 
 @dataclass(frozen=True)
 class TableAssessment:
+    """One source's figures, class and suggested strategy."""
+
     source: str
     kind: str  # hive, glue, delta or parquet
     complexity: Complexity = "complex"
@@ -63,6 +67,8 @@ class TableAssessment:
 
 @dataclass(frozen=True)
 class Assessment:
+    """The assessed tables, and the files that were written about them."""
+
     tables: tuple[TableAssessment, ...]
     quick: bool
     estate_file: str | None = None
@@ -71,6 +77,8 @@ class Assessment:
 
 @dataclass(frozen=True)
 class TableOutcome:
+    """What a command over an estate did with one table."""
+
     source: str
     target: str
     wave: str

@@ -42,6 +42,8 @@ class Effect:
 
 @dataclass(frozen=True)
 class JobImpact:
+    """A job that uses the table, and what happens to it."""
+
     name: str
     engine: str  # spark, trino, athena, or sql where a file does not say
     verdict: Verdict
@@ -56,6 +58,8 @@ class JobImpact:
 
 @dataclass(frozen=True)
 class ColumnChange:
+    """A column before and after the cutover."""
+
     name: str
     before: dict[str, str]  # its type, by engine; empty for a new column
     after: dict[str, str]  # empty for one that is left out
@@ -64,6 +68,8 @@ class ColumnChange:
 
 @dataclass(frozen=True)
 class ViewImpact:
+    """A view that reads the table, and what happens to it."""
+
     name: str
     dialect: str
     depth: int  # 1 if it names the table itself
@@ -81,6 +87,8 @@ class Unread:
 
 @dataclass(frozen=True)
 class TableImpact:
+    """What one table's cutover does to its users."""
+
     source: str
     dangers: tuple[str, ...] = ()  # how a job could change its meaning, from the table alone
     columns: tuple[ColumnChange, ...] = ()
@@ -96,6 +104,8 @@ class TableImpact:
 
 @dataclass(frozen=True)
 class WorkloadSummary:
+    """How much of the workload was read."""
+
     paths: tuple[str, ...]
     files: int
     jobs: int
@@ -105,6 +115,8 @@ class WorkloadSummary:
 
 @dataclass(frozen=True)
 class Impact:
+    """The impact on each table, the readiest first."""
+
     tables: tuple[TableImpact, ...]
     workload: WorkloadSummary | None = None
 

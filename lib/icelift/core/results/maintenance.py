@@ -42,6 +42,8 @@ class Measures:
 
 @dataclass(frozen=True)
 class Problem:
+    """A check of health that a table did not pass."""
+
     check: str
     grade: Grade | Literal["note"]  # a note leaves the table healthy
     message: str
@@ -50,6 +52,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class TableHealth:
+    """A table's grade, with the measures and problems behind it."""
+
     table: str
     grade: Grade
     measures: Measures | None  # None if it cannot be read
@@ -58,6 +62,8 @@ class TableHealth:
 
 @dataclass(frozen=True)
 class Setting:
+    """A setting of the maintenance policy, and where its value comes from."""
+
     key: str
     value: str
     origin: str
@@ -65,6 +71,8 @@ class Setting:
 
 @dataclass(frozen=True)
 class StepResult:
+    """One step of maintenance on one table."""
+
     table: str
     step: str
     outcome: Outcome
@@ -85,12 +93,16 @@ class Difference:
 
 @dataclass(frozen=True)
 class Scanned:
+    """What a query reads after pruning."""
+
     files: int
     bytes: int
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One layout, as tried on a sample."""
+
     partition_by: tuple[str, ...]
     sort_by: tuple[str, ...]
     z_order_by: tuple[str, ...]
@@ -101,6 +113,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Advice:
+    """The layouts that were tried against some queries."""
+
     queries: tuple[str, ...]  # those that read the table
     sample_rows: int
     file_size: int  # that the trials assume

@@ -11,6 +11,8 @@ Mode = Literal["append", "overwrite", "merge"]
 
 
 class Stage(StrEnum):
+    """The phases of a shadow, in their order."""
+
     DUAL_WRITE = "dual-write"
     READS = "reads-on-iceberg"
     ICEBERG_ONLY = "iceberg-only"
@@ -56,6 +58,8 @@ class Run:
 
 @dataclass(frozen=True)
 class SyncFailure:
+    """The syncs that have failed after dual writes."""
+
     since: str
     at: str
     count: int
@@ -66,6 +70,8 @@ class SyncFailure:
 
 @dataclass(frozen=True)
 class ShadowStatus:
+    """Where a shadow stands, and how it got there."""
+
     phase: str
     since: str
     sync: bool
@@ -91,6 +97,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class BranchStatus:
+    """A branch of write-audit-publish."""
+
     name: str
     state: Literal["open", "published", "discarded"]
     snapshots: int = 0  # that main does not have

@@ -21,6 +21,8 @@ class Figures:
 
 @dataclass(frozen=True)
 class ColumnProfile:
+    """A column, with its figures."""
+
     name: str  # dotted, for a struct's field
     type: str
     nested: bool  # it is a struct's field
@@ -29,6 +31,8 @@ class ColumnProfile:
 
 @dataclass(frozen=True)
 class Profile:
+    """The figures of a source's columns."""
+
     rows: int
     columns: tuple[ColumnProfile, ...]
     key: tuple[str, ...] = ()
@@ -36,6 +40,8 @@ class Profile:
 
 @dataclass(frozen=True)
 class ColumnComparison:
+    """A column's figures on both sides."""
+
     name: str
     source: Figures
     table: Figures
@@ -43,6 +49,8 @@ class ColumnComparison:
 
 @dataclass(frozen=True)
 class SchemaDifference:
+    """A column that the two sides declare differently."""
+
     column: str
     aspect: Literal["name", "type", "nullability"]
     source: str | None  # None where that side lacks the column
@@ -51,6 +59,8 @@ class SchemaDifference:
 
 @dataclass(frozen=True)
 class Counts:
+    """Rows that differ, by kind."""
+
     missing: int = 0  # from the table
     extra: int = 0
     changed: int = 0
@@ -63,6 +73,8 @@ class Counts:
 
 @dataclass(frozen=True)
 class PartitionDifference:
+    """A partition whose rows differ."""
+
     partition: str
     source_rows: int
     table_rows: int
@@ -72,6 +84,8 @@ class PartitionDifference:
 
 @dataclass(frozen=True)
 class ColumnDifference:
+    """In how many rows a column differs."""
+
     name: str
     changed: int
     tolerated: int = 0
@@ -80,6 +94,8 @@ class ColumnDifference:
 
 @dataclass(frozen=True)
 class Sample:
+    """One row that differs."""
+
     kind: Literal["missing", "extra", "changed"]
     partition: str
     source: Cells | None
@@ -90,6 +106,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class QueryComparison:
+    """A query's answers on both sides."""
+
     sql: str
     equal: bool
     source_rows: int
@@ -102,6 +120,8 @@ class QueryComparison:
 
 @dataclass(frozen=True)
 class Reconciliation:
+    """How a table differs from its source."""
+
     source_rows: int | None = None  # None where rows were not compared
     table_rows: int | None = None
     source_version: int | None = None
