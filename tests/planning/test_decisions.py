@@ -123,7 +123,11 @@ def test_state_format_1():
     state = read_state(STORED_STATE, "db.t")
     written = state.properties()
     assert read_state(written, "db.t") == state
-    assert {key for key, value in STORED_STATE.items() if written[key] != value} == {"icelift.feeds", "icelift.history"}
+    assert {key for key, value in STORED_STATE.items() if written[key] != value} == {
+        "icelift.format-version",
+        "icelift.feeds",
+        "icelift.history",
+    }
     assert (state.history[0].rows, state.cutover) == (2, None)
     assert json.loads(written["icelift.feeds"])[0].items() >= json.loads(STORED_STATE["icelift.feeds"])[0].items()
     assert parse_options(state.feeds[0].options | state.feeds[0].allowed).truncate_nanoseconds

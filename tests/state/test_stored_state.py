@@ -1,4 +1,4 @@
-"""State as format version 1 stores it, spelled out here so that no change of the code can change it too."""
+"""State as format version 1 stored it, spelled out here so that no change of the code can change it too."""
 
 import json
 from dataclasses import replace
@@ -97,7 +97,7 @@ def test_version_1_opens_whole_and_can_be_carried_on(dry_lake):
     properties = stored(dry_lake)
     again = read_state(properties, "db.t").properties()
     assert json.loads(again.pop("icelift.history")) == json.loads(properties.pop("icelift.history"))
-    assert again == properties
+    assert again == properties | {"icelift.format-version": "2"}
 
     status = dry_lake.run("status", source=False)
     assert (status["table"]["phase"], status["table"]["registered"]["files"]) == ("cutover", 1)
@@ -106,11 +106,11 @@ def test_version_1_opens_whole_and_can_be_carried_on(dry_lake):
     assert dry_lake.table().properties["icelift.phase"] == "finalized"
 
 
-def test_state_from_before_shadows_opens_and_is_stored_as_it_was():
+def test_state_from_before_shadows_opens_and_only_its_version_changes():
     state = read_state(BEFORE_SHADOWS, "db.t")
     assert (state.phase, state.snapshot_id, state.shadow, state.has_ledger) == (Phase.SYNCED, 7, None, True)
     assert [str(term) for term in state.feeds[0].recorded.partition_by] == ["day(ts)"]
-    assert state.properties() == BEFORE_SHADOWS
+    assert state.properties() == BEFORE_SHADOWS | {"icelift.format-version": "2"}
 
 
 def test_a_shadow_opens_whole_and_is_stored_in_version_2():

@@ -7,10 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-
-from pydantic import TypeAdapter, ValidationError
 
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
@@ -25,20 +23,20 @@ from icelift.core.locations import join
 from icelift.core.syntax import show_path
 from icelift.state.context import Context
 from icelift.state.locate import Found, load_if_iceberg, named, read_note, require_table
+from icelift.storage.records import RecordFormat, record
 
 _FILE = "trino-views.json"
 _BY_HAND = "Check it, and make it anew in Trino if it is stale."
 
 
-@dataclass(frozen=True)
+@record
 class _Record:
     views: tuple[SavedView, ...] = ()
     recreate: bool = False
     catalogs: tuple[str, ...] = ()
-    version: int = 1
 
 
-_FORMAT = TypeAdapter(_Record)
+_FORMAT = RecordFormat(_Record, "The saved Trino views", "Restore that file, or delete it.", numbered=True)
 
 
 def save(context: Context, found: Found, method: Method) -> None:
@@ -120,7 +118,7 @@ def await_put_back(context: Context, target: Target) -> bool:
 
 
 def _rolled_back(context: Context, target: Target) -> _Source | None:
-    left = read_note(context, target)
+    left = read_note(context, target, past_damage=True)  # a rollback that needs the note has just written it anew
     if left is None or left.step == "switching" or named(context, left.names[0]).spec is None:
         return None
     source = _Source(context, left.names[0])
@@ -169,16 +167,12 @@ class _Source:
         return join(self.target.state_folder, _FILE)
 
     def read(self) -> _Record | None:
-        try:
-            return _FORMAT.validate_json(self._context.stores.at(self._path).read(self._path))
-        except (FileNotFoundError, NotADirectoryError, UsageError):
-            return None
-        except ValidationError as error:
-            message = f"The saved Trino views, {self._path}, cannot be read. Restore that file, or delete it."
-            raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=self._path)) from error
+        with suppress(UsageError):  # there is no state folder
+            return _FORMAT.read(self._context.stores, self._path)
+        return None
 
     def write(self, record: _Record) -> None:
-        self._context.stores.at(self._path).write(self._path, _FORMAT.dump_json(record))
+        _FORMAT.write(self._context.stores, self._path, record)
 
     def show(self, view: tuple[str, ...]) -> str:
         return show_path((self.spec.name, *view))

@@ -10,6 +10,7 @@ from functools import cache
 
 from icelift.catalogs.target import Target, parse_target
 from icelift.core.errors import RefusedError, RetryableError, UsageError
+from icelift.core.findings import Code, warning
 from icelift.core.locations import join, parent, resolve
 from icelift.core.syntax import show_path
 from icelift.estate.discovery import Survey, children_of, survey_catalog, tables_below
@@ -97,8 +98,11 @@ class Matcher:
             storage = context.stores.at(folder)
             for child in children_of(storage, folder)[1] if storage.is_folder(folder) else ():
                 target = named(context, show_path((catalog, database, child)))
-                if (note := read_note(context, target)) and (note.step == "recreating" or is_lost(context, target)):
-                    yield note.names[0]
+                try:
+                    if (note := read_note(context, target)) and (note.step == "recreating" or is_lost(context, target)):
+                        yield note.names[0]
+                except RefusedError as error:  # one table's record must not stop the others
+                    context.report.add(warning(Code.STATE_UNREADABLE, str(error), file=error.findings[0].file))
 
     def _survey_of(self, catalog: str) -> Survey:
         spec = self._context.config.catalog_named(catalog)

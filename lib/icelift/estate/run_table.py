@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -30,9 +29,20 @@ from icelift.state.context import Context
 from icelift.state.locate import Found, find_table, is_lost, read_note
 from icelift.state.model import Phase, now
 from icelift.state.source_identity import feed_for
+from icelift.storage.records import RecordFormat, record
 
 NOT_MIGRATED = "It has not been migrated."
 _FAILURE = "last-failure.json"
+
+
+@record
+class _Failure:
+    status: str
+    error: str
+    at: str
+
+
+_FAILURE_FORMAT = RecordFormat(_Failure, "The record of the last failure", "Delete it.")
 
 
 def find_member(context: Context, member: Member, target: Target) -> Found | None:
@@ -109,13 +119,12 @@ def record_failure(context: Context, target: Target, error: IceliftError | None)
         if error is None:
             context.stores.delete([path])
         else:
-            record = {"status": error.status, "error": str(error), "at": now()}
-            context.stores.at(path).write(path, json.dumps(record).encode())
+            _FAILURE_FORMAT.write(context.stores, path, _Failure(error.status, str(error), now()))
 
 
 def last_failure(context: Context, target: Target) -> str | None:
-    with suppress(UsageError, FileNotFoundError, NotADirectoryError, ValueError, KeyError):
-        path = join(target.state_folder, _FAILURE)
-        record = json.loads(context.stores.at(path).read(path))
-        return f"The run of {record['at']} ended as {record['status']}: {record['error']}"
+    with suppress(UsageError):  # there is no state folder
+        # It only explains another refusal, which its own would hide.
+        if failure := _FAILURE_FORMAT.read(context.stores, join(target.state_folder, _FAILURE), past_damage=True):
+            return f"The run of {failure.at} ended as {failure.status}: {failure.error}"
     return None

@@ -18,7 +18,7 @@ from icelift.migration.sync import catch_up
 from icelift.state.context import Context
 from icelift.state.locate import Found, require_table
 from icelift.state.model import Phase, now
-from icelift.state.shadow_records import Records
+from icelift.state.shadow_records import ShadowRecords
 from icelift.writers.journal import Journal
 
 
@@ -33,7 +33,7 @@ def follow(
 ) -> None:
     """`own` is a batch and what it touched. If all earlier ones are synced, only those partitions are listed."""
     found, journal = require_table(context, target), Journal(context, target.state_folder)
-    records, is_reverting = Records(context, target.state_folder), found.state.phase is Phase.ROLLED_BACK
+    records, is_reverting = ShadowRecords(context, target.state_folder), found.state.phase is Phase.ROLLED_BACK
     if not found.state.has_ledger:
         if is_reverting:
             commit_state(
@@ -62,7 +62,8 @@ def follow(
     journal.mark_synced(marks)
     if is_reverting:
         records.point(require_table(context, target).state)
-    if (failure := records.failure()) and not failure.caught_up_at:
+    failure = records.failure(past_damage=True)  # the sync is done, and may be the last step of a revert
+    if failure and not failure.caught_up_at:
         records.record_failure(replace(failure, caught_up_at=now()))
 
 

@@ -30,7 +30,7 @@ from icelift.spark import failures, sql
 from icelift.state.context import Context
 from icelift.state.locate import Found, require_table
 from icelift.state.model import now, read_state
-from icelift.state.shadow_records import Records, Signpost, shadow_of
+from icelift.state.shadow_records import ShadowRecords, Signpost, shadow_of
 from icelift.writers import to_delta
 from icelift.writers.align_schema import Settled, conform, settle
 from icelift.writers.batch import Write, refuse_batch
@@ -62,7 +62,10 @@ class DualWrite:
         self._options, self._settings, self._name = options, settings, write.id.new_name()
         self._touched: tuple[Condition, ...] = ()
         context.admit([target.state_folder], {})
-        self._journal, self._records = Journal(context, target.state_folder), Records(context, target.state_folder)
+        self._journal, self._records = (
+            Journal(context, target.state_folder),
+            ShadowRecords(context, target.state_folder),
+        )
 
     def run(self) -> None:
         context, write = self._context, self._write
@@ -222,7 +225,8 @@ class DualWrite:
         return True
 
     def _sync(self, batch: Batch, found: Found | None, failure: Exception | None) -> None:
-        context, earlier = self._context, self._records.failure()
+        context = self._context
+        earlier = self._records.failure(past_damage=True)  # a refusal would have the caller write the batch again
         earlier = None if earlier and earlier.caught_up_at else earlier
         head = found and found.table.metadata.current_snapshot_id
         try:

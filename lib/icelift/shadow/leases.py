@@ -6,19 +6,22 @@ lapses. Its holder counts it as lapsed sooner than others do, which allows for c
 
 from __future__ import annotations
 
-import json
 import random
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from pydantic import ConfigDict, with_config
 
 from icelift.core.errors import RetryableError
 from icelift.core.locations import join
 from icelift.core.units import format_duration
 from icelift.state.model import who
 from icelift.storage import Stores
+from icelift.storage.records import DamagedRecordError, RecordFormat
 
 _LIFE_SECONDS = 60
 _OWN_LIFE_SECONDS = 40
@@ -26,9 +29,21 @@ _RENEW_SECONDS = 10
 _POLL_SECONDS = 0.5
 
 
+@with_config(ConfigDict(extra="ignore"))  # one with a later release's key is no less held
+@dataclass(frozen=True)
+class _Term:
+    until: float
+    by: str
+
+
+_FORMAT = RecordFormat(_Term, "The lease", "Delete it.")
+
+
 class Lease:
+    """A file that says until when its holder is at work, renewed while the block runs."""
+
     def __init__(self, stores: Stores, folder: str) -> None:
-        self._storage, self._path = stores.at(folder), join(folder, f"{uuid.uuid4().hex}.json")
+        self._stores, self._path = stores, join(folder, f"{uuid.uuid4().hex}.json")
         self._renewed, self._has_lapsed, self._ended = time.time(), False, threading.Event()
         self._renewer = threading.Thread(target=self._keep, name="icelift-lease", daemon=True)
 
@@ -41,7 +56,7 @@ class Lease:
         self._ended.set()
         self._renewer.join()
         with suppress(OSError):  # it will lapse
-            self._storage.delete([self._path])
+            self._stores.delete([self._path])
 
     @property
     def path(self) -> str:
@@ -59,7 +74,7 @@ class Lease:
 
     def _renew(self) -> None:
         started = time.time()
-        self._storage.write(self._path, json.dumps({"until": started + _LIFE_SECONDS, "by": who()}).encode())
+        _FORMAT.write(self._stores, self._path, _Term(started + _LIFE_SECONDS, who()))
         self._has_lapsed, self._renewed = self.has_lapsed, started
 
     def _keep(self) -> None:
@@ -128,21 +143,21 @@ def _wait_for(stores: Stores, folder: str, deadline: float, complaint: str) -> N
 
 
 def _holders(stores: Stores, folder: str, but: Lease | None = None) -> list[str]:
+    """Clears the leases that have lapsed."""
     storage, holders = stores.at(folder), []
     for path in [entry.path for entry in storage.walk(folder) if entry.path.endswith(".json")]:
         if but and path == but.path:
             continue
         with suppress(FileNotFoundError):
-            if holder := _holder_in(storage.read(path)):
+            if holder := _holder_in(storage.read(path), path):
                 holders.append(holder)
             else:
                 storage.delete([path])
     return holders
 
 
-def _holder_in(text: bytes) -> str | None:
-    """A lease is written in one step, so one that cannot be read has no holder."""
-    with suppress(ValueError, KeyError, TypeError):
-        lease = json.loads(text)
-        return str(lease["by"]) if lease["until"] > time.time() else None
+def _holder_in(content: bytes, path: str) -> str | None:
+    with suppress(DamagedRecordError):  # a lease is written in one step, so a damaged one has no holder
+        term = _FORMAT.decode(content, path)
+        return term.by if term.until > time.time() else None
     return None

@@ -21,7 +21,7 @@ from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
 from icelift.state.locate import Found, require_table
 from icelift.state.model import Phase, now, who
-from icelift.state.shadow_records import Records, report_standing, shadow_of
+from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.transitions import require_phase
 from icelift.verification.verifier import Verdict, verify_table
 
@@ -30,7 +30,7 @@ _REMEMBERED = 20
 
 def reconcile(context: Context, target: Target, options: Options, asked: ShadowOptions) -> None:
     found = require_table(context, target)
-    shadow, records = shadow_of(found), Records(context, target.state_folder)
+    shadow, records = shadow_of(found), ShadowRecords(context, target.state_folder)
     require_phase(str(target), found.state, Phase.SYNCED, Phase.CUTOVER)
     began, unsynced, error, result = found, tuple[str, ...](), None, None
     try:
@@ -61,7 +61,7 @@ def reconcile(context: Context, target: Target, options: Options, asked: ShadowO
         )
     if not (run.clean and checks.filters and not run.source_rows and not began.is_record):  # or it has shown nothing
         records.add_run(began, run)
-    report_standing(context, began)
+    report_shadow(context, began)
     if error:
         raise error
 

@@ -32,7 +32,7 @@ from icelift.staging.snapshots import SnapshotWriter
 from icelift.state.context import Context
 from icelift.state.locate import Found, require_table
 from icelift.state.model import Phase, read_state
-from icelift.state.shadow_records import report_standing, shadow_of
+from icelift.state.shadow_records import report_shadow, shadow_of
 from icelift.state.transitions import require_phase
 from icelift.verification.full import checksums, compare_checksums, scan_table, unequal
 from icelift.verification.labels import partition_label
@@ -54,7 +54,7 @@ def repair(context: Context, target: Target, options: Options, asked: ShadowOpti
         _repair_beside_dual_writers(context, target, options)
     else:
         retrying(context, partial(_repair_beside_writers, context, found, options, asked.settle))
-    report_standing(context, require_table(context, target))
+    report_shadow(context, require_table(context, target))
 
 
 def _repair_beside_dual_writers(context: Context, target: Target, options: Options) -> None:

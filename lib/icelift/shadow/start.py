@@ -28,7 +28,7 @@ from icelift.state.context import Context
 from icelift.state.ledger import LEDGER
 from icelift.state.locate import Found, find_table, named, require_table
 from icelift.state.model import Feed, Phase, Shadow, State
-from icelift.state.shadow_records import Records, report_standing, shadow_of
+from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.source_identity import recorded_name
 from icelift.state.transitions import refuse_shadow, require_phase
 from icelift.writers.journal import Journal
@@ -57,13 +57,13 @@ def start(context: Context, source: str, target: Target, options: Options, asked
     found = require_table(context, target)
     point_everyone(context, found)
     _look_ahead(context, found)
-    report_standing(context, found)
+    report_shadow(context, found)
 
 
 def point_everyone(context: Context, found: Found) -> None:
     """The writers by the signpost, and the readers by the view."""
     shadow = shadow_of(found)
-    Records(context, found.target.state_folder).point(found.state)
+    ShadowRecords(context, found.target.state_folder).point(found.state)
     if shadow.view:
         shadow_view.point(context, found, at_iceberg=shadow.stage is not Stage.DUAL_WRITE)
 
@@ -119,7 +119,7 @@ def _open(context: Context, source: str, target: Target, options: Options, shado
     shadow = with_filled_columns(context, inventory, replace(shadow, moves=moves, keys=keys))
     shadow = replace(shadow, state_folder=target.state_folder)
     if not state.shadow and not (
-        (earlier := Records(context, target.state_folder).signpost()) and earlier.source == source
+        (earlier := ShadowRecords(context, target.state_folder).signpost()) and earlier.source == source
     ):
         Journal(context, target.state_folder).forget_all()  # this source may lack an earlier shadow's batches
     if shadow != state.shadow:

@@ -26,7 +26,7 @@ from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
 from icelift.state.locate import Found, board_of, require_table, write_entry
 from icelift.state.model import Cutover, Phase, Shadow, now
-from icelift.state.shadow_records import Records, report_standing, shadow_of
+from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.transitions import require_phase
 from icelift.switchover import rollback
 from icelift.writers.journal import Journal
@@ -38,7 +38,7 @@ def advance(context: Context, target: Target, options: Options, asked: ShadowOpt
     shadow = shadow_of(found)
     if controls.force and asked.to is None:
         raise UsageError("--force needs --to PHASE, so that a retry of the command cannot take a second step.")
-    lacking = report_standing(context, found, asked.wait).gate
+    lacking = report_shadow(context, found, asked.wait).gate
     if (to := _next(found, asked.to, 1)) is None:
         return
     require_phase(str(target), found.state, Phase.SYNCED, Phase.CUTOVER, Phase.ROLLING_BACK)
@@ -55,13 +55,13 @@ def advance(context: Context, target: Target, options: Options, asked: ShadowOpt
         retrying(context, step.retire)
     elif not controls.dry_run:
         (step.move_reads if to is Stage.READS else step.move_writes)()
-    report_standing(context, require_table(context, target))
+    report_shadow(context, require_table(context, target))
 
 
 def revert(context: Context, target: Target, options: Options, asked: ShadowOptions) -> None:
     found, controls = require_table(context, target), context.controls
     shadow = shadow_of(found)
-    report_standing(context, found)
+    report_shadow(context, found, past_damage=True)  # no record of the evidence may stand in the way back
     is_unfinished = found.state.phase is Phase.ROLLED_BACK
     to = None if is_unfinished and asked.to is None else _next(found, asked.to, -1)
     if to is Stage.READS:
@@ -70,7 +70,7 @@ def revert(context: Context, target: Target, options: Options, asked: ShadowOpti
         follow(context, target, options)
     if to is Stage.DUAL_WRITE and not controls.dry_run:
         _Step(context, target, options, shadow, to).move_reads()
-    report_standing(context, require_table(context, target))
+    report_shadow(context, require_table(context, target), past_damage=True)
 
 
 def _next(found: Found, asked: Stage | None, direction: int) -> Stage | None:
@@ -122,7 +122,7 @@ class _Step:
             retrying(context, record, tries=10)  # a stream's syncs compete with it
 
     def move_writes(self) -> None:
-        context, target, records = self._context, self._target, Records(self._context, self._target.state_folder)
+        context, target, records = self._context, self._target, ShadowRecords(self._context, self._target.state_folder)
         follow(context, target, self._options)  # so that little is left to do while writers wait
         self._look_again()
         with holding_writers(context.stores, target.state_folder, context.controls.max_pause) as hold:

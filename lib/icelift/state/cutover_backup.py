@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
 
 from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
@@ -16,19 +14,28 @@ from icelift.core.locations import join
 from icelift.staging.definition import spelled_metadata_folder
 from icelift.state.context import Context
 from icelift.state.model import CUTOVER_TAG, Phase, State
+from icelift.storage.records import RecordFormat, record
 
-_COPY = "cutover.json"
-_VERSION = 1
 _KEPT = ("icelift", "gc.enabled", "schema.name-mapping.default", "read.parquet.vectorization.enabled")
 _FOR_GOOD_MS = 1000 * 365 * 24 * 3600 * 1000  # or else the table's own limit on a tag's age would hold
 
 
-@dataclass(frozen=True)
-class Copy:
+@record
+class CutoverBackup:
+    """A copy of the properties that a rollback needs, kept while the way back is open."""
+
     table_uuid: str
     metadata_folder: str
     properties: dict[str, str]
-    version: int = _VERSION
+
+
+_FORMAT = RecordFormat(
+    CutoverBackup,
+    "The backup of the table's properties",
+    "Restore it: a table that took its source's name has a second in its other name's state folder. "
+    "If the table is gone for good, delete it.",
+    numbered=True,
+)
 
 
 def has_way_back(state: State) -> bool:
@@ -49,22 +56,19 @@ def tag_on(snapshot_id: int) -> update.TableUpdate:
     return update.SetSnapshotRefUpdate.model_validate(tag)
 
 
-def keep_copy(context: Context, names: Iterable[Target], metadata: TableMetadata, state: State) -> None:
-    """After a commit, in the state folder of each of the table's names."""
+def keep_backup(context: Context, names: Iterable[Target], metadata: TableMetadata) -> None:
+    """In the state folder of each of the table's names."""
     kept = {key: value for key, value in metadata.properties.items() if key.startswith(_KEPT)}
-    copy = Copy(str(metadata.table_uuid), spelled_metadata_folder(metadata), kept)
-    for path in map(copy_of, names):
-        if has_way_back(state):
-            context.stores.at(path).write(path, json.dumps(asdict(copy)).encode())
-        else:
-            context.stores.delete([path])
+    backup = CutoverBackup(str(metadata.table_uuid), spelled_metadata_folder(metadata), kept)
+    for name in names:
+        _FORMAT.write(context.stores, backup_path(name), backup)
 
 
-def copy_of(target: Target) -> str:
-    return join(target.state_folder, _COPY)
+def backup_path(target: Target) -> str:
+    return join(target.state_folder, "cutover.json")
 
 
-def read_copy(context: Context, target: Target) -> Copy | None:
-    with suppress(UsageError, FileNotFoundError, NotADirectoryError, ValueError, TypeError):
-        return Copy(**json.loads(context.stores.at(copy_of(target)).read(copy_of(target))))
+def read_backup(context: Context, target: Target, *, past_damage: bool = False) -> CutoverBackup | None:
+    with suppress(UsageError):  # there is no state folder
+        return _FORMAT.read(context.stores, backup_path(target), past_damage=past_damage)
     return None

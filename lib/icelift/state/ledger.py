@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, excluding, lookup, total, unlike, where, with_value
-from icelift.core.findings import Code, fault
 from icelift.core.inventory import FILES
 from icelift.core.report import Lag
 from icelift.planning.decisions import PARTITIONS
 from icelift.planning.placement import Action
 from icelift.storage import Stores
+from icelift.storage.records import unreadable
 
 RETIRED = "retired"
 LEDGER = pa.schema(
@@ -60,11 +59,8 @@ def read_with_retired(stores: Stores, path: str) -> tuple[pa.Table, pa.Table]:
     except ConnectionError:
         raise
     except (OSError, KeyError, pa.ArrowException) as error:
-        message = (
-            f"The ledger {path} cannot be read ({getattr(error, 'strerror', None) or error}), so it is unknown which "
-            "files the table holds. Restore it, or run sync --repair to rebuild it."
-        )
-        raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path)) from error
+        remedy = "It is unknown which files the table holds. Restore it, or run sync --repair to rebuild it."
+        raise unreadable("The ledger", path, str(getattr(error, "strerror", None) or error), remedy) from error
     is_retired = pc.equal(whole["action"], RETIRED)
     return whole.filter(pc.invert(is_retired)), whole.filter(is_retired)
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -25,14 +24,15 @@ from icelift.metastore.port import Switchboard
 from icelift.metastore.saved_entry import SavedEntry
 from icelift.sources.source import Source, is_location, source_of_entry
 from icelift.state.context import Context
-from icelift.state.cutover_backup import keep_copy, read_copy
-from icelift.state.model import Phase, State, read_state
+from icelift.state.cutover_backup import backup_path, has_way_back, keep_backup, read_backup
+from icelift.state.model import Cutover, Phase, State, read_state
 from icelift.state.rollback_folders import is_written_back
+from icelift.storage.records import RecordFormat, record
 
 _NOTE = "whereabouts.json"
 
 
-@dataclass(frozen=True)
+@record
 class Note:
     """Left in the state folder of each name, before a step that takes a name from the table."""
 
@@ -42,7 +42,17 @@ class Note:
     file: str | None = None  # the entry to restore, or the list of files to delete
 
 
+_NOTE_FORMAT = RecordFormat(
+    Note,
+    "The note of the table's names",
+    "Restore it: a table that took its source's name has a second in its other name's state folder. "
+    "Or delete it, and give the name that the table has now.",
+)
+
+
 class Found(NamedTuple):
+    """A table that icelift has migrated, under the name that it has now."""
+
     target: Target
     table: Table
     state: State
@@ -61,6 +71,7 @@ def require_table(context: Context, target: Target) -> Found:
             "Run cutover again to put them back, or rollback --yes."
         )
         raise RefusedError.because(fault(Code.TABLE_LOST, message))
+    read_note(context, target)  # a damaged one may be why the table was not found
     table = target.require()
     message = f"icelift did not make {target}. verify --source compares it with any source."
     raise RefusedError.because(fault(Code.TARGET_TAKEN, message, file=table.metadata_location))
@@ -68,15 +79,27 @@ def require_table(context: Context, target: Target) -> Found:
 
 def is_lost(context: Context, target: Target) -> bool:
     """For a table that was not found: whether it was last known to be cut over, with its way back open."""
-    note = read_note(context, target)
-    return read_copy(context, target) is not None and (note is None or note.step == "switching")
+    note = read_note(context, target, past_damage=True)  # the backup alone can bring the table back
+    return (note is None or note.step == "switching") and read_backup(context, target) is not None
 
 
 def safeguard(context: Context, metadata: TableMetadata, state: State) -> None:
-    """Brings the copy in the state folders up to date with a commit. A shadow's writers have records of their own."""
-    if state.cutover and not state.shadow:
-        names = dict.fromkeys((state.cutover.name, state.cutover.staged))
-        keep_copy(context, (named(context, name) for name in names), metadata, state)
+    """Brings the backups up to date with a commit. A shadow's writers have records of their own."""
+    if state.cutover is None or state.shadow:
+        return
+    if has_way_back(state):
+        keep_backup(context, _names(context, state.cutover), metadata)
+    else:
+        drop_backup(context, state.cutover)
+
+
+def drop_backup(context: Context, cutover: Cutover) -> None:
+    for name in _names(context, cutover):
+        context.stores.delete([backup_path(name)])
+
+
+def _names(context: Context, cutover: Cutover) -> list[Target]:
+    return [named(context, name) for name in dict.fromkeys((cutover.name, cutover.staged))]
 
 
 def find_table(context: Context, target: Target) -> Found | None:
@@ -124,7 +147,7 @@ def unless_renamed(context: Context, found: Found) -> Iterator[None]:
 
 
 def _elsewhere(context: Context, target: Target) -> Found | None:
-    note = read_note(context, target)
+    note = read_note(context, target, past_damage=True)  # the working name, or the backup, may still lead to it
     for name in note.names * 2 if note else ():  # twice, as it may move to a name that was just tried
         if note and (found := _open(named(context, name))) and str(found.table.metadata.table_uuid) == note.table_uuid:
             return found
@@ -167,16 +190,13 @@ def staged_name(source: str) -> str:
 
 def leave_note(context: Context, note: Note) -> None:
     for name in note.names:
-        path = join(named(context, name).state_folder, _NOTE)
-        context.stores.at(path).write(path, json.dumps(asdict(note)).encode())
+        _NOTE_FORMAT.write(context.stores, join(named(context, name).state_folder, _NOTE), note)
 
 
-def read_note(context: Context, target: Target) -> Note | None:
-    try:
-        path = join(target.state_folder, _NOTE)
-        return Note(**json.loads(context.stores.at(path).read(path)))
-    except (UsageError, FileNotFoundError, NotADirectoryError, ValueError, TypeError):
-        return None
+def read_note(context: Context, target: Target, *, past_damage: bool = False) -> Note | None:
+    with suppress(UsageError):  # there is no state folder
+        return _NOTE_FORMAT.read(context.stores, join(target.state_folder, _NOTE), past_damage=past_damage)
+    return None
 
 
 def board_of(context: Context, source: str) -> Switchboard:

@@ -6,27 +6,38 @@ import getpass
 import json
 import socket
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import field, fields, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
 from icelift.core.controls import Method
-from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.options import Options, Strategy, parse_options
 from icelift.core.report import Step, Switch
 from icelift.core.results.shadow import Dialect, Move, Stage
+from icelift.storage.records import (
+    ADDED_LATER,
+    DAMAGE,
+    DamagedRecordError,
+    Document,
+    RecordFormat,
+    cause_of,
+    fields_of,
+    record,
+    to_json,
+)
 
-STATE_VERSION = 2
 CUTOVER_TAG = "icelift-cutover"
-_WITHOUT_SHADOW = 1  # releases that know no shadows can open every other table
 _PREFIX = "icelift."
+_PLAIN_TEXT = ("phase", "ledger")  # the other fields are JSON
 _STEPS_KEPT = 20
 _MILESTONES = ("switch", "cutover", "begin-rollback", "rollback", "finalize")
 
 
 class Phase(StrEnum):
+    """Where a table stands between its source and Iceberg. `transitions` has the moves."""
+
     SYNCED = "synced"
     SWITCHING = "switching"
     CUTOVER = "cutover"
@@ -36,7 +47,7 @@ class Phase(StrEnum):
     FINALIZED = "finalized"
 
 
-@dataclass(frozen=True)
+@record
 class Feed:
     """A source of the table, and how its files become rows."""
 
@@ -49,15 +60,17 @@ class Feed:
     declared: dict[str, list[str]] | None = None  # the schema that its catalog or log gave
     version: int | None = None  # a Delta table's
     root: str | None = None  # its folder
-    scheme: str | None = None  # s3a or s3n, if the user spells its files so
+    scheme: str | None = field(default=None, metadata=ADDED_LATER)  # s3a or s3n, if the user spells its files so
 
     @property
     def recorded(self) -> Options:
         return parse_options(self.options | self.allowed)
 
 
-@dataclass(frozen=True)
+@record
 class Cutover:
+    """How the table took its source's place, and what a rollback needs to know of that."""
+
     name: str  # the table of record
     staged: str  # its name before
     method: Method
@@ -68,15 +81,17 @@ class Cutover:
     mirrored: bool = True  # the table held its one source's rows and no others
     pause_seconds: float | None = None
     written_to: str | None = None  # by a rollback
-    consumers: str | None = None  # what let a same-name switch through
+    consumers: str | None = field(default=None, metadata=ADDED_LATER)  # what let a same-name switch through
 
     @property
     def summary(self) -> Switch:
         return Switch(self.name, self.method, self.at, self.pause_seconds, self.consumers)
 
 
-@dataclass(frozen=True)
+@record
 class Shadow:
+    """A shadow migration's settings, and the stages that it has been through."""
+
     moves: tuple[Move, ...]
     sync: bool  # off where the user's own pipelines write both copies
     waits: tuple[float, ...]  # seconds in each stage before the next
@@ -86,7 +101,7 @@ class Shadow:
     filled: dict[str, str | None] = field(default_factory=dict)  # SQL for columns that Delta fills in; None: identity
     defaulted: tuple[str, ...] = ()  # those among them that it fills in new rows alone
     state_folder: str | None = None  # where its writers and commands meet
-    trino_view: str | None = None  # beside a `view` for Spark
+    trino_view: str | None = field(default=None, metadata=ADDED_LATER)  # beside a `view` for Spark
 
     @property
     def views(self) -> dict[Dialect, str]:
@@ -100,20 +115,11 @@ class Shadow:
     def moved(self, to: Stage, forced_past: tuple[str, ...] = (), wait: float | None = None) -> Shadow:
         return replace(self, moves=(*self.moves, Move(to.value, now(), who(), forced_past, wait)))
 
-    def stored(self) -> dict[str, Any]:
-        """Dual writers of an earlier release may still run, and they refuse a key that they do not know."""
-        return {key: value for key, value in asdict(self).items() if key != "trino_view" or value}
 
-    @classmethod
-    def of(cls, stored: dict[str, Any]) -> Shadow:
-        moves = tuple(Move(**move | {"forced_past": tuple(move["forced_past"])}) for move in stored["moves"])
-        return replace(
-            cls(**stored), moves=moves, waits=tuple(stored["waits"]), defaulted=tuple(stored.get("defaulted", ()))
-        )
-
-
-@dataclass(frozen=True)
+@record
 class State:
+    """All that icelift knows of one table."""
+
     phase: Phase
     feeds: tuple[Feed, ...]
     snapshot_id: int
@@ -162,48 +168,63 @@ class State:
         return next((feed for feed in self.feeds if feed.source == source), None)
 
     def properties(self) -> dict[str, str]:
-        values = {
-            "format-version": STATE_VERSION if self.shadow else _WITHOUT_SHADOW,
-            "phase": self.phase.value,
-            "source": self.feeds[0].source,
-            "feeds": [
-                {key: value for key, value in asdict(feed).items() if key != "scheme" or value} for feed in self.feeds
-            ],
-            "snapshot-id": self.snapshot_id,
-            "ledger": self.ledger,
-            "has-own-rows": self.has_own_rows,
-            "fully-verified": self.fully_verified,
-            "history": [asdict(step) for step in self.history],
-            "created": self.created,
-            "cutover": self.cutover and {k: v for k, v in asdict(self.cutover).items() if k != "consumers" or v},
-            **({"shadow": self.shadow.stored()} if self.shadow else {}),
+        values = {"format_version": _FORMAT.version, "source": self.feeds[0].source, **fields_of(self)}
+        if self.shadow is None:
+            del values["shadow"]
+        return {
+            _property(key): str(value) if isinstance(value, str) else to_json(value) for key, value in values.items()
         }
-        return {_PREFIX + key: value if isinstance(value, str) else json.dumps(value) for key, value in values.items()}
+
+
+def _from_version_1(document: Document) -> Document:
+    """It had no shadows, and at first no cutover and no word on who made the table."""
+    return {"created": False, "cutover": None} | document
+
+
+def _checked(state: State) -> State:
+    if not state.feeds:
+        raise ValueError("they name no source")
+    if state.shadow and not (state.shadow.moves and state.shadow.moves[-1].to in list(Stage)):
+        raise ValueError("the shadow is in no known phase")
+    return state
+
+
+_FORMAT = RecordFormat(
+    State,
+    "The icelift.* properties",
+    "Restore them from earlier metadata.",
+    version=2,
+    numbered=True,
+    upgrades={1: _from_version_1},
+    required=("created", "cutover"),
+    checked=_checked,
+)
 
 
 def read_state(properties: Mapping[str, str], table: str) -> State | None:
-    ours = {key.removeprefix(_PREFIX): value for key, value in properties.items() if key.startswith(_PREFIX)}
-    if not ours:
+    if not any(key.startswith(_PREFIX) for key in properties):
         return None
     try:
-        if (version := int(ours["format-version"])) > STATE_VERSION:
-            message = f"{table} was migrated by a newer icelift (state format {version}). Upgrade icelift."
-            raise RefusedError.because(fault(Code.STATE_UNREADABLE, message))
-        return State(
-            phase=Phase(ours["phase"]),
-            feeds=tuple(Feed(**feed) for feed in json.loads(ours["feeds"])),
-            snapshot_id=int(ours["snapshot-id"]),
-            ledger=ours["ledger"],
-            has_own_rows=json.loads(ours["has-own-rows"]),
-            fully_verified=json.loads(ours["fully-verified"]),
-            history=tuple(Step(**step) for step in json.loads(ours["history"])),
-            created=json.loads(ours.get("created", "false")),
-            cutover=Cutover(**cutover) if (cutover := json.loads(ours.get("cutover", "null"))) else None,
-            shadow=Shadow.of(json.loads(ours["shadow"])) if "shadow" in ours else None,
-        )
-    except (KeyError, ValueError, TypeError) as error:
-        message = f"The icelift.* properties of {table} are damaged ({error!r}). Restore them from earlier metadata."
-        raise RefusedError.because(fault(Code.STATE_UNREADABLE, message)) from error
+        return _FORMAT.from_document(_document(properties), f"The state of {table}")
+    except DAMAGE as error:
+        message = f"{_FORMAT.title} of {table} are damaged ({cause_of(error)}). {_FORMAT.remedy}"
+        raise DamagedRecordError.because(fault(Code.STATE_UNREADABLE, message)) from error
+
+
+def _document(properties: Mapping[str, str]) -> Document:
+    document: Document = {"version": int(properties[_property("format_version")])}
+    if document["version"] > _FORMAT.version:  # its values may be spelled in another way
+        return document
+    for name in (one.name for one in fields(State)):
+        if (text := properties.get(_property(name))) is not None:
+            document[name] = text if name in _PLAIN_TEXT else json.loads(text)
+    if document.get("shadow", {}) is None:  # to take it for none would go round the shadow's gates
+        raise ValueError("the shadow is null")
+    return document
+
+
+def _property(field_name: str) -> str:
+    return _PREFIX + field_name.replace("_", "-")
 
 
 def now() -> str:

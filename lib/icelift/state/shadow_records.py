@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from icelift.core.errors import RefusedError, UsageError
@@ -18,11 +18,12 @@ from icelift.state.context import Context
 from icelift.state.locate import Found
 from icelift.state.model import Shadow, State
 from icelift.state.shadow_gates import obstacles
+from icelift.storage.records import RecordFormat, record
 
 _RUNS_SHOWN = 30
 
 
-@dataclass(frozen=True)
+@record
 class Signpost:
     """All that a writer needs to go on writing the source while it cannot load the table."""
 
@@ -36,53 +37,46 @@ class Signpost:
         return cls(state.feeds[0].source, state.shadow.keys, state.feeds[0].options)
 
 
-class Records:
+_SIGNPOST = RecordFormat(
+    Signpost, "The shadow's record of its source", "Restore it. Or delete it, and run shadow start again."
+)
+_FAILURE = RecordFormat(SyncFailure, "The record of the last failed sync", "Restore it, or delete it.")
+_RUN = RecordFormat(Run, "The record of a reconciliation", "Restore it, or delete it.", required=("codes", "unsynced"))
+
+
+class ShadowRecords:
+    """One shadow's signpost, last failed sync and reconciliations."""
+
     def __init__(self, context: Context, state_folder: str) -> None:
-        self._folder = join(state_folder, "shadow")
-        self._storage = context.stores.at(self._folder)
+        self._stores, self._folder = context.stores, join(state_folder, "shadow")
+        self._signpost_path, self._failure_path = join(self._folder, "source.json"), join(self._folder, "failure.json")
 
     def signpost(self) -> Signpost | None:
-        stored = self._read("source.json")
-        return None if stored is None else Signpost(**stored)
+        return _SIGNPOST.read(self._stores, self._signpost_path)
 
     def point(self, state: State | None) -> None:
         """There is a signpost only while it is certain that the source is the system of record."""
         if state and state.shadow and state.shadow.sync and state.shadow.stage.writes_source:
-            self._write("source.json", Signpost.of(state))
+            _SIGNPOST.write(self._stores, self._signpost_path, Signpost.of(state))
         else:
-            self._storage.delete([join(self._folder, "source.json")])
+            self._stores.delete([self._signpost_path])
 
-    def failure(self) -> SyncFailure | None:
-        stored = self._read("failure.json")
-        return None if stored is None else SyncFailure(**stored)
+    def failure(self, *, past_damage: bool = False) -> SyncFailure | None:
+        return _FAILURE.read(self._stores, self._failure_path, past_damage=past_damage)
 
     def record_failure(self, failure: SyncFailure) -> None:
-        self._write("failure.json", failure)
+        _FAILURE.write(self._stores, self._failure_path, failure)
 
     def add_run(self, found: Found, run: Run) -> None:
-        self._write(f"{_runs_folder(found)}/{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}.json", run)
+        name = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}.json"
+        _RUN.write(self._stores, join(self._folder, _runs_folder(found), name), run)
 
-    def runs(self, found: Found) -> list[Run]:
+    def runs(self, found: Found, *, past_damage: bool = False) -> list[Run]:
         """Those of the present stay in this phase, oldest first."""
         folder = join(self._folder, _runs_folder(found))
-        names = sorted(e.path[len(self._folder) + 1 :] for e in self._storage.walk(folder) if e.path.endswith(".json"))
+        paths = sorted(entry.path for entry in self._stores.at(folder).walk(folder) if entry.path.endswith(".json"))
         with ThreadPoolExecutor() as pool:
-            stored = filter(None, pool.map(self._read, names))
-            return [replace(Run(**run), codes=tuple(run["codes"]), unsynced=tuple(run["unsynced"])) for run in stored]
-
-    def _read(self, name: str) -> dict[str, Any] | None:
-        path = join(self._folder, name)
-        try:
-            return dict(json.loads(self._storage.read(path)))
-        except FileNotFoundError:
-            return None
-        except (ValueError, TypeError) as error:
-            raise RefusedError.because(
-                fault(Code.STATE_UNREADABLE, f"{path} is damaged. Restore it, or delete it.", file=path)
-            ) from error
-
-    def _write(self, name: str, record: Signpost | SyncFailure | Run) -> None:
-        self._storage.write(join(self._folder, name), json.dumps(asdict(record)).encode())
+            return list(filter(None, pool.map(partial(_RUN.read, self._stores, past_damage=past_damage), paths)))
 
 
 def _runs_folder(found: Found) -> str:
@@ -107,12 +101,15 @@ def shadow_of(found: Found) -> Shadow:
     return found.state.shadow
 
 
-def report_standing(context: Context, found: Found, wait: float | None = None) -> ShadowStatus:
-    shadow, records = shadow_of(found), Records(context, found.target.state_folder)
-    runs, since, failure = records.runs(found), shadow.moves[-1].at, records.failure()
+def report_shadow(
+    context: Context, found: Found, wait: float | None = None, *, past_damage: bool = False
+) -> ShadowStatus:
+    """`past_damage` is never for a step forward, as the damaged run may be the one that would shut the gate."""
+    shadow, records = shadow_of(found), ShadowRecords(context, found.target.state_folder)
+    runs, failure = records.runs(found, past_damage=past_damage), records.failure(past_damage=past_damage)
     status = ShadowStatus(
         shadow.stage.value,
-        since,
+        shadow.moves[-1].at,
         shadow.sync,
         shadow.view,
         shadow.moves,

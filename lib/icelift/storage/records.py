@@ -1,7 +1,7 @@
 """The one way in which icelift's own records are stored: as JSON, checked by pydantic, under a version.
 
 A file that is missing reads as None. One that is damaged, or of a later version, is refused by name. A caller that is
-safer going on without a damaged record says so with `read_past_damage`, and says why.
+safer going on without a damaged record passes `past_damage`, and says why.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ Document = dict[str, Any]
 # A field's metadata. Earlier releases refuse a key that they do not know, so this one is written only once it is set.
 ADDED_LATER = {"added_later": True}
 _KNOWN_KEYS_ONLY = ConfigDict(extra="forbid", hide_input_in_errors=True)  # a saved entry may hold passwords
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, gzip.BadGzipFile, zlib.error)
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, EOFError, gzip.BadGzipFile, zlib.error)
 
 
 class DamagedRecordError(RefusedError):
@@ -56,19 +56,16 @@ class RecordFormat(Generic[R]):
     gzipped: bool = False
     indent: int | None = None
 
-    def read(self, stores: Stores, path: str) -> R | None:
+    def read(self, stores: Stores, path: str, *, past_damage: bool = False) -> R | None:
+        """With `past_damage`, a damaged record counts as missing. One of a later version is still refused."""
         try:
-            content = stores.at(path).read(path)
+            return self.decode(stores.at(path).read(path), path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return self.decode(content, path)
-
-    def read_past_damage(self, stores: Stores, path: str) -> R | None:
-        """A damaged record counts as missing. One of a later version is still refused."""
-        try:
-            return self.read(stores, path)
         except DamagedRecordError:
-            return None
+            if past_damage:
+                return None
+            raise
 
     def write(self, stores: Stores, path: str, value: R) -> None:
         stores.at(path).write(path, self.encode(value))
@@ -84,19 +81,20 @@ class RecordFormat(Generic[R]):
 
     def decode(self, content: bytes, path: str) -> R:
         try:
-            return self.from_document(json.loads(gzip.decompress(content) if self.gzipped else content), path)
-        except _DAMAGE as error:
+            document = json.loads(gzip.decompress(content) if self.gzipped else content)
+            return self.from_document(document, path, file=path)
+        except DAMAGE as error:
             raise self.unreadable(path, cause_of(error)) from error
 
-    def from_document(self, stored: Document, place: str) -> R:
-        """Upgrades it to the present version. Damage is raised as it comes, for the caller to name."""
+    def from_document(self, stored: Document, place: str, file: str | None = None) -> R:
+        """Upgrades it to the present version. Damage is raised as one of `DAMAGE`, for the caller to name."""
         document = {**stored}
         version = document.pop("version") if self.numbered else document.pop("version", 1)
         if type(version) is not int or version < 1:
             raise ValueError("its version is no number from 1 up")
         if version > self.version:
             message = f"{place} was written by a newer icelift (format {version}). Upgrade icelift."
-            raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=place if "/" in place else None))
+            raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=file))
         for earlier in range(version, self.version):
             document = self.upgrades[earlier](document)
         if missing := [key for key in self.required if key not in document]:
@@ -110,7 +108,8 @@ class RecordFormat(Generic[R]):
     @cached_property
     def _adapter(self) -> TypeAdapter[tuple[R]]:
         """In a tuple, as only then does a plain dataclass, such as a part of the report, take our settings."""
-        return TypeAdapter(GenericAlias(tuple, (self.model,)), config=_KNOWN_KEYS_ONLY)
+        one_tuple: Any = GenericAlias(tuple, (self.model,))
+        return TypeAdapter(one_tuple, config=_KNOWN_KEYS_ONLY)
 
 
 def unreadable(title: str, path: str, cause: str, remedy: str) -> DamagedRecordError:

@@ -46,7 +46,7 @@ from icelift.state.locate import (
     write_entry,
 )
 from icelift.state.model import Cutover, Phase, now, read_state
-from icelift.state.shadow_records import Records
+from icelift.state.shadow_records import ShadowRecords
 from icelift.state.source_identity import feed_for
 from icelift.state.transitions import refuse_shadow, require_phase
 from icelift.switchover.consumer_check import clear_consumers
@@ -136,7 +136,7 @@ def cutover(context: Context, target: Target, options: Options) -> None:
             return
         proof.verify(context, found._replace(state=state), options)
         if found.state.shadow:
-            Records(context, found.target.state_folder).point(None)
+            ShadowRecords(context, found.target.state_folder).point(None)
     catch_up(context, found.target, options)
     found = require_table(context, found.target)
     require_whole(context, found)

@@ -20,14 +20,14 @@ from icelift.core.quoting import shell_word
 from icelift.metastore.parameters import AGAINST_OLD_SPARK
 from icelift.migration.shared_files import IcebergSearch, Use, find_neighbours
 from icelift.state.context import Context
-from icelift.state.cutover_backup import Copy, copy_of, has_way_back, read_copy, tagging
+from icelift.state.cutover_backup import CutoverBackup, backup_path, has_way_back, read_backup, tagging
 from icelift.state.locate import Found, board_of, enter, is_lost, load_if_iceberg, named, read_entry
 from icelift.state.model import State, read_state
 
 
 class Lost(NamedTuple):
     target: Target  # under its name as the table of record
-    copy: Copy
+    backup: CutoverBackup
     state: State
     table: Table | None  # None if its metadata has gone too
     has_entry: bool
@@ -38,12 +38,12 @@ class Lost(NamedTuple):
         if self.is_displaced:
             message = (
                 f"Another table has taken the name of {self.target} since its cutover. Rename or drop that one, "
-                f"and run cutover or rollback. If it is to stay, delete {copy_of(self.target)}."
+                f"and run cutover or rollback. If it is to stay, delete {backup_path(self.target)}."
             )
         elif self.table is None:
             message = (
-                f"{self.target} was dropped, and its metadata in {self.copy.metadata_folder} is gone. Restore that, or "
-                "go back to the source as it was at the cutover with rollback --discard-changes --yes."
+                f"{self.target} was dropped, and its metadata in {self.backup.metadata_folder} is gone. Restore "
+                "that, or go back to the source as it was at the cutover with rollback --discard-changes --yes."
             )
         elif self.has_entry:
             message = (
@@ -67,20 +67,20 @@ class Lost(NamedTuple):
 
 def find_lost(context: Context, asked: Target) -> Lost | None:
     """For a table that was not found under either of its names."""
-    copy = read_copy(context, asked) if is_lost(context, asked) else None
-    state = read_state(copy.properties, str(asked)) if copy else None
-    if not (copy and state and state.cutover):
+    backup = read_backup(context, asked) if is_lost(context, asked) else None
+    state = read_state(backup.properties, str(asked)) if backup else None
+    if not (backup and state and state.cutover):
         return None
     target = named(context, state.cutover.name)
     context.report.target, context.report.source = str(target), state.feeds[0].source
     if table := load_if_iceberg(target):
-        return Lost(target, copy, state, table, True, str(table.metadata.table_uuid) != copy.table_uuid)
+        return Lost(target, backup, state, table, True, str(table.metadata.table_uuid) != backup.table_uuid)
     if state.cutover.method != "mark" and board_of(context, str(target)).holder().exists:
-        return Lost(target, copy, state, None, True, True)
-    context.admit([copy.metadata_folder], target.storage, narrow=True)
-    latest = latest_metadata_file(context, copy.metadata_folder, copy.table_uuid)
+        return Lost(target, backup, state, None, True, True)
+    context.admit([backup.metadata_folder], target.storage, narrow=True)
+    latest = latest_metadata_file(context, backup.metadata_folder, backup.table_uuid)
     table = context.open_metadata(latest) if latest else None
-    return Lost(target, copy, (table and read_state(table.properties, str(target))) or state, table, False)
+    return Lost(target, backup, (table and read_state(table.properties, str(target))) or state, table, False)
 
 
 def latest_metadata_file(context: Context, folder: str, table_uuid: str) -> str | None:
@@ -109,7 +109,7 @@ def put_back(context: Context, lost: Lost) -> None:
         message = f"{target} had been dropped, and was put back from {table.metadata_location}."
         context.report.add(note(Code.TABLE_LOST, message, file=table.metadata_location))
     if read_state((table := target.require()).properties, str(target)) is None:
-        commit_state(context, target, table, state, "recover", properties=lost.copy.properties)
+        commit_state(context, target, table, state, "recover", properties=lost.backup.properties)
         context.report.add(note(Code.TABLE_LOST, f"{target} had lost icelift's properties, and has them again."))
 
 
@@ -164,5 +164,6 @@ def protect(context: Context, found: Found) -> None:
             if not AGAINST_OLD_SPARK.items() <= entries.entry_parameters(target.identifier).items():
                 entries.edit_entry(target.identifier, lambda parameters: parameters | AGAINST_OLD_SPARK)
     lacks_tag = next(tagging(target, table.metadata, state), None) is not None
-    if lacks_tag or unprotected(found) or read_copy(context, target) is None:
+    lacks_backup = read_backup(context, target, past_damage=True) is None  # the commit writes it anew
+    if lacks_tag or unprotected(found) or lacks_backup:
         commit_state(context, target, table, state, "protect", properties={"gc.enabled": "false"})

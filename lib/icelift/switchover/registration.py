@@ -23,7 +23,7 @@ from icelift.core.findings import Code, fault, warning
 from icelift.core.inventory import rows_of
 from icelift.core.locations import canonical, contains, in_scheme, parent, resolve, scheme_of
 from icelift.state.context import Context
-from icelift.state.cutover_backup import read_copy
+from icelift.state.cutover_backup import read_backup
 from icelift.state.locate import load_if_iceberg
 from icelift.state.model import Phase, read_state
 from icelift.state.transitions import refuse_shadow
@@ -64,8 +64,8 @@ def register_file(context: Context, typed: str, target: Target) -> None:
     if not target.abilities.registers:
         _refuse(Code.TARGET_UNSUPPORTED, "S3 Tables cannot take over a table that exists. Copy its rows instead.")
     _check_is_lost(context, table, target)
-    copy = read_copy(context, target)
-    kept = copy.properties if copy and copy.table_uuid == str(table.metadata.table_uuid) else {}
+    backup = read_backup(context, target, past_damage=True)  # this is the way back for a table whose entry has gone
+    kept = backup.properties if backup and backup.table_uuid == str(table.metadata.table_uuid) else {}
     with context.step("publish", "Creating the catalog entry"):
         reinstate(context, target, table, read_state(kept | table.properties, str(target)))
 

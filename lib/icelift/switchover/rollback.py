@@ -19,19 +19,17 @@ from icelift.migration.pipeline import retrying
 from icelift.migration.target_state import is_untouched
 from icelift.sources.source import is_location
 from icelift.state.context import Context
-from icelift.state.cutover_backup import copy_of
 from icelift.state.locate import (
     Found,
     Note,
     board_of,
+    drop_backup,
     find_table,
     leave_note,
     load_if_iceberg,
-    named,
     read_entry,
     read_note,
     require_table,
-    safeguard,
     unless_renamed,
     write_entry,
 )
@@ -110,11 +108,11 @@ def _go_back_without_the_table(context: Context, lost: Lost) -> None:
     if context.controls.dry_run:
         return
     if cutover.entry and cutover.method != "mark":
-        marker = Note("recreating", lost.copy.table_uuid, [source, cutover.staged], cutover.entry)
+        marker = Note("recreating", lost.backup.table_uuid, [source, cutover.staged], cutover.entry)
         leave_note(context, marker)
         _finish_earlier(context, marker)
         context.report.rollback, context.report.committed = WayBack("discard"), True
-    context.stores.delete(copy_of(named(context, name)) for name in (cutover.name, cutover.staged))
+    drop_backup(context, cutover)
     message = f"A drop that purged {lost.target} may have deleted the files that it borrowed. Check {source}."
     context.report.add(warning(Code.CHANGES_DISCARDED, message))
 
@@ -214,7 +212,7 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, writte
         board_of(context, source).restore(wanted, table.metadata_location, is_written_back, recreate=recreate)
         report.committed = True
         leave_note(context, replace(marker, step="undone"))
-        safeguard(context, table.metadata, replace(state, phase=Phase.ROLLED_BACK))
+        drop_backup(context, state.cutover)
     message = (
         f"The Iceberg table has no name now, and its own files stay under {table.metadata.location}. Delete that "
         "folder when you no longer need them. Never purge the table, as it may name the source's files."

@@ -18,7 +18,7 @@ from icelift.state.context import Context
 from icelift.state.ledger import LEDGER, read_ledger
 from icelift.state.locate import find_table, require_table
 from icelift.state.model import Phase
-from icelift.state.shadow_records import report_standing
+from icelift.state.shadow_records import report_shadow
 from icelift.state.transitions import describe_phase
 from icelift.switchover.recovery import find_lost, unprotected
 
@@ -31,7 +31,7 @@ def status(context: Context, target: Target) -> None:
     target, table, state = found
     is_over = state.phase in (Phase.FINALIZED, Phase.DROPPING) or not state.has_ledger
     if state.shadow:
-        report_standing(context, found)
+        report_shadow(context, found)
     ledger = LEDGER.empty_table() if is_over else read_ledger(context.stores, state.ledger)
     borrowed = where(ledger, "action", Action.REGISTER.value)
     report.cutover = state.cutover.summary if state.cutover else None

@@ -6,10 +6,9 @@ doing so twice changes nothing.
 
 from __future__ import annotations
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import field
 
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
@@ -18,12 +17,15 @@ from icelift.metastore.partitions import record_write
 from icelift.sources.source import is_location, source_access
 from icelift.state.context import Context
 from icelift.state.locate import named
+from icelift.storage.records import RecordFormat, record
 
 _THREADS = 16
 
 
-@dataclass(frozen=True)
-class Placement:
+@record
+class PendingBatch:
+    """What is to be moved and deleted, to make a staged batch part of its source."""
+
     source: str
     staging: str
     moves: list[tuple[str, str]]
@@ -31,17 +33,39 @@ class Placement:
     partitions: list[tuple[list[str], str]] = field(default_factory=list)  # values and location, for the catalog
 
 
+@record
+class _Done:
+    staging: str | None  # of the attempt whose files count
+
+
+@record
+class _Unsynced:
+    pass
+
+
+PENDING_FORMAT = RecordFormat(
+    PendingBatch,
+    "The record of an unfinished batch",
+    "Restore it. Or delete it and the files that it has moved, and write the batch again.",
+)
+_DONE = RecordFormat(
+    _Done, "The mark of a finished batch", "The batch is in the source, so a rerun with its id skips it."
+)
+_UNSYNCED = RecordFormat(_Unsynced, "The mark of a batch that awaits a sync", "Run sync.")
+
+
 class Journal:
-    """Batches go by names that are safe in a path."""
+    """The batches of one source. They go by names that are safe in a path."""
 
     def __init__(self, context: Context, state_folder: str) -> None:
         self._context, self._folder = context, join(state_folder, "shadow")
 
     def is_done(self, batch: str) -> bool:
-        return self._read("done", batch) is not None
+        """Even by a damaged mark, since to write the batch again would double its rows."""
+        return self._context.stores.at(self._folder).stat(self._path("done", batch)) is not None
 
     def mark_done(self, batch: str, staging: str | None = None) -> None:
-        self._write("done", batch, json.dumps({"staging": staging}))
+        _DONE.write(self._context.stores, self._path("done", batch), _Done(staging))
 
     def forget(self, batch: str) -> None:
         self._context.stores.delete([self._path("done", batch)])
@@ -49,14 +73,13 @@ class Journal:
     def forget_all(self) -> None:
         self._context.stores.delete(self._path("done", batch) for batch in self._names("done"))
 
-    def publish(self, batch: str, placement: Placement) -> bool:
+    def publish(self, batch: str, placement: PendingBatch) -> bool:
         """False if another run has recorded the batch first. Its files then count, and these are thrown away."""
-        path = self._path("pending", batch)
-        is_first = self._context.stores.at(path).create(path, json.dumps(asdict(placement)).encode())
+        is_first = PENDING_FORMAT.create(self._context.stores, self._path("pending", batch), placement)
         self._finish(batch)
         if not is_first:
             self._context.stores.at(placement.staging).delete_folder(placement.staging)
-        return bool(json.loads(self._read("done", batch) or "{}").get("staging") == placement.staging)
+        return _DONE.read(self._context.stores, self._path("done", batch)) == _Done(placement.staging)
 
     def finish_all(self) -> None:
         """Before anything else is written, or a killed append could land in a partition overwritten since."""
@@ -68,19 +91,17 @@ class Journal:
         return self._names("unsynced")
 
     def mark_unsynced(self, batch: str) -> None:
-        self._write("unsynced", batch, "{}")
+        _UNSYNCED.write(self._context.stores, self._path("unsynced", batch), _Unsynced())
 
     def mark_synced(self, marks: list[str]) -> None:
         self._context.stores.delete(self._path("unsynced", mark) for mark in marks)
 
     def _finish(self, batch: str) -> None:
-        if (text := self._read("pending", batch)) is None:
+        context = self._context
+        if (placement := PENDING_FORMAT.read(context.stores, self._path("pending", batch))) is None:
             return
-        placement, context = Placement(**json.loads(text)), self._context
-        folders = {
-            placement.staging,
-            *(parent(path) for path in (*placement.deletes, *(to for _, to in placement.moves))),
-        }
+        changed = (*placement.deletes, *(to for _, to in placement.moves))
+        folders = {placement.staging, *map(parent, changed)}
         context.admit(sorted(folders), source_access(placement.source, context.config))
         if not self.is_done(batch):
             self._place(placement)
@@ -89,7 +110,7 @@ class Journal:
         context.stores.at(placement.staging).delete_folder(placement.staging)
         context.stores.delete([self._path("pending", batch)])
 
-    def _place(self, placement: Placement) -> None:
+    def _place(self, placement: PendingBatch) -> None:
         stores = self._context.stores
 
         def is_lost(move: tuple[str, str]) -> bool:
@@ -122,12 +143,3 @@ class Journal:
         folder = join(self._folder, kind)
         names = (entry.path.rpartition("/")[2] for entry in self._context.stores.at(folder).walk(folder))
         return sorted(name.removesuffix(".json") for name in names if name.endswith(".json"))
-
-    def _read(self, kind: str, name: str) -> bytes | None:
-        try:
-            return self._context.stores.at(self._folder).read(self._path(kind, name))
-        except FileNotFoundError:
-            return None
-
-    def _write(self, kind: str, name: str, text: str) -> None:
-        self._context.stores.at(self._folder).write(self._path(kind, name), text.encode())

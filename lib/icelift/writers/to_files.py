@@ -17,7 +17,7 @@ from icelift.state.context import Context
 from icelift.state.rollback_folders import STAGING
 from icelift.writers.align_schema import Settled, conform
 from icelift.writers.batch import Write, refuse_batch
-from icelift.writers.journal import Placement
+from icelift.writers.journal import PendingBatch
 from icelift.writers.new_folder import filling
 from icelift.writers.partition_locations import FileTable, Home, Texts, files_in
 from icelift.writers.source_schema import in_source_form, save_files
@@ -30,7 +30,7 @@ _PREFIX = "icelift-"
 
 
 class Staged(NamedTuple):
-    placement: Placement
+    placement: PendingBatch
     touched: tuple[Condition, ...]  # every partition that it changes meets these
 
 
@@ -75,7 +75,7 @@ def place_files(context: Context, table: FileTable, folder: str, *, overwrites: 
         moves += [(path, join(home.location, _PREFIX + path.rpartition("/")[2])) for path in paths]
     deletes = [path for home in homes for path in home.files] if overwrites else []
     partitions = [([NULL_FOLDER if text is None else text for text in home.texts], home.location) for home in homes]
-    placement = Placement(table.source.name, folder, moves, deletes, partitions if table.slots is not None else [])
+    placement = PendingBatch(table.source.name, folder, moves, deletes, partitions if table.slots is not None else [])
     values = [{home.texts[index] for home in homes} for index in range(len(table.keys))]
     touched = [
         Condition(key.key, "in", tuple(map(str, texts)))

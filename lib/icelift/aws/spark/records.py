@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import pyarrow as pa
 
-from icelift.core.errors import RefusedError
-from icelift.core.findings import Code, fault
 from icelift.core.locations import join
 from icelift.core.results.aws import ENDED, Migration
 from icelift.state.model import now
 from icelift.storage import Stores
+from icelift.storage.records import RecordFormat, record
 
-RECORD_VERSION = 1
 Verdict = Literal["publish", "cancel"]
 
 
-@dataclass(frozen=True)
+@record
 class Record:
+    """One start or sync of a request."""
+
     migration: Migration
     number: int
     request: Mapping[str, Any]
@@ -33,11 +32,16 @@ class Record:
     reviewed: Mapping[str, Any] | None = None  # the plan that was shown
     approved: bool = False
     location: str | None = None  # as --location gave it
-    ignored: Sequence[str] = ()  # the settings that the start let go
+    ignored: tuple[str, ...] = ()  # the settings that the start let go
     requires_kms: bool = False
 
     def with_(self, **changes: Any) -> Record:
         return replace(self, migration=replace(self.migration, updated_at=now(), **changes))
+
+
+_FORMAT = RecordFormat(
+    Record, "The record of a migration", "Restore it, or delete it and start again.", numbered=True, indent=2
+)
 
 
 def new_migration(kind: str) -> Migration:
@@ -46,6 +50,8 @@ def new_migration(kind: str) -> Migration:
 
 @dataclass(frozen=True)
 class Records:
+    """Those of one table."""
+
     stores: Stores
     state_folder: str
 
@@ -53,16 +59,14 @@ class Records:
         """The newest first."""
         folder = self._path("")
         paths = [entry.path for entry in self.stores.at(folder).walk(folder) if entry.path.endswith(".json")]
-        return sorted(map(self._read, paths), key=lambda record: -record.number)
+        return sorted(filter(None, map(self._read, paths)), key=lambda record: -record.number)
 
     def add(self, record: Record) -> bool:
         """False if another process has just taken its number."""
-        path = self._path(f"{record.number:06}.json")
-        return self.stores.at(path).create(path, _encoded(record))
+        return _FORMAT.create(self.stores, self._path(f"{record.number:06}.json"), record)
 
     def save(self, record: Record) -> None:
-        path = self._path(f"{record.number:06}.json")
-        self.stores.at(path).write(path, _encoded(record))
+        _FORMAT.write(self.stores, self._path(f"{record.number:06}.json"), record)
 
     def decide(self, record: Record, verdict: Verdict) -> bool:
         """Of a publication and a cancellation, whichever comes first holds."""
@@ -85,20 +89,8 @@ class Records:
     def _path(self, name: str) -> str:
         return join(self.state_folder, "migrations", name).rstrip("/")
 
-    def _read(self, path: str) -> Record:
-        try:
-            stored = json.loads(self.stores.at(path).read(path))
-            if (version := stored.pop("version")) > RECORD_VERSION:
-                message = f"{path} was written by a newer icelift (format {version}). Upgrade icelift."
-                raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path))
-            record = Record(**stored | {"migration": Migration(**stored["migration"])})
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            message = f"The record {path} is damaged ({error!r}). Restore it, or delete it and start again."
-            raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path)) from error
-        if record.migration.state not in ENDED and self.verdict_on(record) == "cancel":
+    def _read(self, path: str) -> Record | None:
+        record = _FORMAT.read(self.stores, path)
+        if record and record.migration.state not in ENDED and self.verdict_on(record) == "cancel":
             return replace(record, migration=replace(record.migration, state="cancelled"))
         return record
-
-
-def _encoded(record: Record) -> bytes:
-    return json.dumps({"version": RECORD_VERSION, **asdict(record)}, indent=2).encode()

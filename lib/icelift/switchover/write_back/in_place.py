@@ -17,7 +17,7 @@ from icelift.state.context import Context
 from icelift.state.locate import Found
 from icelift.state.rollback_folders import STAGING, WRITTEN_BACK
 from icelift.switchover.write_back.changed_rows import Load
-from icelift.writers.journal import Journal, Placement
+from icelift.writers.journal import Journal, PendingBatch
 from icelift.writers.new_folder import filling
 from icelift.writers.source_schema import write_files
 
@@ -46,5 +46,5 @@ def write(load: Load, columns: Sequence[Column], check_table: Callable[[], None]
     moves = [(path, final(path)) for (path,) in rows_of(staged.files, "path")]
     deletes = comparer.files_in(inventory.files, load.scope)["path"].to_pylist()
     Journal(context, comparer.found.target.state_folder).publish(
-        token, Placement(inventory.source, folder, moves, deletes)
+        token, PendingBatch(inventory.source, folder, moves, deletes)
     )
