@@ -20,7 +20,8 @@ from icelift.staging.snapshots import SnapshotWriter, with_snapshot
 from icelift.state.context import Context
 from icelift.state.cutover_backup import tagging
 from icelift.state.locate import safeguard
-from icelift.state.model import Phase, State, now, who
+from icelift.state.model import Phase, State, now, read_state, who
+from icelift.state.transitions import require_legal
 
 
 class Committed(NamedTuple):
@@ -42,6 +43,7 @@ def commit_state(
 ) -> Committed:
     """With an empty snapshot, since a commit can assert main and no property. `state` is the new one but for that."""
     metadata = table.metadata
+    require_legal(str(target), read_state(metadata.properties, str(target)), state, command)
     writer = SnapshotWriter(context.stores, metadata, metadata.new_snapshot_id())
     written_to = verification is None and not only_compacted_since(metadata, state.snapshot_id)
     before, state = state, state.after(Step(command, now(), who(), writer.snapshot_id, verification, 0, 0))

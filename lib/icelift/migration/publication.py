@@ -13,6 +13,7 @@ from icelift.planning.placement import Action
 from icelift.staging.attempt import Attempt
 from icelift.state import ledger
 from icelift.state.model import Phase, State, now, who
+from icelift.state.transitions import moved, require_legal
 
 
 def next_ledger(prepared: Prepared, attempt: Attempt) -> tuple[pa.Table, pa.Table]:
@@ -38,7 +39,8 @@ def next_state(prepared: Prepared, snapshot_id: int, ledger_path: str) -> State:
     )
     before = standing.state or State(Phase.SYNCED, (), 0, "", False, True, (), created=standing.table is None)
     if before.phase is Phase.ROLLED_BACK:
-        before = replace(before, phase=Phase.SYNCED, cutover=None)
+        before = moved(standing.name, before, Phase.SYNCED)
+    require_legal(standing.name, standing.state, before, prepared.command)
     feeds = {feed.source: feed for feed in (*before.feeds, prepared.feed)}
     return replace(
         before.after(step),

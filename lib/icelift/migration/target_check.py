@@ -15,9 +15,9 @@ from icelift.migration.rerun import options_for
 from icelift.migration.target_state import Standing, examine
 from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_options
 from icelift.state.context import Context
-from icelift.state.model import Feed, Phase, read_state
+from icelift.state.model import Feed, read_state
 from icelift.state.source_identity import recorded_name
-from icelift.state.transitions import refuse_shadow, require_phase
+from icelift.state.transitions import Command, refuse_shadow, require_phase
 
 
 class Meeting(NamedTuple):
@@ -54,14 +54,8 @@ def meet_target(
         raise LostRaceError(f"{target} was replaced meanwhile. Run the command again.")
     if state:
         context.recall(state)
-        allowed = {
-            Phase.SYNCED: True,
-            Phase.SWITCHING: syncing or not state.is_record(name),
-            Phase.CUTOVER: syncing,
-            Phase.ROLLING_BACK: syncing and state.takes_appends,
-            Phase.ROLLED_BACK: context.controls.repair,
-        }
-        require_phase(name, state, *filter(allowed.get, allowed))
+        command = Command.SYNC if syncing else Command.MIGRATE
+        require_phase(name, state, command, *([Command.REPAIR] if context.controls.repair else []))
         if not state.has_ledger:
             refuse_shadow(name, state, "Your own pipelines write it, so a sync would double rows. Run shadow repair.")
         if not feed:

@@ -19,6 +19,7 @@ from icelift.state.context import Context
 from icelift.state.locate import Found, require_table
 from icelift.state.model import Phase, now
 from icelift.state.shadow_records import ShadowRecords
+from icelift.state.transitions import moved
 from icelift.writers.journal import Journal
 
 
@@ -36,13 +37,8 @@ def follow(
     records, is_reverting = ShadowRecords(context, target.state_folder), found.state.phase is Phase.ROLLED_BACK
     if not found.state.has_ledger:
         if is_reverting:
-            commit_state(
-                context,
-                target,
-                found.table,
-                replace(found.state, phase=Phase.SYNCED, cutover=None, has_own_rows=True),
-                "shadow-revert",
-            )
+            synced = replace(moved(str(target), found.state, Phase.SYNCED), has_own_rows=True)
+            commit_state(context, target, found.table, synced, "shadow-revert")
         return
     if not context.controls.dry_run:
         journal.finish_all()

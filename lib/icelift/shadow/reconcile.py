@@ -20,9 +20,9 @@ from icelift.shadow.live_compare import against_last_sync, against_source
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
 from icelift.state.locate import Found, require_table
-from icelift.state.model import Phase, now, who
+from icelift.state.model import now, who
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
-from icelift.state.transitions import require_phase
+from icelift.state.transitions import Command, require_phase
 from icelift.verification.verifier import Verdict, verify_table
 
 _REMEMBERED = 20
@@ -31,7 +31,7 @@ _REMEMBERED = 20
 def reconcile(context: Context, target: Target, options: Options, asked: ShadowOptions) -> None:
     found = require_table(context, target)
     shadow, records = shadow_of(found), ShadowRecords(context, target.state_folder)
-    require_phase(str(target), found.state, Phase.SYNCED, Phase.CUTOVER)
+    require_phase(str(target), found.state, Command.SHADOW_RECONCILE)
     began, unsynced, error, result = found, tuple[str, ...](), None, None
     try:
         with context.step("verify", "Reconciling"):

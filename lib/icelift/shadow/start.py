@@ -30,7 +30,7 @@ from icelift.state.locate import Found, find_table, named, require_table
 from icelift.state.model import Feed, Phase, Shadow, State
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.source_identity import recorded_name
-from icelift.state.transitions import refuse_shadow, require_phase
+from icelift.state.transitions import Command, refuse_shadow, require_phase
 from icelift.writers.journal import Journal
 from icelift.writers.limits import obstacle_to_write_back
 from icelift.writers.partition_locations import file_table
@@ -110,7 +110,7 @@ def _open(context: Context, source: str, target: Target, options: Options, shado
     require_writable(target, table.metadata)
     inventory = context.list_source(source)
     state = found.state if found else _adopted(context, target, inventory, options)
-    require_phase(str(target), state, Phase.SYNCED)
+    require_phase(str(target), state, Command.SHADOW_START)
     if len(state.feeds) > 1 or state.feeds[0].strategy != "ctas":
         message = f"{target} may borrow the source's files, which dual writes replace. Choose another --target."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))

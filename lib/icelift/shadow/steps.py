@@ -25,9 +25,9 @@ from icelift.sources.source import is_location
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
 from icelift.state.locate import Found, board_of, require_table, write_entry
-from icelift.state.model import Cutover, Phase, Shadow, now
+from icelift.state.model import Cutover, Phase, Shadow, State, now
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
-from icelift.state.transitions import require_phase
+from icelift.state.transitions import Command, moved, require_phase
 from icelift.switchover import rollback
 from icelift.writers.journal import Journal
 from icelift.writers.limits import losses_in_write_back
@@ -41,7 +41,7 @@ def advance(context: Context, target: Target, options: Options, asked: ShadowOpt
     lacking = report_shadow(context, found, asked.wait).gate
     if (to := _next(found, asked.to, 1)) is None:
         return
-    require_phase(str(target), found.state, Phase.SYNCED, Phase.CUTOVER, Phase.ROLLING_BACK)
+    require_phase(str(target), found.state, Command.SHADOW_ADVANCE)
     if lacking and not controls.force:
         message = (
             f"{target} cannot go on to {to} yet: {'; '.join(lacking)}. To go on regardless, pass --force --to {to}."
@@ -111,9 +111,7 @@ class _Step:
 
         def record() -> None:
             if found := self._unmoved():
-                commit_state(
-                    context, target, found.table, replace(found.state, shadow=self._after(found)), self._command
-                )
+                commit_state(context, target, found.table, self._after(found), self._command)
 
         if self._to is Stage.READS:
             follow(context, target, self._options)
@@ -158,15 +156,11 @@ class _Step:
             require_complete_source(context, inventory.findings, has_files=bool(inventory.files.num_rows))
         entry = None if is_location(source) else write_entry(context, target, board_of(context, source).save())
         record = Cutover(str(target), str(target), "mark", now(), 0, entry, unregistered(inventory.findings))
-        shadow = with_filled_columns(context, inventory, self._after(found))
+        state = self._after(found)
+        assert state.shadow
+        shadow = with_filled_columns(context, inventory, state.shadow)
         hold.check()
-        commit_state(
-            context,
-            target,
-            found.table,
-            replace(found.state, phase=Phase.CUTOVER, cutover=record, shadow=shadow),
-            "switch",
-        )
+        commit_state(context, target, found.table, replace(state, cutover=record, shadow=shadow), "switch")
         if not shadow.sync:
             context.report.add(warning(Code.REPOINT, f"Your pipelines may now stop writing {source}."))
 
@@ -182,15 +176,14 @@ class _Step:
         require_whole(context, found)
         context.controls.confirm(f"This ends the way back for {target}. The source's files stay.")
         if not context.controls.dry_run:
-            retired = replace(found.state, phase=Phase.FINALIZED, shadow=self._after(found))
-            commit_state(context, target, found.table, retired, "finalize")
+            commit_state(context, target, found.table, self._after(found), "finalize")
 
     @property
     def _command(self) -> str:
         return "shadow-advance" if self._to.position > self._before.stage.position else "shadow-revert"
 
-    def _after(self, found: Found) -> Shadow:
-        return shadow_of(found).moved(self._to, self._forced_past, self._wait)
+    def _after(self, found: Found) -> State:
+        return moved(str(self._target), found.state, self._to, self._forced_past, self._wait)
 
     def _unmoved(self) -> Found | None:
         """None if another run has taken this very step."""

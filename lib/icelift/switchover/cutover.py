@@ -48,7 +48,7 @@ from icelift.state.locate import (
 from icelift.state.model import Cutover, Phase, now, read_state
 from icelift.state.shadow_records import ShadowRecords
 from icelift.state.source_identity import feed_for
-from icelift.state.transitions import refuse_shadow, require_phase
+from icelift.state.transitions import Command, moved, refuse_shadow, require_phase
 from icelift.switchover.consumer_check import clear_consumers
 from icelift.switchover.cutover_check import Proof
 from icelift.switchover.cutover_plan import choose_method, look_ahead
@@ -101,9 +101,9 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     found = seen or require_table(context, target)
     if found.state.shadow and not has_lost_its_source(context, found, options):
         refuse_shadow(str(found.target), found.state, "Move it on with shadow advance.")
-    if found.state.phase is Phase.ROLLED_BACK and found.state.cutover and not found.state.cutover.mirrored:
-        found = found._replace(state=replace(found.state, phase=Phase.SYNCED, cutover=None))  # no repair could
-    require_phase(str(found.target), found.state, Phase.SYNCED, Phase.SWITCHING, Phase.CUTOVER)
+    require_phase(str(found.target), found.state, Command.CUTOVER)
+    if found.state.phase is Phase.ROLLED_BACK:  # the verification below commits this
+        found = found._replace(state=moved(str(found.target), found.state, Phase.SYNCED))
     source, earlier = found.state.feeds[0].source, found.state.cutover
     environment = {"ICELIFT_SOURCE": source, "ICELIFT_TARGET": str(found.target)}
     if earlier and (found.is_record or _is_in_gap(context, found)):
@@ -186,7 +186,7 @@ def _switch(
         with pause.switching():
             return
     state, source = found.state, found.state.feeds[0].source
-    require_phase(str(found.target), state, Phase.SYNCED, Phase.SWITCHING)
+    switching = moved(str(found.target), state, Phase.SWITCHING)
     if not proof.covers(found):
         raise LostRaceError(f"Another writer changed {found.target} just now. Run the command again.")
     choose_method(context, source, found.target, state)
@@ -203,7 +203,7 @@ def _switch(
         if method != "mark":
             leave_note(context, Note("switching", str(found.table.metadata.table_uuid), [name, record.staged]))
         with pause.switching():
-            state = replace(state, phase=Phase.SWITCHING, cutover=record)
+            state = replace(switching, cutover=record)
             state, location = commit_state(
                 context, found.target, found.table, state, "switch", properties=_NO_GARBAGE_COLLECTION
             )
@@ -268,9 +268,8 @@ def _conclude(context: Context, target: Target, pause_seconds: float | None, lat
         assert state.cutover
         if state.phase is Phase.SWITCHING:
             record = replace(state.cutover, pause_seconds=pause_seconds)
-            state = commit_state(
-                context, current, table, replace(state, phase=Phase.CUTOVER, cutover=record), "cutover"
-            ).state
+            concluded = replace(moved(str(current), state, Phase.CUTOVER), cutover=record)
+            state = commit_state(context, current, table, concluded, "cutover").state
         context.report.cutover = state.cutover.summary if state.cutover else None
 
     retrying(context, attempt)

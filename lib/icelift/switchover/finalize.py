@@ -30,7 +30,7 @@ from icelift.state.ledger import LEDGER, read_with_retired
 from icelift.state.locate import Found, board_of, require_table
 from icelift.state.model import Phase
 from icelift.state.source_identity import not_needed_for
-from icelift.state.transitions import refuse_shadow, require_phase
+from icelift.state.transitions import Command, moved, refuse_shadow, require_phase
 
 
 def finalize(context: Context, target: Target) -> None:
@@ -42,7 +42,7 @@ def _finalize(context: Context, target: Target) -> None:
     target, table, state = found
     if state.phase is not Phase.FINALIZED:
         refuse_shadow(str(target), state, "Retire its source with shadow advance first.")
-    require_phase(str(target), state, Phase.CUTOVER, Phase.ROLLING_BACK, Phase.FINALIZED)
+    require_phase(str(target), state, Command.FINALIZE)
     assert state.cutover
     context.report.cutover, is_done = state.cutover.summary, state.phase is Phase.FINALIZED
     if is_done and not controls.delete_source:
@@ -77,7 +77,7 @@ def _finalize(context: Context, target: Target) -> None:
     mark_owned(context, found, at_stake)
     if not is_done:
         with context.step("publish", "Finalizing"):
-            handed = replace(state, phase=Phase.FINALIZED)
+            handed = moved(str(target), state, Phase.FINALIZED)
             commit_state(context, target, table, handed, "finalize", properties={"gc.enabled": "true"})
     _drop_leftovers(context, found)
     if unused is not None:

@@ -35,7 +35,7 @@ from icelift.state.locate import (
 )
 from icelift.state.model import Phase
 from icelift.state.rollback_folders import is_written_back
-from icelift.state.transitions import refuse_shadow, require_phase
+from icelift.state.transitions import Command, moved, refuse_shadow, require_legal, require_phase
 from icelift.switchover import undo
 from icelift.switchover.cutover import drop_staged_entry
 from icelift.switchover.recovery import Lost, find_lost, put_back
@@ -86,7 +86,7 @@ def rollback(context: Context, target: Target, location: str | None) -> None:
 def _give_up(context: Context, found: Found) -> None:
     target, table, state = found
     refuse_shadow(str(target), state, "Finish its shadow revert, and then advance it again.")
-    require_phase(str(target), state, Phase.CUTOVER, Phase.ROLLING_BACK)
+    require_phase(str(target), state, Command.GIVE_UP)
     context.report.rollback = WayBack("none")
     if state.phase is Phase.CUTOVER:
         return
@@ -95,7 +95,7 @@ def _give_up(context: Context, found: Found) -> None:
         raise RefusedError.because(fault(Code.WRONG_PHASE, message))
     context.report.rollback = WayBack("give-up")
     if not context.controls.dry_run:
-        commit_state(context, target, table, replace(state, phase=Phase.CUTOVER), "give-up-rollback")
+        commit_state(context, target, table, moved(str(target), state, Phase.CUTOVER), "give-up-rollback")
 
 
 def _go_back_without_the_table(context: Context, lost: Lost) -> None:
@@ -135,7 +135,7 @@ def _finish_earlier(context: Context, note: Note) -> None:
 
 def go_back(context: Context, found: Found, location: str | None) -> None:
     controls, (target, table, state), report = context.controls, found, context.report
-    require_phase(str(target), state, Phase.SWITCHING, Phase.CUTOVER, Phase.ROLLING_BACK)
+    require_phase(str(target), state, Command.ROLLBACK)
     assert state.cutover
     saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
     if saved and state.phase is not Phase.ROLLING_BACK:
@@ -150,11 +150,11 @@ def go_back(context: Context, found: Found, location: str | None) -> None:
     if state.phase is not Phase.ROLLING_BACK:  # from here on, what changes in the source may be our doing
         report.add(*(replace(late, severity=Severity.WARNING) for late in drop_staged_entry(context, found)))
         record = replace(state.cutover, entry=write_entry(context, target, saved) if saved else None)
-        state = replace(state, phase=Phase.ROLLING_BACK, cutover=record)
+        state = replace(moved(str(target), state, Phase.ROLLING_BACK), cutover=record)
         state = commit_state(context, target, table, state, "begin-rollback").state
         found = require_table(context, target)
         if found.table.metadata.current_snapshot_id != state.snapshot_id:
-            raise _moved(target)
+            raise _written_meanwhile(target)
     relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
     _hand_back(context, found, relocated or saved, work.summary.location if work else None)
     report.add(*board_of(context, state.feeds[0].source).losses(saved) if saved else ())
@@ -194,10 +194,10 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, writte
                 board_of(context, source).restore(wanted, None, is_written_back)
             record = replace(state.cutover, written_to=written_to)
             # From now on the source is right, and a repair may replace whatever differs from it.
-            ended = replace(state, phase=Phase.ROLLED_BACK, cutover=record, has_own_rows=not record.mirrored)
+            ended = replace(
+                moved(str(target), state, Phase.ROLLED_BACK), cutover=record, has_own_rows=not record.mirrored
+            )
             ended = replace(ended, snapshot_id=table.metadata.current_snapshot_id or 0)
-            if state.shadow:
-                ended = replace(ended, shadow=state.shadow.moved(Stage.READS))
             commit_state(context, target, table, ended, "rollback")
             if state.shadow:
                 return
@@ -205,6 +205,7 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, writte
             report.add(warning(Code.REPOINT, f"Point every reader and writer of {target} at {place}."))
             return
         assert wanted
+        require_legal(str(target), state, None, "restore")
         wanted = board_of(context, source).displacing(wanted) if recreate else wanted
         names, entry = [source, state.cutover.staged], write_entry(context, target, wanted)
         marker = Note("recreating" if recreate else "restoring", str(table.metadata.table_uuid), names, entry)
@@ -223,8 +224,8 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, writte
 def _check_unmoved(found: Found) -> None:
     current = load_if_iceberg(found.target)
     if current is None or current.metadata_location != found.table.metadata_location:
-        raise _moved(found.target)
+        raise _written_meanwhile(found.target)
 
 
-def _moved(target: Target) -> LostRaceError:
+def _written_meanwhile(target: Target) -> LostRaceError:
     return LostRaceError(f"{target} was written to during the rollback. Stop its writers, and run the command again.")

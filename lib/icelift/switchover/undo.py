@@ -32,6 +32,7 @@ from icelift.state.ledger import read_ledger
 from icelift.state.locate import Found, Note, board_of, leave_note, read_entry, require_table
 from icelift.state.model import Phase, State
 from icelift.state.rollback_folders import is_written_back
+from icelift.state.transitions import moved, require_legal
 
 if TYPE_CHECKING:
     from icelift.catalogs.rest import Rest
@@ -70,11 +71,12 @@ def _drop(context: Context, found: Found) -> None:
 
     _mend_entry(context, state)
     if state.phase is not Phase.DROPPING:  # no sync or cutover can commit after this
-        commit_state(context, target, table, replace(state, phase=Phase.DROPPING), "rollback")
+        commit_state(context, target, table, moved(str(target), state, Phase.DROPPING), "rollback")
         found = require_table(context, target)
         if found.state.phase is not Phase.DROPPING:
             raise LostRaceError(f"{target} was cut over meanwhile. Run the command again.")
         own, _ = _own_files(context, found)
+    require_legal(str(target), found.state, None, "drop")
     names = [str(target), *([state.cutover.name] if state.cutover else [])]
     marker = Note("undone", str(table.metadata.table_uuid), names)
     is_managed = target.spec is not None and target.spec.kind == "s3tables"
@@ -140,6 +142,7 @@ def _own_files(context: Context, found: Found) -> tuple[pa.Table, bool]:
 def _take_back(context: Context, found: Found) -> None:
     """For a table that was there before: our files leave it, and so does our state."""
     target, state, metadata = found.target, found.state, found.table.metadata
+    require_legal(str(target), state, None, "take-back")
     ledger, held = (
         read_ledger(context.stores, state.ledger),
         held_files(context.engine, context.stores, metadata.current_snapshot()),
