@@ -17,7 +17,7 @@ both_ways = pytest.mark.parametrize(("first", "second"), [(writing, holding_writ
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr(leases, "_POLL_SECONDS", 0.005)
+    monkeypatch.setattr(leases, "POLL_SECONDS", 0.005)
 
 
 def files(folder, kind="*"):
@@ -109,7 +109,7 @@ def test_a_failed_batch_gives_its_lease_back(tmp_path):
 
 def test_a_lease_is_renewed_and_its_holder_learns_of_a_lapse_first(tmp_path, monkeypatch):
     clock = [1000.0]
-    monkeypatch.setattr(leases, "_RENEW_SECONDS", 0.005)
+    monkeypatch.setattr(leases, "RENEW_SECONDS", 0.005)
     monkeypatch.setattr(time, "time", lambda: clock[0])
 
     def ends():

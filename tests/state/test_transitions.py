@@ -9,7 +9,7 @@ from icelift.core.errors import RefusedError
 from icelift.core.findings import Code
 from icelift.core.results.shadow import Move, Stage
 from icelift.state.model import Cutover, Feed, Phase, Shadow, State
-from icelift.state.transitions import TRANSITIONS, Command, moved, position_of, require_legal, require_phase
+from icelift.state.transitions import TRANSITIONS, Trigger, moved, position_of, require_legal, require_phase
 
 STAGED, SOURCE = "db.t_icelift", "db.t"
 # Before, after, the step, and the facts without any one of which it is refused. A minus is no state.
@@ -109,22 +109,22 @@ def test_there_is_no_other_move():
 @pytest.mark.parametrize(
     ("command", "facts", "phases"),
     [
-        (Command.MIGRATE, "", "synced switching"),
-        (Command.MIGRATE, "marked", "synced"),
-        (Command.SYNC, "", "synced switching cutover rolling-back"),
-        (Command.REPAIR, "", "rolled-back"),
-        (Command.SETTLE_EMPTIED, "", "cutover"),
-        (Command.CUTOVER, "", "synced switching cutover"),
-        (Command.CUTOVER, "marked unmirrored", "synced switching cutover rolled-back"),
-        (Command.ROLLBACK, "marked", "switching cutover rolling-back"),
-        (Command.ROLLBACK, "", "cutover rolling-back"),
-        (Command.GIVE_UP, "", "cutover rolling-back"),
-        (Command.FINALIZE, "", "cutover rolling-back finalized"),
-        (Command.MAINTAIN, "", "synced cutover rolled-back finalized"),
-        (Command.SHADOW_START, "", "synced"),
-        (Command.SHADOW_ADVANCE, "", "synced cutover rolling-back"),
-        (Command.SHADOW_RECONCILE, "", "synced cutover"),
-        (Command.SHADOW_REPAIR, "", "synced rolled-back"),
+        (Trigger.MIGRATE, "", "synced switching"),
+        (Trigger.MIGRATE, "marked", "synced"),
+        (Trigger.SYNC, "", "synced switching cutover rolling-back"),
+        (Trigger.REPAIR, "", "rolled-back"),
+        (Trigger.SETTLE_EMPTIED, "", "cutover"),
+        (Trigger.CUTOVER, "", "synced switching cutover"),
+        (Trigger.CUTOVER, "marked unmirrored", "synced switching cutover rolled-back"),
+        (Trigger.ROLLBACK, "marked", "switching cutover rolling-back"),
+        (Trigger.ROLLBACK, "", "cutover rolling-back"),
+        (Trigger.GIVE_UP, "", "cutover rolling-back"),
+        (Trigger.FINALIZE, "", "cutover rolling-back finalized"),
+        (Trigger.MAINTAIN, "", "synced cutover rolled-back finalized"),
+        (Trigger.SHADOW_START, "", "synced"),
+        (Trigger.SHADOW_ADVANCE, "", "synced cutover rolling-back"),
+        (Trigger.SHADOW_RECONCILE, "", "synced cutover"),
+        (Trigger.SHADOW_REPAIR, "", "synced rolled-back"),
     ],
 )
 def test_the_phases_in_which_a_command_starts(command, facts, phases):
@@ -134,7 +134,7 @@ def test_the_phases_in_which_a_command_starts(command, facts, phases):
 
 def test_a_sync_stays_out_of_a_write_back_among_the_sources_own_files():
     with pytest.raises(RefusedError, match="part of the way through a shadow revert"):
-        require_phase(SOURCE, state_at("rolling-back/iceberg-only"), Command.SYNC)
+        require_phase(SOURCE, state_at("rolling-back/iceberg-only"), Trigger.SYNC)
 
 
 @pytest.mark.parametrize(

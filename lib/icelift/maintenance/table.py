@@ -26,7 +26,7 @@ from icelift.maintenance.ownership import Ownership, ownership_of
 from icelift.state.context import Context
 from icelift.state.locate import find_table
 from icelift.state.model import State, read_state
-from icelift.state.transitions import Command, require_phase
+from icelift.state.transitions import Trigger, require_phase
 from icelift.writers.to_iceberg import require_writable
 
 
@@ -89,7 +89,7 @@ class Subject:
     def require_changeable(self) -> None:
         require_writable(self.target, self.metadata)
         if self.state:
-            require_phase(str(self), self.state, Command.MAINTAIN)
+            require_phase(str(self), self.state, Trigger.MAINTAIN)
 
     def command(self, name: str, *flags: str) -> str:
         return shell_line(["icelift", name, "--target", str(self), *flags, *self.asked.set_up])

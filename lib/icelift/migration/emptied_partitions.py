@@ -39,7 +39,7 @@ from icelift.staging.snapshots import SnapshotWriter, as_of
 from icelift.state.context import Context
 from icelift.state.locate import Found
 from icelift.state.model import CUTOVER_TAG, Phase
-from icelift.state.transitions import Command, require_phase
+from icelift.state.transitions import Trigger, require_phase
 from icelift.verification.full import checksums, compare_checksums, scan_table
 from icelift.verification.table_view import TableView
 from icelift.verification.verifier import Verdict
@@ -303,7 +303,7 @@ def _partition(file: ContentFile) -> Partition:
 
 def settle_emptied(context: Context, found: Found) -> None:
     target, table, state = found
-    require_phase(str(target), state, Command.SETTLE_EMPTIED)
+    require_phase(str(target), state, Trigger.SETTLE_EMPTIED)
     metadata, overwrites = table.metadata, _overwrites(context, found)
     if not overwrites:
         return

@@ -17,7 +17,7 @@ from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_optio
 from icelift.state.context import Context
 from icelift.state.model import Feed, read_state
 from icelift.state.source_identity import recorded_name
-from icelift.state.transitions import Command, refuse_shadow, require_phase
+from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 
 
 class Meeting(NamedTuple):
@@ -54,8 +54,8 @@ def meet_target(
         raise LostRaceError(f"{target} was replaced meanwhile. Run the command again.")
     if state:
         context.recall(state)
-        command = Command.SYNC if syncing else Command.MIGRATE
-        require_phase(name, state, command, *([Command.REPAIR] if context.controls.repair else []))
+        command = Trigger.SYNC if syncing else Trigger.MIGRATE
+        require_phase(name, state, command, *([Trigger.REPAIR] if context.controls.repair else []))
         if not state.has_ledger:
             refuse_shadow(name, state, "Your own pipelines write it, so a sync would double rows. Run shadow repair.")
         if not feed:

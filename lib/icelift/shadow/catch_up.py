@@ -48,10 +48,10 @@ def follow(
         _refuse_if_record(prepared)
         approve(prepared)
 
+    batch, touched = own or ("", ())
+    is_only_news = bool(touched) and marks == [batch] and not is_reverting
     with _repairing(context, repair or is_reverting):
-        if not (
-            own and own[1] and marks == [own[0]] and not is_reverting and _follow_part(context, target, options, own[1])
-        ):
+        if not (is_only_news and _follow_part(context, target, options, touched)):
             catch_up(context, target, options, check)
     if context.controls.dry_run:
         return

@@ -32,13 +32,13 @@ from icelift.state.locate import Found, require_table
 from icelift.state.model import now, read_state
 from icelift.state.shadow_records import ShadowRecords, Signpost, shadow_of
 from icelift.writers import to_delta
-from icelift.writers.align_schema import Settled, conform, settle
+from icelift.writers.align_schema import Materialized, align, materialize
 from icelift.writers.batch import Write, refuse_batch
 from icelift.writers.journal import Journal
 from icelift.writers.new_folder import filling
 from icelift.writers.partition_locations import file_table
 from icelift.writers.to_files import place_files, stage_files
-from icelift.writers.to_iceberg import Destination, write_to_iceberg
+from icelift.writers.to_iceberg import IcebergDestination, write_to_iceberg
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -49,12 +49,16 @@ _LOG = logging.getLogger("icelift")
 
 @dataclass(frozen=True)
 class WriterSettings:
+    """What a dual writer was told, for all of its batches."""
+
     raises: bool  # when the Iceberg side fails
     patience: float
     write_source: Callable[[DataFrame], object] | None
 
 
 class DualWrite:
+    """The writing of one batch, which `run` carries out."""
+
     def __init__(
         self, context: Context, target: Target, write: Write, options: Options, settings: WriterSettings
     ) -> None:
@@ -68,24 +72,13 @@ class DualWrite:
         )
 
     def run(self) -> None:
-        context, write = self._context, self._write
+        context = self._context
         with leases.writing(context.stores, self._target.state_folder, self._settings.patience) as lease:
             found, signpost, failure = self._locate()
             is_record = bool(found and found.is_record)
             if not is_record:
                 self._journal.finish_all()
-            if self._was_written(found, signpost):
-                batch = Batch(write.mode, None, id=write.id.given, replayed=True)
-                context.report.add(
-                    note(Code.REPLAYED, f"Batch {write.id.given} has been written before, and is skipped.")
-                )
-            elif (is_record or not self._settings.write_source) and not self._batch.count:
-                batch = Batch(write.mode, None, id=write.id.given)
-            else:
-                is_first = self._to_iceberg() if is_record else self._to_source(found, signpost, lease)
-                route: Literal["iceberg", "source"] = "iceberg" if is_record else "source"
-                rows = self._batch.count if is_record or not self._settings.write_source else None
-                batch = Batch(write.mode, route if is_first else None, rows, write.id.given, not is_first)
+            batch = self._write_once(found, signpost, lease)
             context.report.batch = batch
             self._remember()
         if is_record:
@@ -98,9 +91,24 @@ class DualWrite:
         else:
             self._sync(batch, found, failure)
 
+    def _write_once(self, found: Found | None, signpost: Signpost, lease: leases.Lease) -> Batch:
+        """To the system of record, unless it is empty or has been written before."""
+        mode, given = self._write.mode, self._write.id.given
+        if self._was_written(found, signpost):
+            self._context.report.add(note(Code.REPLAYED, f"Batch {given} has been written before, and is skipped."))
+            return Batch(mode, None, id=given, replayed=True)
+        is_record = bool(found and found.is_record)
+        is_ours_to_write = is_record or not self._settings.write_source
+        if is_ours_to_write and not self._batch.count:
+            return Batch(mode, None, id=given)
+        is_first = self._to_iceberg() if is_record else self._to_source(found, signpost, lease)
+        route: Literal["iceberg", "source"] = "iceberg" if is_record else "source"
+        rows = self._batch.count if is_ours_to_write else None
+        return Batch(mode, route if is_first else None, rows, given, replayed=not is_first)
+
     @cached_property
-    def _batch(self) -> Settled:
-        return settle(self._context, self._write)
+    def _batch(self) -> Materialized:
+        return materialize(self._context, self._write)
 
     def _locate(self) -> tuple[Found | None, Signpost, Exception | None]:
         """Without the table, the signpost says whether the source can safely be written."""
@@ -181,7 +189,7 @@ class DualWrite:
         if found and table.columns is None:  # a folder would take any columns, and then stop every later sync
             feed = found.state.feeds[0]
             given = GivenSchema.of_table(found.table.metadata, inferred=feed.infers_schema, users_types=True)
-            conform(context, self._batch, replace(given, rebuilds=True), feed.recorded)
+            align(context, self._batch, replace(given, rebuilds=True), feed.recorded)
         folder = stage_files(context, table, write, self._batch)
         with ExitStack() as held:
             with filling(context, source.name, folder):
@@ -211,7 +219,7 @@ class DualWrite:
             shadow, marks = shadow_of(found), {BATCH_MARK: self._name}
             keys = [(key.name,) for key in parse_schema(shadow.keys)] if shadow.keys else []
             feed = found.state.feeds[0]
-            destination = Destination(
+            destination = IcebergDestination(
                 found.target, found.table, "main", feed.recorded, keys, marks, check, char_widths(feed.declared)
             )
             given = list(map(fold, self._batch.rows.columns))
@@ -228,7 +236,7 @@ class DualWrite:
         context = self._context
         earlier = self._records.failure(past_damage=True)  # a refusal would have the caller write the batch again
         earlier = None if earlier and earlier.caught_up_at else earlier
-        head = found and found.table.metadata.current_snapshot_id
+        head = found.table.metadata.current_snapshot_id if found else None
         try:
             if failure or found is None:
                 raise failure or RetryableError("")
@@ -239,17 +247,13 @@ class DualWrite:
         except Exception as error:
             if self._has_moved_on():  # the change of phase has synced it
                 return
-            text = (
-                str(error)
-                if isinstance(error, IceliftError)
-                else redact(f"{type(error).__name__}: {failures.root_cause(error)}")
-            )
-            is_foreign = isinstance(error, RefusedError) and any(f.code is Code.FOREIGN_WRITE for f in error.findings)
-            since, count = (earlier.since, earlier.count + 1) if earlier else (now(), 1)
-            self._records.record_failure(SyncFailure(since, now(), count, text, head if is_foreign else None))
+            failed = _sync_failure(error, earlier, head)
+            self._records.record_failure(failed)
             context.report.batch = replace(batch, in_iceberg=False)
-            message = f"The source has the batch and {self._target} does not yet. A later batch catches up. {text}"
-            context.report.add(warning(Code.SYNC_FAILED, message, count=count))
+            message = (
+                f"The source has the batch and {self._target} does not yet. A later batch catches up. {failed.error}"
+            )
+            context.report.add(warning(Code.SYNC_FAILED, message, count=failed.count))
             if self._settings.raises:
                 raise
             _LOG.warning(message)
@@ -265,7 +269,19 @@ class _WrittenError(RefusedError):
     """Another attempt at the same batch has committed first."""
 
 
-def _filled(batch: Settled, filled: dict[str, str | None]) -> Settled:
+def _sync_failure(error: Exception, earlier: SyncFailure | None, head: int | None) -> SyncFailure:
+    """`earlier` is the one before it, unless the table has caught up since."""
+    text = (
+        str(error)
+        if isinstance(error, IceliftError)
+        else redact(f"{type(error).__name__}: {failures.root_cause(error)}")
+    )
+    is_foreign = isinstance(error, RefusedError) and any(one.code is Code.FOREIGN_WRITE for one in error.findings)
+    since, count = (earlier.since, earlier.count + 1) if earlier else (now(), 1)
+    return SyncFailure(since, now(), count, text, head if is_foreign else None)
+
+
+def _filled(batch: Materialized, filled: dict[str, str | None]) -> Materialized:
     """Delta would have filled these columns in."""
     lacking = {name: text for name, text in filled.items() if fold(name) not in map(fold, batch.rows.columns)}
     if name := next((name for name, text in lacking.items() if text is None), None):

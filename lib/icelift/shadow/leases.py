@@ -23,10 +23,10 @@ from icelift.state.model import who
 from icelift.storage import Stores
 from icelift.storage.records import DamagedRecordError, RecordFormat
 
-_LIFE_SECONDS = 60
-_OWN_LIFE_SECONDS = 40
-_RENEW_SECONDS = 10
-_POLL_SECONDS = 0.5
+LIFE_SECONDS = 60
+OWN_LIFE_SECONDS = 40
+RENEW_SECONDS = 10
+POLL_SECONDS = 0.5
 
 
 @with_config(ConfigDict(extra="ignore"))  # one with a later release's key is no less held
@@ -64,7 +64,7 @@ class Lease:
 
     @property
     def has_lapsed(self) -> bool:
-        return self._has_lapsed or time.time() - self._renewed > _OWN_LIFE_SECONDS
+        return self._has_lapsed or time.time() - self._renewed > OWN_LIFE_SECONDS
 
     def check(self) -> None:
         if self.has_lapsed:
@@ -74,11 +74,11 @@ class Lease:
 
     def _renew(self) -> None:
         started = time.time()
-        _FORMAT.write(self._stores, self._path, _Term(started + _LIFE_SECONDS, who()))
+        _FORMAT.write(self._stores, self._path, _Term(started + LIFE_SECONDS, who()))
         self._has_lapsed, self._renewed = self.has_lapsed, started
 
     def _keep(self) -> None:
-        while not self._ended.wait(_RENEW_SECONDS):
+        while not self._ended.wait(RENEW_SECONDS):
             with suppress(OSError):
                 self._renew()
 
@@ -127,7 +127,7 @@ def changing_files(stores: Stores, state_folder: str, patience: float) -> Iterat
             if not _holders(stores, folder, but=lease):
                 yield lease
                 return
-        time.sleep(random.uniform(0, _POLL_SECONDS))  # both may have stepped back
+        time.sleep(random.uniform(0, POLL_SECONDS))  # both may have stepped back
         _wait_for(stores, folder, deadline, f"The source's files were being changed for {format_duration(patience)}")
 
 
@@ -139,7 +139,7 @@ def _wait_for(stores: Stores, folder: str, deadline: float, complaint: str) -> N
     while holders := _holders(stores, folder):
         if time.monotonic() >= deadline:
             raise RetryableError(f"{complaint}, by {holders[0]}. Nothing was changed. Run it again.")
-        time.sleep(_POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
 
 
 def _holders(stores: Stores, folder: str, but: Lease | None = None) -> list[str]:

@@ -12,6 +12,7 @@ from icelift.core.findings import Code, Finding, fault, note
 from icelift.core.options import Options
 from icelift.core.report import Lag
 from icelift.core.results.shadow import Run
+from icelift.core.results.verification import Reconciliation
 from icelift.core.shadow_options import ShadowOptions
 from icelift.migration.late_writes import list_drift, stray_writes
 from icelift.migration.ledger_comparison import accept, view_of
@@ -22,7 +23,7 @@ from icelift.state.ledger import Changes, read_ledger
 from icelift.state.locate import Found, require_table
 from icelift.state.model import now, who
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
-from icelift.state.transitions import Command, require_phase
+from icelift.state.transitions import Trigger, require_phase
 from icelift.verification.verifier import Verdict, verify_table
 
 _REMEMBERED = 20
@@ -31,7 +32,7 @@ _REMEMBERED = 20
 def reconcile(context: Context, target: Target, options: Options, asked: ShadowOptions) -> None:
     found = require_table(context, target)
     shadow, records = shadow_of(found), ShadowRecords(context, target.state_folder)
-    require_phase(str(target), found.state, Command.SHADOW_RECONCILE)
+    require_phase(str(target), found.state, Trigger.SHADOW_RECONCILE)
     began, unsynced, error, result = found, tuple[str, ...](), None, None
     try:
         with context.step("verify", "Reconciling"):
@@ -51,19 +52,25 @@ def reconcile(context: Context, target: Target, options: Options, asked: ShadowO
         pass_gate(context, view_of(context, found.table))
     except DataDiffersError as differs:
         error = differs
-    checks, snapshot_id = context.checks, found.table.metadata.current_snapshot_id
-    run = Run(now(), who(), shadow.stage.value, error is None, began.is_record or not checks.filters, snapshot_id)
-    run = replace(run, max_divergence=checks.max_divergence, unsynced=unsynced)
-    run = replace(run, codes=tuple(dict.fromkeys(finding.code.value for finding in error.findings)) if error else ())
-    if result:
-        run = replace(
-            run, source_rows=result.source_rows, differing_rows=result.rows.differing, divergence=result.divergence
-        )
-    if not (run.clean and checks.filters and not run.source_rows and not began.is_record):  # or it has shown nothing
+    is_whole = began.is_record or not context.checks.filters
+    run = Run(now(), who(), shadow.stage.value, error is None, is_whole, found.table.metadata.current_snapshot_id)
+    run = _with_outcome(replace(run, max_divergence=context.checks.max_divergence, unsynced=unsynced), result, error)
+    has_shown_nothing = run.clean and not run.whole and not run.source_rows
+    if not has_shown_nothing:
         records.add_run(began, run)
     report_shadow(context, began)
     if error:
         raise error
+
+
+def _with_outcome(run: Run, result: Reconciliation | None, error: DataDiffersError | None) -> Run:
+    if error:
+        run = replace(run, codes=tuple(dict.fromkeys(finding.code.value for finding in error.findings)))
+    if result is None:
+        return run
+    return replace(
+        run, source_rows=result.source_rows, differing_rows=result.rows.differing, divergence=result.divergence
+    )
 
 
 def _watch(context: Context, found: Found) -> Verdict:

@@ -33,7 +33,7 @@ from icelift.state.context import Context
 from icelift.state.locate import Found, require_table
 from icelift.state.model import Phase, read_state
 from icelift.state.shadow_records import report_shadow, shadow_of
-from icelift.state.transitions import Command, require_phase
+from icelift.state.transitions import Trigger, require_phase
 from icelift.verification.full import checksums, compare_checksums, scan_table, unequal
 from icelift.verification.labels import partition_label
 from icelift.verification.reconciler import Request, Sighting
@@ -49,7 +49,7 @@ from icelift.writers.to_iceberg import append, delete_partitions, explaining_bat
 def repair(context: Context, target: Target, options: Options, asked: ShadowOptions) -> None:
     found = require_table(context, target)
     shadow = shadow_of(found)
-    require_phase(str(target), found.state, Command.SHADOW_REPAIR)
+    require_phase(str(target), found.state, Trigger.SHADOW_REPAIR)
     if shadow.sync:
         _repair_beside_dual_writers(context, target, options)
     else:
@@ -137,7 +137,7 @@ def _rebuild(context: Context, found: Found, seen: Sighting, partitions: list[Pa
 
     def approve(definition: Definition, _: Snapshot) -> Definition:
         name, now = str(found.target), definition.base
-        require_phase(name, (now and read_state(now.properties, name)) or found.state, Command.SHADOW_REPAIR)
+        require_phase(name, (now and read_state(now.properties, name)) or found.state, Trigger.SHADOW_REPAIR)
         return definition
 
     with workbench(context.engine, context.stores, metadata, found.target.state_folder) as bench:

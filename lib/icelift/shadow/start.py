@@ -30,7 +30,7 @@ from icelift.state.locate import Found, find_table, named, require_table
 from icelift.state.model import Feed, Phase, Shadow, State
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.source_identity import recorded_name
-from icelift.state.transitions import Command, refuse_shadow, require_phase
+from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 from icelift.writers.journal import Journal
 from icelift.writers.limits import obstacle_to_write_back
 from icelift.writers.partition_locations import file_table
@@ -110,7 +110,7 @@ def _open(context: Context, source: str, target: Target, options: Options, shado
     require_writable(target, table.metadata)
     inventory = context.list_source(source)
     state = found.state if found else _adopted(context, target, inventory, options)
-    require_phase(str(target), state, Command.SHADOW_START)
+    require_phase(str(target), state, Trigger.SHADOW_START)
     if len(state.feeds) > 1 or state.feeds[0].strategy != "ctas":
         message = f"{target} may borrow the source's files, which dual writes replace. Choose another --target."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
@@ -118,18 +118,18 @@ def _open(context: Context, source: str, target: Target, options: Options, shado
     keys = state.shadow.keys if state.shadow else show_schema(_keys(context, Found(target, table, state), inventory))
     shadow = with_filled_columns(context, inventory, replace(shadow, moves=moves, keys=keys))
     shadow = replace(shadow, state_folder=target.state_folder)
-    if not state.shadow and not (
-        (earlier := ShadowRecords(context, target.state_folder).signpost()) and earlier.source == source
-    ):
-        Journal(context, target.state_folder).forget_all()  # this source may lack an earlier shadow's batches
+    if not state.shadow:
+        _forget_other_sources_batches(context, target, source)
     if shadow != state.shadow:
-        commit_state(
-            context,
-            target,
-            table,
-            replace(state, shadow=shadow, has_own_rows=state.has_own_rows or not shadow.sync),
-            "shadow-start",
-        )
+        started = replace(state, shadow=shadow, has_own_rows=state.has_own_rows or not shadow.sync)
+        commit_state(context, target, table, started, "shadow-start")
+
+
+def _forget_other_sources_batches(context: Context, target: Target, source: str) -> None:
+    """An earlier shadow under this name may have written batches that this source lacks."""
+    earlier = ShadowRecords(context, target.state_folder).signpost()
+    if earlier is None or earlier.source != source:
+        Journal(context, target.state_folder).forget_all()
 
 
 def _adopted(context: Context, target: Target, inventory: Inventory, options: Options) -> State:
@@ -145,11 +145,10 @@ def _adopted(context: Context, target: Target, inventory: Inventory, options: Op
 def _keys(context: Context, found: Found, inventory: Inventory) -> list[Column]:
     """A raw source's in the types that the table gives them, under which `01` and `1` may be one partition."""
     keys, feed = inventory.partition_columns, found.state.feeds[0]
-    typed = (
-        {}
-        if inventory.declared or not keys
-        else by_key(as_rows(context, found.table, inventory, feed.recorded, feed)[0].shape.columns)
-    )
+    typed: dict[str, Column] = {}
+    if keys and not inventory.declared:
+        rows, _ = as_rows(context, found.table, inventory, feed.recorded, feed)
+        typed = by_key(rows.shape.columns)
     return [Column(key.name, key.kind).with_type_of(typed.get(key.key, key)) for key in keys]
 
 

@@ -27,7 +27,7 @@ from icelift.state.ledger import read_ledger
 from icelift.state.locate import Found, board_of, require_table, write_entry
 from icelift.state.model import Cutover, Phase, Shadow, State, now
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
-from icelift.state.transitions import Command, moved, require_phase
+from icelift.state.transitions import Trigger, moved, require_phase
 from icelift.switchover import rollback
 from icelift.writers.journal import Journal
 from icelift.writers.limits import losses_in_write_back
@@ -41,7 +41,7 @@ def advance(context: Context, target: Target, options: Options, asked: ShadowOpt
     lacking = report_shadow(context, found, asked.wait).gate
     if (to := _next(found, asked.to, 1)) is None:
         return
-    require_phase(str(target), found.state, Command.SHADOW_ADVANCE)
+    require_phase(str(target), found.state, Trigger.SHADOW_ADVANCE)
     if lacking and not controls.force:
         message = (
             f"{target} cannot go on to {to} yet: {'; '.join(lacking)}. To go on regardless, pass --force --to {to}."

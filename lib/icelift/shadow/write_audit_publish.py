@@ -28,9 +28,9 @@ from icelift.staging.snapshot_diff import change_between
 from icelift.staging.snapshots import SnapshotWriter, as_of, moved_to, with_snapshot, write_metadata
 from icelift.state.context import Context
 from icelift.state.model import read_state
-from icelift.writers.align_schema import settle
+from icelift.writers.align_schema import materialize
 from icelift.writers.batch import Write
-from icelift.writers.to_iceberg import Destination, require_writable, write_to_iceberg
+from icelift.writers.to_iceberg import IcebergDestination, require_writable, write_to_iceberg
 
 _PUBLISHED = "icelift-published-branches"  # lets a rerun tell a published branch from a misspelt one
 _PUBLISHED_KEPT = 20
@@ -59,12 +59,12 @@ def start(context: Context, target: Target, branch: str) -> None:
 
 
 def write(context: Context, target: Target, branch: str, wanted: Write) -> None:
-    batch = settle(context, wanted)
+    batch = materialize(context, wanted)
 
     def attempt() -> None:
         table = _open(context, target, branch)
         if batch.count:
-            write_to_iceberg(context, Destination(target, table, branch), wanted, batch)
+            write_to_iceberg(context, IcebergDestination(target, table, branch), wanted, batch)
 
     retrying(context, attempt)
     context.report.batch = Batch(wanted.mode, "iceberg" if batch.count else None, batch.count)

@@ -19,8 +19,8 @@ from icelift.state.model import Phase, State
 Guard = Callable[[State, str], bool]  # of a state, and the name under which its table was found
 
 
-class Command(StrEnum):
-    """What a user runs, as far as the phases tell commands apart."""
+class Trigger(StrEnum):
+    """The command that makes a move, as far as the phases tell commands apart."""
 
     MIGRATE = "snapshot, add-files or ctas"
     SYNC = "sync"
@@ -53,7 +53,7 @@ class Position(NamedTuple):
 class Transition:
     """One move. A position of None is a table without our state, or no table at all."""
 
-    command: Command
+    command: Trigger
     before: Position | None
     after: Position | None
     step: str | None = None  # its name in the history, or in the report where it leaves no state
@@ -137,7 +137,7 @@ _DROPPING_SHADOW = Position(Phase.DROPPING, Stage.DUAL_WRITE)
 _RETIRED = Position(Phase.FINALIZED, Stage.RETIRED)
 
 
-def _runs_in(command: Command, *positions: Position, only_if: tuple[Guard, ...] = ()) -> list[Transition]:
+def _runs_in(command: Trigger, *positions: Position, only_if: tuple[Guard, ...] = ()) -> list[Transition]:
     """It leaves the phase as it is."""
     return [Transition(command, position, position, only_if=only_if) for position in positions]
 
@@ -147,61 +147,61 @@ _DROPS = (_made_by_us, _source_is_record)
 _TAKES_BACK = (_made_by_others, _source_is_record)
 
 TRANSITIONS = (
-    Transition(Command.MIGRATE, None, _SYNCED, "snapshot"),
-    Transition(Command.MIGRATE, None, _SYNCED, "add-files"),
-    Transition(Command.MIGRATE, None, _SYNCED, "ctas"),
-    *_runs_in(Command.MIGRATE, _SYNCED, _SWITCHING, only_if=(_source_is_record,)),
-    *_runs_in(Command.SYNC, _SYNCED, _SWITCHING, _CUT_OVER),
-    *_runs_in(Command.SYNC, _ROLLING_BACK, only_if=(_takes_appends,)),
-    *_runs_in(Command.SETTLE_EMPTIED, _CUT_OVER),
-    Transition(Command.REPAIR, _ROLLED_BACK, _SYNCED, "repair"),
-    Transition(Command.REPAIR, _REVERTED, _READS, "repair"),
+    Transition(Trigger.MIGRATE, None, _SYNCED, "snapshot"),
+    Transition(Trigger.MIGRATE, None, _SYNCED, "add-files"),
+    Transition(Trigger.MIGRATE, None, _SYNCED, "ctas"),
+    *_runs_in(Trigger.MIGRATE, _SYNCED, _SWITCHING, only_if=(_source_is_record,)),
+    *_runs_in(Trigger.SYNC, _SYNCED, _SWITCHING, _CUT_OVER),
+    *_runs_in(Trigger.SYNC, _ROLLING_BACK, only_if=(_takes_appends,)),
+    *_runs_in(Trigger.SETTLE_EMPTIED, _CUT_OVER),
+    Transition(Trigger.REPAIR, _ROLLED_BACK, _SYNCED, "repair"),
+    Transition(Trigger.REPAIR, _REVERTED, _READS, "repair"),
     # Forward.
-    Transition(Command.CUTOVER, _SYNCED, _SWITCHING, "switch", ensures=_SWITCHES),
-    Transition(Command.CUTOVER, _SWITCHING, _SWITCHING, "switch", only_if=(_source_is_record,), ensures=_SWITCHES),
-    Transition(Command.CUTOVER, _SWITCHING, _CUT_OVER, "cutover", only_if=(_table_is_record,)),
-    *_runs_in(Command.CUTOVER, _CUT_OVER),
-    Transition(Command.CUTOVER, _ROLLED_BACK, _SYNCED, "verify", only_if=(_beyond_repair,)),
-    Transition(Command.FINALIZE, _CUT_OVER, _FINALIZED, "finalize"),
-    Transition(Command.FINALIZE, _ROLLING_BACK, _FINALIZED, "finalize"),
-    *_runs_in(Command.FINALIZE, _FINALIZED),
-    *_runs_in(Command.MAINTAIN, _SYNCED, _CUT_OVER, _ROLLED_BACK, _FINALIZED),
+    Transition(Trigger.CUTOVER, _SYNCED, _SWITCHING, "switch", ensures=_SWITCHES),
+    Transition(Trigger.CUTOVER, _SWITCHING, _SWITCHING, "switch", only_if=(_source_is_record,), ensures=_SWITCHES),
+    Transition(Trigger.CUTOVER, _SWITCHING, _CUT_OVER, "cutover", only_if=(_table_is_record,)),
+    *_runs_in(Trigger.CUTOVER, _CUT_OVER),
+    Transition(Trigger.CUTOVER, _ROLLED_BACK, _SYNCED, "verify", only_if=(_beyond_repair,)),
+    Transition(Trigger.FINALIZE, _CUT_OVER, _FINALIZED, "finalize"),
+    Transition(Trigger.FINALIZE, _ROLLING_BACK, _FINALIZED, "finalize"),
+    *_runs_in(Trigger.FINALIZE, _FINALIZED),
+    *_runs_in(Trigger.MAINTAIN, _SYNCED, _CUT_OVER, _ROLLED_BACK, _FINALIZED),
     # From the backup, after another engine has dropped the properties. A rollback does the same first.
-    Transition(Command.CUTOVER, None, _SWITCHING, "recover", ensures=(_knows_way_back,)),
-    Transition(Command.CUTOVER, None, _CUT_OVER, "recover", ensures=(_knows_way_back,)),
-    Transition(Command.CUTOVER, None, _ROLLING_BACK, "recover", ensures=(_knows_way_back,)),
+    Transition(Trigger.CUTOVER, None, _SWITCHING, "recover", ensures=(_knows_way_back,)),
+    Transition(Trigger.CUTOVER, None, _CUT_OVER, "recover", ensures=(_knows_way_back,)),
+    Transition(Trigger.CUTOVER, None, _ROLLING_BACK, "recover", ensures=(_knows_way_back,)),
     # Back, before a cutover.
-    Transition(Command.UNDO, _SYNCED, _DROPPING, "rollback", only_if=_DROPS),
-    Transition(Command.UNDO, _SWITCHING, _DROPPING, "rollback", only_if=_DROPS),
-    Transition(Command.UNDO, _DUAL_WRITE, _DROPPING_SHADOW, "rollback", only_if=_DROPS),
-    Transition(Command.UNDO, _DROPPING, None, "drop"),
-    Transition(Command.UNDO, _DROPPING_SHADOW, None, "drop"),
-    Transition(Command.UNDO, _SYNCED, None, "take-back", only_if=_TAKES_BACK),
-    Transition(Command.UNDO, _SWITCHING, None, "take-back", only_if=_TAKES_BACK),
-    Transition(Command.UNDO, _DUAL_WRITE, None, "take-back", only_if=_TAKES_BACK),
+    Transition(Trigger.UNDO, _SYNCED, _DROPPING, "rollback", only_if=_DROPS),
+    Transition(Trigger.UNDO, _SWITCHING, _DROPPING, "rollback", only_if=_DROPS),
+    Transition(Trigger.UNDO, _DUAL_WRITE, _DROPPING_SHADOW, "rollback", only_if=_DROPS),
+    Transition(Trigger.UNDO, _DROPPING, None, "drop"),
+    Transition(Trigger.UNDO, _DROPPING_SHADOW, None, "drop"),
+    Transition(Trigger.UNDO, _SYNCED, None, "take-back", only_if=_TAKES_BACK),
+    Transition(Trigger.UNDO, _SWITCHING, None, "take-back", only_if=_TAKES_BACK),
+    Transition(Trigger.UNDO, _DUAL_WRITE, None, "take-back", only_if=_TAKES_BACK),
     # Back, after one.
-    Transition(Command.ROLLBACK, _SWITCHING, _ROLLING_BACK, "begin-rollback", only_if=(_table_is_record,)),
-    Transition(Command.ROLLBACK, _CUT_OVER, _ROLLING_BACK, "begin-rollback"),
-    Transition(Command.ROLLBACK, _ROLLING_BACK, _ROLLED_BACK, "rollback", only_if=(_only_marked,)),
-    Transition(Command.ROLLBACK, _ROLLING_BACK, None, "restore", only_if=(_took_the_name,)),
-    Transition(Command.GIVE_UP, _ROLLING_BACK, _CUT_OVER, "give-up-rollback"),
-    *_runs_in(Command.GIVE_UP, _CUT_OVER),
+    Transition(Trigger.ROLLBACK, _SWITCHING, _ROLLING_BACK, "begin-rollback", only_if=(_table_is_record,)),
+    Transition(Trigger.ROLLBACK, _CUT_OVER, _ROLLING_BACK, "begin-rollback"),
+    Transition(Trigger.ROLLBACK, _ROLLING_BACK, _ROLLED_BACK, "rollback", only_if=(_only_marked,)),
+    Transition(Trigger.ROLLBACK, _ROLLING_BACK, None, "restore", only_if=(_took_the_name,)),
+    Transition(Trigger.GIVE_UP, _ROLLING_BACK, _CUT_OVER, "give-up-rollback"),
+    *_runs_in(Trigger.GIVE_UP, _CUT_OVER),
     # A shadow.
-    Transition(Command.SHADOW_START, None, _DUAL_WRITE, "shadow-start", ensures=(_written_by_users,)),
-    Transition(Command.SHADOW_START, _SYNCED, _DUAL_WRITE, "shadow-start", ensures=(_borrows_nothing,)),
-    Transition(Command.SHADOW_ADVANCE, _DUAL_WRITE, _READS, "shadow-advance"),
-    Transition(Command.SHADOW_ADVANCE, _READS, _ICEBERG_ONLY, "switch", ensures=(_only_marked,)),
-    Transition(Command.SHADOW_ADVANCE, _ICEBERG_ONLY, _RETIRED, "finalize"),
-    Transition(Command.SHADOW_ADVANCE, _REVERTING, _RETIRED, "finalize"),
-    Transition(Command.SHADOW_REVERT, _READS, _DUAL_WRITE, "shadow-revert"),
-    Transition(Command.SHADOW_REVERT, _ICEBERG_ONLY, _REVERTING, "begin-rollback"),
-    Transition(Command.SHADOW_REVERT, _REVERTING, _REVERTED, "rollback"),
-    Transition(Command.SHADOW_REVERT, _REVERTED, _READS, "shadow-revert", only_if=(_written_by_users,)),
-    *_runs_in(Command.SHADOW_RECONCILE, _DUAL_WRITE, _READS, _ICEBERG_ONLY),
-    *_runs_in(Command.SHADOW_REPAIR, _DUAL_WRITE, _READS, _REVERTED),
+    Transition(Trigger.SHADOW_START, None, _DUAL_WRITE, "shadow-start", ensures=(_written_by_users,)),
+    Transition(Trigger.SHADOW_START, _SYNCED, _DUAL_WRITE, "shadow-start", ensures=(_borrows_nothing,)),
+    Transition(Trigger.SHADOW_ADVANCE, _DUAL_WRITE, _READS, "shadow-advance"),
+    Transition(Trigger.SHADOW_ADVANCE, _READS, _ICEBERG_ONLY, "switch", ensures=(_only_marked,)),
+    Transition(Trigger.SHADOW_ADVANCE, _ICEBERG_ONLY, _RETIRED, "finalize"),
+    Transition(Trigger.SHADOW_ADVANCE, _REVERTING, _RETIRED, "finalize"),
+    Transition(Trigger.SHADOW_REVERT, _READS, _DUAL_WRITE, "shadow-revert"),
+    Transition(Trigger.SHADOW_REVERT, _ICEBERG_ONLY, _REVERTING, "begin-rollback"),
+    Transition(Trigger.SHADOW_REVERT, _REVERTING, _REVERTED, "rollback"),
+    Transition(Trigger.SHADOW_REVERT, _REVERTED, _READS, "shadow-revert", only_if=(_written_by_users,)),
+    *_runs_in(Trigger.SHADOW_RECONCILE, _DUAL_WRITE, _READS, _ICEBERG_ONLY),
+    *_runs_in(Trigger.SHADOW_REPAIR, _DUAL_WRITE, _READS, _REVERTED),
     # A shadow whose source has lost rows ends, and is cut over as any table is.
-    Transition(Command.CUTOVER, _DUAL_WRITE, _SYNCED, "verify", ensures=(_keeps_lost_rows,)),
-    Transition(Command.CUTOVER, _READS, _SYNCED, "verify", ensures=(_keeps_lost_rows,)),
+    Transition(Trigger.CUTOVER, _DUAL_WRITE, _SYNCED, "verify", ensures=(_keeps_lost_rows,)),
+    Transition(Trigger.CUTOVER, _READS, _SYNCED, "verify", ensures=(_keeps_lost_rows,)),
 )
 
 _WAY_ON = {
@@ -224,7 +224,7 @@ def position_of(state: State) -> Position:
     return Position(state.phase, state.shadow.stage if state.shadow else None)
 
 
-def require_phase(name: str, state: State, *commands: Command) -> None:
+def require_phase(name: str, state: State, *commands: Trigger) -> None:
     """Refuses unless one of the commands can start in the table's phase. For its stage there is `refuse_shadow`."""
     starts = (move for move in TRANSITIONS if move.before and move.before.phase is state.phase)
     if not any(move.command in commands and move.is_open(state, name) for move in starts):

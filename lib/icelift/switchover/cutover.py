@@ -48,7 +48,7 @@ from icelift.state.locate import (
 from icelift.state.model import Cutover, Phase, now, read_state
 from icelift.state.shadow_records import ShadowRecords
 from icelift.state.source_identity import feed_for
-from icelift.state.transitions import Command, moved, refuse_shadow, require_phase
+from icelift.state.transitions import Trigger, moved, refuse_shadow, require_phase
 from icelift.switchover.consumer_check import clear_consumers
 from icelift.switchover.cutover_check import Proof
 from icelift.switchover.cutover_plan import choose_method, look_ahead
@@ -101,7 +101,7 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     found = seen or require_table(context, target)
     if found.state.shadow and not has_lost_its_source(context, found, options):
         refuse_shadow(str(found.target), found.state, "Move it on with shadow advance.")
-    require_phase(str(found.target), found.state, Command.CUTOVER)
+    require_phase(str(found.target), found.state, Trigger.CUTOVER)
     if found.state.phase is Phase.ROLLED_BACK:  # the verification below commits this
         found = found._replace(state=moved(str(found.target), found.state, Phase.SYNCED))
     source, earlier = found.state.feeds[0].source, found.state.cutover

@@ -30,7 +30,7 @@ from icelift.state.ledger import LEDGER, read_with_retired
 from icelift.state.locate import Found, board_of, require_table
 from icelift.state.model import Phase
 from icelift.state.source_identity import not_needed_for
-from icelift.state.transitions import Command, moved, refuse_shadow, require_phase
+from icelift.state.transitions import Trigger, moved, refuse_shadow, require_phase
 
 
 def finalize(context: Context, target: Target) -> None:
@@ -42,7 +42,7 @@ def _finalize(context: Context, target: Target) -> None:
     target, table, state = found
     if state.phase is not Phase.FINALIZED:
         refuse_shadow(str(target), state, "Retire its source with shadow advance first.")
-    require_phase(str(target), state, Command.FINALIZE)
+    require_phase(str(target), state, Trigger.FINALIZE)
     assert state.cutover
     context.report.cutover, is_done = state.cutover.summary, state.phase is Phase.FINALIZED
     if is_done and not controls.delete_source:

@@ -35,7 +35,7 @@ from icelift.state.locate import (
 )
 from icelift.state.model import Phase
 from icelift.state.rollback_folders import is_written_back
-from icelift.state.transitions import Command, moved, refuse_shadow, require_legal, require_phase
+from icelift.state.transitions import Trigger, moved, refuse_shadow, require_legal, require_phase
 from icelift.switchover import undo
 from icelift.switchover.cutover import drop_staged_entry
 from icelift.switchover.recovery import Lost, find_lost, put_back
@@ -86,7 +86,7 @@ def rollback(context: Context, target: Target, location: str | None) -> None:
 def _give_up(context: Context, found: Found) -> None:
     target, table, state = found
     refuse_shadow(str(target), state, "Finish its shadow revert, and then advance it again.")
-    require_phase(str(target), state, Command.GIVE_UP)
+    require_phase(str(target), state, Trigger.GIVE_UP)
     context.report.rollback = WayBack("none")
     if state.phase is Phase.CUTOVER:
         return
@@ -135,7 +135,7 @@ def _finish_earlier(context: Context, note: Note) -> None:
 
 def go_back(context: Context, found: Found, location: str | None) -> None:
     controls, (target, table, state), report = context.controls, found, context.report
-    require_phase(str(target), state, Command.ROLLBACK)
+    require_phase(str(target), state, Trigger.ROLLBACK)
     assert state.cutover
     saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
     if saved and state.phase is not Phase.ROLLING_BACK:

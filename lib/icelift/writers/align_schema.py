@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, dotted, fold, optional, walk
 from icelift.core.errors import CallersError
-from icelift.core.findings import Code, Severity
+from icelift.core.findings import Code, Finding, Severity
 from icelift.core.inventory import FILES, Declaration, Inventory
 from icelift.core.options import Options
 from icelift.core.spark_types import column_of
@@ -35,7 +37,7 @@ _VIEW = "icelift_batch"
 
 
 @dataclass(frozen=True)
-class Settled:
+class Materialized:
     """A batch that has been computed once and for all, so that `uuid()` has one value however often it is read."""
 
     rows: DataFrame
@@ -44,7 +46,9 @@ class Settled:
 
 
 @dataclass(frozen=True)
-class Conformed:
+class AlignedBatch:
+    """A batch in the table's columns and types."""
+
     rows: DataFrame
     columns: tuple[Column, ...]  # the table's, each with the batch's name for it as its key
     given: tuple[Column, ...]  # those for which the batch has values
@@ -52,9 +56,9 @@ class Conformed:
 
     def column_for(self, name: Path, purpose: str) -> str:
         wanted = fold(dotted(name))
-        found = next((c for c in self.given if c.key == wanted), None) or next(
-            (c for c in self.given if fold(c.name) == wanted), None
-        )
+        by_batchs_name = (column for column in self.given if column.key == wanted)
+        by_tables_name = (column for column in self.given if fold(column.name) == wanted)
+        found = next(chain(by_batchs_name, by_tables_name), None)
         if found is None:
             raise refuse_batch(
                 f"{purpose} needs the column {dotted(name)!r}, in the batch and in the table.", dotted(name)
@@ -68,34 +72,35 @@ class Conformed:
         updated = [sql.name(column.name) for column in self.given if column.key not in map(fold, write.inserted_only)]
         rows.createOrReplaceTempView(_VIEW)
         flagged = f"coalesce(batch.{DELETE}, false)" if self.deletes else "false"
+        same_key = " and ".join(f"held.{key} <=> batch.{key}" for key in keys)
+        assignments = ", ".join(f"held.{name} = batch.{name}" for name in updated)
+        values = ", ".join(f"batch.{name}" for name in names)
+        deletion = f"when matched and {flagged} then delete " if self.deletes else ""
         rows.sparkSession.sql(
-            f"merge into {table} held using {_VIEW} batch on {' and '.join(f'held.{k} <=> batch.{k}' for k in keys)} "
-            + (f"when matched and {flagged} then delete " if self.deletes else "")
-            + f"when matched then update set {', '.join(f'held.{name} = batch.{name}' for name in updated)} "
-            f"when not matched and not {flagged} then insert ({', '.join(names)}) "
-            f"values ({', '.join(f'batch.{name}' for name in names)})"
+            f"merge into {table} held using {_VIEW} batch on {same_key} {deletion}"
+            f"when matched then update set {assignments} "
+            f"when not matched and not {flagged} then insert ({', '.join(names)}) values ({values})"
         )
 
 
-def settle(context: Context, write: Write) -> Settled:
+def materialize(context: Context, write: Write) -> Materialized:
     spark = context.engine.spark
     with failures.explained_by(CallersError):
         rows = frames.kept(frames.carried_over(write.rows, spark), context.engine.cleanup)
-    return Settled(rows, rows.count(), str(write.rows.sparkSession.conf.get("spark.sql.session.timeZone")))
+    return Materialized(rows, rows.count(), str(write.rows.sparkSession.conf.get("spark.sql.session.timeZone")))
 
 
-def conform(
+def align(
     context: Context,
-    batch: Settled,
+    batch: Materialized,
     given: GivenSchema,
     options: Options,
     delete: str | None = None,
     widths: Mapping[str, int] | None = None,
-) -> Conformed:
+) -> AlignedBatch:
     """`options` are a migration's, and `widths` those of its CHARs, for a batch that has the source's columns."""
     rows = batch.rows
-    if repeated := next((name for name in rows.columns if list(map(fold, rows.columns)).count(fold(name)) > 1), None):
-        raise refuse_batch(f"The batch has two columns called {repeated!r}. Drop or rename one.", repeated)
+    _refuse_repeats(rows.columns)
     if delete is not None:
         rows, given = _with_delete_flag(rows, given, options, delete)
     columns = optional(column_of("", rows.schema.jsonValue())).children
@@ -104,9 +109,7 @@ def conform(
     surveyed, type_of = survey(context.engine, context.stores, inventory), partial(expression_type, context.engine)
     options = replace(_for_columns(options, columns), source_timezone=batch.timezone)
     shape, findings, _ = shape_table(surveyed, inventory, options, replace(given, users_types=True), type_of, None)
-    for finding in (finding for finding in findings if finding.severity is Severity.ERROR):
-        unknown = f"The table has no column {finding.column!r}. Add it there first, or drop it from the batch."
-        raise refuse_batch(unknown if finding.code is Code.UNMATCHED_FIELD else finding.message, finding.column)
+    _refuse_errors(findings)
     source = SourceRows(context.engine, context.stores, shape, (), surveyed.files)
     for loss in find_losses(source, (rows, layout)):
         if loss.check.flaw is Flaw.NULL_IN_REQUIRED or not options.null_incompatible:
@@ -114,7 +117,19 @@ def conform(
     computed = {fold(item.result.name) for item in shape.computed}
     own = tuple(column for column in shape.columns if column.name != DELETE)
     present = tuple(column for column in own if column.origin != NOT_IN_FILES or fold(column.name) in computed)
-    return Conformed(source.converted(rows, layout).drop(FILE), own, present, delete is not None)
+    return AlignedBatch(source.converted(rows, layout).drop(FILE), own, present, delete is not None)
+
+
+def _refuse_repeats(names: Sequence[str]) -> None:
+    counts = Counter(map(fold, names))
+    if repeated := next((name for name in names if counts[fold(name)] > 1), None):
+        raise refuse_batch(f"The batch has two columns called {repeated!r}. Drop or rename one.", repeated)
+
+
+def _refuse_errors(findings: Iterable[Finding]) -> None:
+    if error := next((finding for finding in findings if finding.severity is Severity.ERROR), None):
+        unknown = f"The table has no column {error.column!r}. Add it there first, or drop it from the batch."
+        raise refuse_batch(unknown if error.code is Code.UNMATCHED_FIELD else error.message, error.column)
 
 
 def _as_chars(columns: Sequence[Column], widths: Mapping[str, int], parent: Path = ()) -> tuple[Column, ...]:
@@ -134,9 +149,8 @@ def _with_delete_flag(
     stored = {fold(column.name) for column in given.columns} | {fold(path[0]) for path, _ in options.renames}
     names = [sql.name(name) for name in rows.columns if name != field.name or fold(name) in stored]
     flag = Column(DELETE, Kind.BOOLEAN)
-    return rows.selectExpr(*names, f"{sql.name(field.name)} as {DELETE}"), replace(
-        given, columns=(*given.columns, flag)
-    )
+    flagged = rows.selectExpr(*names, f"{sql.name(field.name)} as {DELETE}")
+    return flagged, replace(given, columns=(*given.columns, flag))
 
 
 def _for_columns(options: Options, columns: Sequence[Column]) -> Options:

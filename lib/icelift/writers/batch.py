@@ -20,6 +20,8 @@ _STREAM_BATCHES_KEPT = 100  # Spark replays only the last
 
 @dataclass(frozen=True)
 class BatchId:
+    """What tells a replay of a batch from a new one."""
+
     writer: str = ""
     given: str | None = None
     query: str | None = None  # a stream's id, which changes with its checkpoint. Its batches count upwards
@@ -47,6 +49,8 @@ class BatchId:
 
 @dataclass(frozen=True)
 class Write:
+    """A batch's rows, and how they are to meet those in the table."""
+
     rows: DataFrame
     mode: Mode
     id: BatchId = BatchId()

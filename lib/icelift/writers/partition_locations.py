@@ -33,8 +33,8 @@ Typed = tuple[Value | None, ...]
 _OWN_WRITE = "Give the dual writer your own write, as write_source."
 
 
-class Home(NamedTuple):
-    """A folder of one partition. `01` and `1` can be two homes of the same."""
+class PartitionFolder(NamedTuple):
+    """A folder of one partition. `01` and `1` can be two folders of the same."""
 
     texts: Texts
     location: str
@@ -43,6 +43,8 @@ class Home(NamedTuple):
 
 @dataclass(frozen=True)
 class FileTable:
+    """A Hive or raw Parquet source, as a writer of files needs to know it."""
+
     source: Source
     root: str
     keys: tuple[Column, ...]
@@ -63,17 +65,19 @@ class FileTable:
         known = next((index for index, key in enumerate(self.keys) if key.key not in named), len(self.keys))
         return tuple(named[key.key] for key in self.keys[:known])
 
-    def homes(self, stores: Stores, wanted: Collection[Typed], *, with_files: bool) -> list[Home]:
+    def partition_folders(
+        self, stores: Stores, wanted: Collection[Typed], *, with_files: bool
+    ) -> list[PartitionFolder]:
         if self.slots is None:
             return self._discovered(stores, wanted)
-        homes, locations = [], {slot.location for slot in self.slots}
+        found, locations = [], {slot.location for slot in self.slots}
         for slot in self.slots:
             texts = tuple(slot.values[key.key] for key in self.keys)
             if self.typed(texts) in wanted:
                 self._check_slot(slot)
                 files = files_in(stores, slot.location, locations) if with_files else []
-                homes.append(Home(texts, slot.location, files))
-        return homes
+                found.append(PartitionFolder(texts, slot.location, files))
+        return found
 
     def _check_slot(self, slot: Slot) -> None:
         assert self.source.entry
@@ -84,20 +88,20 @@ class FileTable:
         if sum(other.location == slot.location for other in self.slots or ()) > 1:
             raise refuse_batch(f"Several partitions share {slot.location}, and all would get the rows. {_OWN_WRITE}")
 
-    def _discovered(self, stores: Stores, wanted: Collection[Typed]) -> list[Home]:
+    def _discovered(self, stores: Stores, wanted: Collection[Typed]) -> list[PartitionFolder]:
         prefixes = {partition[:length] for partition in wanted for length in range(len(partition) + 1)}
 
         def descend(folder: str) -> bool:
             is_visible = not is_hidden(folder.rpartition("/")[2], folder=True)
             return is_visible and self.typed(self.texts_of(folder, self.root)) in prefixes
 
-        homes: dict[Texts, Home] = {}
+        found: dict[Texts, PartitionFolder] = {}
         for entry in data_files(stores.at(self.root), self.root, Tally(), descend):
             if self.typed(texts := self.texts_of(folder := parent(entry.path), self.root)) in wanted:
                 while folder != self.root and not parse_folder_name(folder.rpartition("/")[2]):
                     folder = parent(folder)
-                homes.setdefault(texts, Home(texts, folder, [])).files.append(entry.path)
-        return list(homes.values())
+                found.setdefault(texts, PartitionFolder(texts, folder, [])).files.append(entry.path)
+        return list(found.values())
 
 
 def files_in(stores: Stores, folder: str, others: Collection[str] = ()) -> list[str]:

@@ -9,7 +9,7 @@ from icelift.planning.table_schema import GivenSchema
 from icelift.spark import catalyst, frames, sql
 from icelift.spark.delta_writes import transaction_version
 from icelift.state.context import Context
-from icelift.writers.align_schema import DELETE, Settled, conform
+from icelift.writers.align_schema import DELETE, Materialized, align
 from icelift.writers.batch import BatchId, Write
 from icelift.writers.to_iceberg import explaining_batch
 
@@ -18,24 +18,24 @@ def has_batch(context: Context, root: str, batch: BatchId) -> bool:
     return transaction_version(context.engine, root, batch.series) >= batch.position
 
 
-def write_to_delta(context: Context, root: str, write: Write, batch: Settled) -> None:
+def write_to_delta(context: Context, root: str, write: Write, batch: Materialized) -> None:
     from pyspark.sql.functions import col
 
     with context.engine.on_delta() as session, explaining_batch():
         schema = session.read.format("delta").load(root).schema
     # Delta checks its own constraints, and fills in the generated columns that a batch leaves out.
     given = GivenSchema(optional(column_of("", schema.jsonValue())).children)
-    conformed = conform(context, batch, given, Options(), write.delete)
+    aligned = align(context, batch, given, Options(), write.delete)
     lenient = catalyst.as_nullable(session, schema)
-    values = [col(sql.name(c.name)).cast(lenient[c.name].dataType).alias(c.name) for c in conformed.given]
-    rows = conformed.rows.select(*values, *([DELETE] if conformed.deletes else []))
+    values = [col(sql.name(c.name)).cast(lenient[c.name].dataType).alias(c.name) for c in aligned.given]
+    rows = aligned.rows.select(*values, *([DELETE] if aligned.deletes else []))
     with context.step("stage", "Writing the source"), context.engine.on_delta() as session, explaining_batch():
         if write.id.given is not None:
             session.conf.set("spark.databricks.delta.write.txnAppId", write.id.series)
             session.conf.set("spark.databricks.delta.write.txnVersion", str(write.id.position))
         rows = frames.carried_over(rows, session)
         if write.mode == "merge":
-            conformed.merge_into(f"delta.{sql.name(root)}", rows, write)
+            aligned.merge_into(f"delta.{sql.name(root)}", rows, write)
         else:
             overwriting = {"partitionOverwriteMode": "dynamic"} if write.mode == "overwrite" else {}
             rows.write.format("delta").mode(write.mode).options(**overwriting).save(root)

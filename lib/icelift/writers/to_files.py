@@ -15,11 +15,11 @@ from icelift.sources.folder_values import NULL_FOLDER
 from icelift.spark import sql
 from icelift.state.context import Context
 from icelift.state.rollback_folders import STAGING
-from icelift.writers.align_schema import Settled, conform
+from icelift.writers.align_schema import Materialized, align
 from icelift.writers.batch import Write, refuse_batch
 from icelift.writers.journal import PendingBatch
 from icelift.writers.new_folder import filling
-from icelift.writers.partition_locations import FileTable, Home, Texts, files_in
+from icelift.writers.partition_locations import FileTable, PartitionFolder, Texts, files_in
 from icelift.writers.source_schema import in_source_form, save_files
 from icelift.writers.to_iceberg import explaining_batch
 
@@ -29,12 +29,14 @@ if TYPE_CHECKING:
 _PREFIX = "icelift-"
 
 
-class Staged(NamedTuple):
-    placement: PendingBatch
+class PlacedBatch(NamedTuple):
+    """A staged batch whose files have each been given a place."""
+
+    pending: PendingBatch
     touched: tuple[Condition, ...]  # every partition that it changes meets these
 
 
-def stage_files(context: Context, table: FileTable, write: Write, batch: Settled) -> str:
+def stage_files(context: Context, table: FileTable, write: Write, batch: Materialized) -> str:
     """Gives the private folder that holds them."""
     if write.mode == "merge":
         raise refuse_batch(
@@ -47,7 +49,7 @@ def stage_files(context: Context, table: FileTable, write: Write, batch: Settled
     return folder
 
 
-def _in_source_form(context: Context, table: FileTable, batch: Settled) -> DataFrame:
+def _in_source_form(context: Context, table: FileTable, batch: Materialized) -> DataFrame:
     names = {fold(name) for name in batch.rows.columns}
     if key := next((key for key in table.keys if fold(key.name) not in names), None):
         raise refuse_batch(
@@ -56,33 +58,41 @@ def _in_source_form(context: Context, table: FileTable, batch: Settled) -> DataF
     if table.columns is None:
         spelled = {fold(key.name): key.name for key in table.keys}  # as the folders spell them
         return batch.rows.toDF(*(spelled.get(fold(name), name) for name in batch.rows.columns))
-    rows = conform(context, batch, GivenSchema(table.columns), Options()).rows
+    rows = align(context, batch, GivenSchema(table.columns), Options()).rows
     return in_source_form(rows, {column.name: sql.name(column.name) for column in table.columns}, table.types)
 
 
-def place_files(context: Context, table: FileTable, folder: str, *, overwrites: bool) -> Staged:
+def place_files(context: Context, table: FileTable, folder: str, *, overwrites: bool) -> PlacedBatch:
     written: dict[Texts, list[str]] = defaultdict(list)
     for path in files_in(context.stores, folder):
         written[table.texts_of(parent(path), folder)].append(path)
-    known = table.homes(context.stores, set(map(table.typed, written)), with_files=overwrites)
-    by_value = {table.typed(home.texts): home for home in known}
-    by_text = {home.texts: home for home in known}
-    moves, homes = [], list(known)
+    partitions = table.partition_folders(context.stores, set(map(table.typed, written)), with_files=overwrites)
+    by_value = {table.typed(known.texts): known for known in partitions}
+    by_text = {known.texts: known for known in partitions}
+    moves = []
     for texts, paths in written.items():
-        if (home := by_text.get(texts) or by_value.get(table.typed(texts))) is None:
+        partition = by_text.get(texts) or by_value.get(table.typed(texts))
+        if partition is None:
             location = table.root + parent(paths[0])[len(folder) :]
-            homes.append(home := Home(texts, location, _left_behind(context, table, location, overwrites=overwrites)))
-        moves += [(path, join(home.location, _PREFIX + path.rpartition("/")[2])) for path in paths]
-    deletes = [path for home in homes for path in home.files] if overwrites else []
-    partitions = [([NULL_FOLDER if text is None else text for text in home.texts], home.location) for home in homes]
-    placement = PendingBatch(table.source.name, folder, moves, deletes, partitions if table.slots is not None else [])
-    values = [{home.texts[index] for home in homes} for index in range(len(table.keys))]
-    touched = [
+            partition = PartitionFolder(texts, location, _left_behind(context, table, location, overwrites=overwrites))
+            partitions.append(partition)
+        moves += [(path, join(partition.location, _PREFIX + path.rpartition("/")[2])) for path in paths]
+    deletes = [path for one in partitions for path in one.files] if overwrites else []
+    registered = [_for_catalog(one) for one in partitions] if table.slots is not None else []
+    return PlacedBatch(PendingBatch(table.source.name, folder, moves, deletes, registered), _touched(table, partitions))
+
+
+def _for_catalog(partition: PartitionFolder) -> tuple[list[str], str]:
+    return [NULL_FOLDER if text is None else text for text in partition.texts], partition.location
+
+
+def _touched(table: FileTable, partitions: list[PartitionFolder]) -> tuple[Condition, ...]:
+    values = [{partition.texts[index] for partition in partitions} for index in range(len(table.keys))]
+    return tuple(
         Condition(key.key, "in", tuple(map(str, texts)))
         for key, texts in zip(table.keys, values, strict=True)
         if None not in texts and not key.width and key.kind is not Kind.BINARY
-    ]
-    return Staged(placement, tuple(touched))
+    )
 
 
 def _left_behind(context: Context, table: FileTable, location: str, *, overwrites: bool) -> list[str]:

@@ -26,7 +26,7 @@ from icelift.staging.snapshot_diff import Change
 from icelift.staging.snapshots import as_of
 from icelift.state.context import Context
 from icelift.verification import partition_predicates
-from icelift.writers.align_schema import Conformed, Settled, conform
+from icelift.writers.align_schema import AlignedBatch, Materialized, align
 from icelift.writers.batch import Write, refuse_batch
 
 if TYPE_CHECKING:
@@ -36,7 +36,9 @@ _MAX_OVERWRITTEN = 10_000
 
 
 @dataclass(frozen=True)
-class Destination:
+class IcebergDestination:
+    """The table and branch that take a batch, and what its commit must check and note."""
+
     target: Target
     table: Table
     branch: str = "main"
@@ -47,21 +49,21 @@ class Destination:
     widths: Mapping[str, int] = field(default_factory=dict)  # of the source's CHAR columns, by folded path
 
 
-def write_to_iceberg(context: Context, destination: Destination, write: Write, batch: Settled) -> None:
+def write_to_iceberg(context: Context, destination: IcebergDestination, write: Write, batch: Materialized) -> None:
     """Raises LostRaceError if another writer's change means that it must be done again."""
     target, metadata = destination.target, destination.table.metadata
     require_writable(target, metadata)
     given = GivenSchema.of_table(metadata, inferred=False, users_types=True)
-    conformed = conform(context, batch, given, destination.options, write.delete, destination.widths)
+    aligned = align(context, batch, given, destination.options, write.delete, destination.widths)
     base = as_of(metadata, head_of(metadata, destination.branch))
     with workbench(context.engine, context.stores, base, target.state_folder) as bench:
         with context.step("stage", "Writing the batch"), explaining_batch():
             if write.mode == "merge":
-                conformed.merge_into(bench.name, conformed.rows, write)
+                aligned.merge_into(bench.name, aligned.rows, write)
             else:
                 if write.mode == "overwrite":
-                    _clear_partitions(bench, conformed, _overwritten(destination, conformed))
-                append(bench, conformed.rows)
+                    _clear_partitions(bench, aligned, _overwritten(destination, aligned))
+                append(bench, aligned.rows)
         change = bench.change()
 
     def clashes(others: Change) -> bool:
@@ -101,14 +103,14 @@ def explaining_batch() -> AbstractContextManager[None]:
     return failures.explained_by(explain)
 
 
-def _overwritten(destination: Destination, batch: Conformed) -> Arrangement:
+def _overwritten(destination: IcebergDestination, batch: AlignedBatch) -> Arrangement:
     if destination.overwrite_by is None:
         return arrangement_of(destination.table.metadata, batch.columns, Options(), with_order=False)
     names = [batch.column_for(path, "Overwriting the source's partitions") for path in destination.overwrite_by]
     return arrange_new(batch.columns, [c for name in names for c in batch.columns if c.name == name], Options())
 
 
-def _clear_partitions(bench: Workbench, batch: Conformed, arrangement: Arrangement) -> None:
+def _clear_partitions(bench: Workbench, batch: AlignedBatch, arrangement: Arrangement) -> None:
     """By value, and not by file: Iceberg's own partition overwrite misses the files of an earlier spec."""
     found = batch.rows.selectExpr(arrangement.partition_values).distinct().limit(_MAX_OVERWRITTEN + 1).collect()
     if len(found) > _MAX_OVERWRITTEN:
