@@ -39,10 +39,12 @@ def test_a_damaged_backup_is_made_anew_or_else_named(lake):
 def test_a_dropped_table_goes_back_past_a_damaged_note(request, lake):
     live = cut_over(live_in("glue", request, lake))
     damage(live, "whereabouts.json")
-    assert "whereabouts.json, cannot be read" in live.run("status", expect=3)["error"]  # under its working name
+    assert live.run("status")["target"] == live.name  # asked under its working name
     live.tables.glue.delete_table(DatabaseName=live.database, Name="t")
-    live.run("rollback", "--yes", target=live.name)
+    live.run("rollback", "--yes")
     assert live.visible() == ("hive", ROWS)
+    damage(live, "whereabouts.json")
+    assert "whereabouts.json, cannot be read" in live.run("rollback", "--yes", expect=3)["error"]
 
 
 def test_a_table_that_is_there_goes_back_past_both(request, lake):

@@ -27,7 +27,7 @@ from icelift.state.context import Context
 from icelift.state.cutover_backup import backup_path, has_way_back, keep_backup, read_backup
 from icelift.state.model import Cutover, Phase, State, read_state
 from icelift.state.rollback_folders import is_written_back
-from icelift.storage.records import RecordFormat, record
+from icelift.storage.records import DamagedRecordError, RecordFormat, record
 
 _NOTE = "whereabouts.json"
 
@@ -147,7 +147,8 @@ def unless_renamed(context: Context, found: Found) -> Iterator[None]:
 
 
 def _elsewhere(context: Context, target: Target) -> Found | None:
-    note = read_note(context, target, past_damage=True)  # the working name, or the backup, may still lead to it
+    """Goes past damage to either record, as the other, or the working name, may still lead to the table."""
+    note = read_note(context, target, past_damage=True) or _note_from_backup(context, target)
     for name in note.names * 2 if note else ():  # twice, as it may move to a name that was just tried
         if note and (found := _open(named(context, name))) and str(found.table.metadata.table_uuid) == note.table_uuid:
             return found
@@ -155,6 +156,14 @@ def _elsewhere(context: Context, target: Target) -> Found | None:
         with suppress(UsageError):  # the name would be too long
             if (found := _open(named(context, staged_name(str(target))))) and found.state.feed_of(str(target)):
                 return found
+    return None
+
+
+def _note_from_backup(context: Context, target: Target) -> Note | None:
+    backup = read_backup(context, target, past_damage=True)
+    with suppress(DamagedRecordError):
+        if backup and (state := read_state(backup.properties, str(target))) and state.cutover:
+            return Note("switching", backup.table_uuid, [state.cutover.name, state.cutover.staged])
     return None
 
 
