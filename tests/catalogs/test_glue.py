@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from icelift.catalogs.clients import glue_client
+from icelift.catalogs.glue_client import glue_client
 from icelift.core.errors import OutcomeUnknownError, RefusedError, RetryableError, UsageError
 from support.publishing import ROWS, next_commit, publish, rows_of, shape
 from support.rest_catalog import intercepting

@@ -6,8 +6,10 @@ import pytest
 from hive_metastore import ttypes
 from pyiceberg.table import update
 
-from icelift.catalogs.clients import metastore_client
+from icelift.catalogs.thrift_client import metastore_client
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
+from icelift.metastore.factory import open_metastore
+from icelift.metastore.port import TableName
 from support.catalogs import s3_storage
 from support.publishing import ROWS, next_commit, publish, rows_of, shape
 from support.servers.process import nowhere
@@ -59,7 +61,7 @@ def test_the_next_uri_is_tried(config, open_target, metastore):
 def test_a_held_lock_is_a_lost_race(config, open_target):
     target = open_target(config, {"lock-check-retries": 1})
     publish(target)
-    with target.catalog._locked(*target.identifier), pytest.raises(LostRaceError, match="lock"):
+    with open_metastore(target.spec).lock(TableName(*target.identifier)), pytest.raises(LostRaceError, match="lock"):
         next_commit(target).to(target)
 
 

@@ -12,7 +12,7 @@ from pyiceberg.types import IntegerType, NestedField
 from icelift.catalogs.factory import open_declared
 from icelift.catalogs.spec import CatalogSpec
 from icelift.consumers.consumer_view import Relation, ViewColumn, check_view, point_view, view_relation
-from icelift.consumers.consumer_view.definition import Definition, Mark
+from icelift.consumers.consumer_view.definition import Mark, ViewDefinition
 from icelift.consumers.consumer_view.hive_entry import view_entry
 from icelift.consumers.consumer_view.query import query_of, relation_name
 from icelift.consumers.consumer_view.type_names import hive_type, iceberg_schema, trino_type
@@ -20,9 +20,10 @@ from icelift.core.columns import Column, Kind, optional
 from icelift.core.errors import OutcomeUnknownError, RefusedError, UsageError
 from icelift.core.findings import Code
 from icelift.core.spark_types import column_of
-from icelift.metastore.editing import editor_of
-from icelift.metastore.field_names import SHAPES
+from icelift.metastore.factory import open_metastore
+from icelift.metastore.field_names import FIELD_NAMES
 from icelift.metastore.lookup import find_table
+from icelift.metastore.port import TableName
 from icelift.metastore.spark_table import schema_text
 from support.catalog_writes import after, catalog_writes
 from support.hive_tables import GlueTables, MetastoreTables
@@ -43,7 +44,7 @@ PLAIN = COLUMNS[:1]
 
 
 def definition(dialect, columns=COLUMNS, relation=NEW):
-    return Definition(("db",), dialect, Mark("us", relation), columns, "ice")
+    return ViewDefinition(("db",), dialect, Mark("us", relation), columns, "ice")
 
 
 class TestRendering:
@@ -69,7 +70,7 @@ class TestRendering:
     )
     def test_spark_is_told_a_type_that_it_has(self, kind):
         column = Column("c", kind, precision=9)
-        entry = view_entry("hive", definition("spark", (ViewColumn(column, "c", True),)), None)
+        entry = view_entry(FIELD_NAMES["hive"], definition("spark", (ViewColumn(column, "c", True),)), None)
         (told,) = column_of("", json.loads(entry["parameters"]["spark.sql.sources.schema.part.0"])).children
         nearest = {Kind.UUID: Kind.STRING, Kind.VOID: Kind.STRING, Kind.FIXED: Kind.BINARY, Kind.TIME: Kind.LONG}
         assert told.kind is nearest.get(kind, kind)
@@ -77,7 +78,7 @@ class TestRendering:
 
     def test_trino_gets_the_document_that_it_decodes(self):
         view = definition("trino", PLAIN)
-        entry = view_entry("glue", view, None)
+        entry = view_entry(FIELD_NAMES["glue"], view, None)
         encoded = entry["ViewOriginalText"].removeprefix("/* Presto View: ").removesuffix(" */")
         assert json.loads(b64decode(encoded, validate=True)) == {
             "originalSql": query_of(view),
@@ -125,9 +126,9 @@ class TestEntries:
         return View(tables.spec, (fresh_name, "v"))
 
     def edit(self, view, parameters):
-        editor, shape = editor_of(view.spec, view.identifier), SHAPES[view.spec.kind]
-        entry, owner = editor.entry(), "owner" if view.spec.kind == "hive" else "Owner"
-        editor.update({**entry, owner: "bob", shape.parameters: entry[shape.parameters] | parameters})
+        metastore, name = open_metastore(view.spec), TableName.of(view.identifier)
+        fields, entry = metastore.fields, metastore.entry(name)
+        metastore.update(name, {**entry, fields.owner: "bob", fields.parameters: entry[fields.parameters] | parameters})
 
     @pytest.mark.parametrize("dialect", ["spark", "trino"])
     def test_a_swap_is_one_write_and_keeps_what_others_added(self, view, dialect):

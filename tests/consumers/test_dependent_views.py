@@ -13,8 +13,8 @@ from icelift.consumers.trino_views import UnsupportedViewError
 from icelift.consumers.trino_views.document import ViewDocument
 from icelift.core.columns import Column, Kind
 from icelift.core.errors import RetryableError
-from icelift.metastore.editing import editor_of
-from icelift.metastore.field_names import SHAPES
+from icelift.metastore.factory import open_metastore
+from icelift.metastore.port import TableName
 from support.hive_tables import GlueTables, MetastoreTables
 from support.live import QUICK, live_in
 
@@ -37,15 +37,15 @@ def sql_in(text):
 
 
 def write_view(spec, name, text):
-    editor, shape = editor_of(spec, name), SHAPES[spec.kind]
-    kind = {"tableType" if spec.kind == "hive" else "TableType": "VIRTUAL_VIEW"}
-    blank = kind | {shape.keys: [], shape.storage: {shape.columns: [], shape.serde: {}}, shape.parameters: {}}
-    live = editor.entry()
-    (editor.update if live else editor.create)((live or blank) | {TEXT[spec.kind]: text})
+    metastore, name = open_metastore(spec), TableName.of(name)
+    fields, live = metastore.fields, metastore.entry(name)
+    storage = {fields.columns: [], fields.serde: {}}
+    blank = {fields.table_type: "VIRTUAL_VIEW", fields.keys: [], fields.storage: storage, fields.parameters: {}}
+    (metastore.update if live else metastore.create_view)(name, (live or blank) | {TEXT[spec.kind]: text})
 
 
 def text_of(spec, name):
-    return editor_of(spec, name).entry()[TEXT[spec.kind]]
+    return open_metastore(spec).entry(TableName.of(name))[TEXT[spec.kind]]
 
 
 def rewritten(sql, catalogs=()):

@@ -14,14 +14,14 @@ from hive_metastore import ttypes
 from hive_metastore.ThriftHiveMetastore import Client
 from thrift.Thrift import TApplicationException
 
-from icelift.catalogs.clients import glue_client
 from icelift.catalogs.config import Config
+from icelift.catalogs.glue_client import glue_client
 from icelift.catalogs.target import parse_target
 from icelift.consumers.dependents import find_dependents
 from icelift.consumers.sql_trees import tables_named
 from icelift.core.findings import Code, Severity
 from icelift.core.progress import Silent
-from icelift.metastore import entries
+from icelift.metastore import thrift
 from icelift.migration.shared_files import find_neighbours, search
 from icelift.migration.shared_files.folders import Folders
 from icelift.storage import Stores
@@ -41,7 +41,7 @@ def hive(metastore, fresh_name, monkeypatch):
     """The metastore is shared, so other tests' databases are kept out of sight."""
     every = Client.get_all_databases
     monkeypatch.setattr(Client, "get_all_databases", lambda self: [d for d in every(self) if d.startswith(fresh_name)])
-    monkeypatch.setattr(entries, "_BATCH", 3)
+    monkeypatch.setattr(thrift, "BATCH", 3)
     return MetastoreTables(metastore, "lake")
 
 
@@ -369,13 +369,14 @@ def test_what_cannot_be_read_is_a_fault_unless_it_has_gone(glue, fresh_name, tmp
     glue.create(fresh_name, "dropped", tmp_path / "dropped", COLUMNS, keys=P, partitions=["1"])
     for name in ("broken", "purged"):
         shutil.rmtree(Path(estate.iceberg(f"lake.{fresh_name}.{name}").location(), "metadata"))
-    others = search._others
+    tables_in = search.tables_in
 
-    def after_the_listing(*arguments):
-        glue.glue.batch_delete_table(DatabaseName=fresh_name, TablesToDelete=["dropped", "purged"])
-        return others(*arguments)
+    def dropping_after_the_listing(catalog, *arguments):
+        yield from tables_in(catalog, *arguments)
+        if catalog.spec:
+            glue.glue.batch_delete_table(DatabaseName=fresh_name, TablesToDelete=["dropped", "purged"])
 
-    monkeypatch.setattr(search, "_others", after_the_listing)
+    monkeypatch.setattr(search, "tables_in", dropping_after_the_listing)
     catalog, table = messages(estate.findings(), Code.DEPENDENTS_UNKNOWN)
     assert "ICELIFT_NO_SUCH_VARIABLE" in catalog
     assert f"lake.{fresh_name}.broken" in table

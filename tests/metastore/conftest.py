@@ -2,8 +2,7 @@ from itertools import count
 
 import pytest
 
-from icelift.metastore import glue_indexes
-from icelift.metastore import glue_reader as glue_source
+from icelift.metastore import glue, glue_indexes
 from support.hive_tables import GlueTables, MetastoreTables
 from support.switching import Subject
 
@@ -17,7 +16,7 @@ def tables(request):
 
 @pytest.fixture
 def make(tables, fresh_name, tmp_path, monkeypatch):
-    monkeypatch.setattr(glue_source, "_SEGMENTS", 1)  # each costs a request in every listing
-    monkeypatch.setattr(glue_indexes, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(glue, "SEGMENTS", 1)  # each costs a request in every listing
+    monkeypatch.setattr(glue_indexes, "FIRST_PAUSE", 0)
     names = (f"t{number}" for number in count())
     return lambda **options: Subject(tables, fresh_name, name := next(names), tmp_path / name, **options)

@@ -11,7 +11,7 @@ from pyiceberg.types import IntegerType, NestedField, StructType
 from icelift.core.errors import IceliftError, LostRaceError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code
 from icelift.metastore import glue_indexes
-from icelift.metastore.factory import switchboard
+from icelift.metastore.factory import open_switch
 from icelift.metastore.new_columns import NewColumn, with_columns
 from icelift.metastore.partitions import record_write
 from icelift.metastore.saved_entry import SavedEntry
@@ -45,7 +45,7 @@ def test_an_index_that_was_not_saved_is_not_deleted(make):
 
 def test_the_wait_for_an_index_is_bounded_and_the_index_can_be_put_back(make, monkeypatch):
     subject = make(indexes=["i"], **PARTITIONED)
-    monkeypatch.setattr(glue_indexes, "_WAIT_SECONDS", 0)
+    monkeypatch.setattr(glue_indexes, "WAIT_SECONDS", 0)
     with pytest.raises(RetryableError, match="still deleting the partition index i"):
         subject.switch()
     for _ in range(2):
@@ -198,7 +198,7 @@ def test_a_column_that_the_registry_lacks_is_not_lost(make):
     subject = make()
     in_registry(subject)
     saved, added = subject.saved, [NewColumn("more", "int", "integer")]
-    subject.switch().restore(replace(saved, table=with_columns(saved.shape, saved.table, saved.hive_table(), added)))
+    subject.switch().restore(replace(saved, table=with_columns(saved.fields, saved.table, saved.hive_table(), added)))
     assert [column.name for column in subject.entry().descriptor.columns] == ["id", "name", "more"]
     assert subject.board.losses(saved)
 
@@ -285,4 +285,4 @@ def test_a_retry_that_conflicts_with_its_own_write_is_a_success(make, moto, monk
 
 def board_behind(server, subject):
     properties = {**subject.spec.properties, "glue.endpoint": server.endpoint}
-    return switchboard(replace(subject.spec, properties=properties), subject.identifier)
+    return open_switch(replace(subject.spec, properties=properties), subject.identifier)

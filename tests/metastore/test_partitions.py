@@ -10,30 +10,24 @@ from hive_metastore.ThriftHiveMetastore import Client
 from icelift.catalogs.factory import open_declared
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
-from icelift.metastore.editing import editor_of
-from icelift.metastore.field_names import SHAPES
+from icelift.metastore.factory import open_metastore
 from icelift.metastore.lookup import find_table
 from icelift.metastore.parameters import is_statistic
 from icelift.metastore.partitions import record_write
+from icelift.metastore.port import PartitionEdits, TableName
 from support.catalog_writes import after, catalog_writes
-from support.hive_tables import NULL, GlueTables, MetastoreTables, Partition, spark_parameters
+from support.hive_tables import NULL, Partition, spark_parameters
 
 STATISTICS = {"numRows": "7", "totalSize": "70", "spark.sql.statistics.numRows": "7"}
 ICEBERG = {"table_type": "ICEBERG", "metadata_location": "/lake/t/metadata/1.metadata.json"}
 only_glue = pytest.mark.parametrize("tables", ["glue"], indirect=True)
 
 
-@pytest.fixture(params=["metastore", "glue"])
-def tables(request):
-    if request.param == "glue":
-        return GlueTables(request.getfixturevalue("moto"))
-    return MetastoreTables(request.getfixturevalue("metastore"))
-
-
-class Subject:
+class WrittenTable:
     def __init__(self, tables, database, root, keys=("p",), **options):
         self.spec, self.identifier, self.root = tables.spec, (database, "t"), root
-        self.shape, self.editor = SHAPES[self.spec.kind], editor_of(self.spec, self.identifier)
+        self.metastore, self.name, self.keys = open_metastore(self.spec), TableName(*self.identifier), keys
+        self.fields = self.metastore.fields
         tables.create(*self.identifier, root, {"id": "int"}, keys=dict.fromkeys(keys, "string"), **options)
 
     def record(self, *values):
@@ -46,17 +40,17 @@ class Subject:
         open_declared(self.spec, {}).edit_entry(self.identifier, lambda before: before | parameters)
 
     def partitions(self, *wanted):
-        found = self.editor.partitions(find_table(self.spec, *self.identifier), wanted)
-        return {self.shape.values_of(entry): entry for entry in found}
+        found = self.metastore.partitions_with_values(self.name, self.keys, wanted)
+        return {self.fields.values_of(entry): entry for entry in found}
 
     def locations(self, *values):
         found = self.partitions(*((value,) for value in values))
-        return {value: self.shape.location_of(entry) for (value,), entry in found.items()}
+        return {value: self.fields.location_of(entry) for (value,), entry in found.items()}
 
 
 @pytest.fixture
 def make(tables, fresh_name, tmp_path):
-    return lambda root=tmp_path / "t", **options: Subject(tables, fresh_name, root, **options)
+    return lambda root=tmp_path / "t", **options: WrittenTable(tables, fresh_name, root, **options)
 
 
 def test_new_partitions_are_stored_as_the_table_is_and_old_ones_stay(make, tmp_path):
@@ -67,13 +61,13 @@ def test_new_partitions_are_stored_as_the_table_is_and_old_ones_stay(make, tmp_p
     table = make(keys=("p", "q"), stored="orc", parameters=spark, serde_parameters=options, partitions=existing)
     written = {values: f"{table.root}/{index}" for index, values in enumerate([old, *new])}
     record_write(table.spec, table.identifier, written)
-    found, shape = table.partitions(*written), table.shape
-    assert shape.location_of(found[old]) == f"file:{tmp_path}/elsewhere"
+    found, fields = table.partitions(*written), table.fields
+    assert fields.location_of(found[old]) == f"file:{tmp_path}/elsewhere"
     for values in new:
-        storage, location = found[values][shape.storage], f"file:{written[values]}"
-        assert storage[shape.location] == location
-        assert storage[shape.serde][shape.parameters] == {"path": location, "a": "b"}
-        assert "Orc" in storage[shape.input_format]
+        storage, location = found[values][fields.storage], f"file:{written[values]}"
+        assert storage[fields.location] == location
+        assert storage[fields.serde][fields.parameters] == {"path": location, "a": "b"}
+        assert "Orc" in storage[fields.input_format]
     with catalog_writes() as writes:
         record_write(table.spec, table.identifier, written)
     assert writes == []
@@ -88,10 +82,9 @@ def test_locations_have_the_tables_scheme(make):
 
 def test_only_the_table_and_the_written_partitions_lose_statistics(make, monkeypatch):
     table = make(partitions=["1", "2"], parameters=STATISTICS | {"team": "a"})
-    key = table.shape.parameters
-    table.editor.alter_partitions(
-        [{**entry, key: STATISTICS | {"team": "b"}} for entry in table.partitions(("1",), ("2",)).values()]
-    )
+    key = table.fields.parameters
+    counted = [{**entry, key: STATISTICS | {"team": "b"}} for entry in table.partitions(("1",), ("2",)).values()]
+    table.metastore.edit_partitions(table.name, PartitionEdits(alter=counted))
     monkeypatch.delattr(Client, "get_partition_names")  # no partition but the written ones is asked for
     table.record("1")
     found = table.partitions(("1",), ("2",))

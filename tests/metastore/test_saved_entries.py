@@ -7,7 +7,7 @@ import pytest
 
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
-from icelift.metastore.factory import switchboard
+from icelift.metastore.factory import open_switch
 from icelift.metastore.saved_entry import SavedEntry
 
 
@@ -52,4 +52,4 @@ def test_a_damaged_stored_form_is_a_value_error():
 
 def test_other_catalogs_cannot_switch():
     with pytest.raises(UsageError, match="Hive or Glue"):
-        switchboard(CatalogSpec("lake", "rest", {}), ("db", "t"))
+        open_switch(CatalogSpec("lake", "rest", {}), ("db", "t"))

@@ -6,8 +6,8 @@ import pytest
 from pyiceberg.types import StringType
 
 from icelift.core.errors import LostRaceError, OutcomeUnknownError
-from icelift.metastore.port import Holder
 from icelift.metastore.saved_entry import SavedEntry
+from icelift.metastore.switch import Holder
 from icelift.sources.hive.serdes import format_of
 from support.catalog_writes import around_writes
 from support.hive_tables import STORED, Partition, spark_parameters

@@ -9,7 +9,8 @@ from thrift.transport.TTransport import TTransportException
 
 from icelift.catalogs.factory import open_declared
 from icelift.core.errors import LostRaceError, RefusedError, RetryableError, UsageError
-from icelift.metastore.factory import switchboard
+from icelift.metastore.factory import open_metastore, open_switch
+from icelift.metastore.port import TableName
 from support.catalog_writes import around_writes
 from support.hive_tables import STORED
 from support.lockless import commit_without_lock, comparing_pointers, entry_of, ignoring_pointers
@@ -54,25 +55,35 @@ def test_java_can_commit_and_its_column_changes_do_not_stop_a_restore(make, colu
 def test_a_metastore_is_edited_under_icebergs_lock(make):
     subject = make()
     impatient = replace(subject.spec, properties={**subject.spec.properties, "lock-check-retries": "1"})
-    subject.board = switchboard(impatient, subject.identifier)
+    subject.board = open_switch(impatient, subject.identifier)
     for step in (subject.switch, subject.restore):
         before = subject.board.holder()
-        with open_declared(impatient, {})._locked(*subject.identifier), pytest.raises(RetryableError, match="lock"):
+        with (
+            open_metastore(impatient).lock(TableName(*subject.identifier)),
+            pytest.raises(RetryableError, match="lock"),
+        ):
             step()
         assert subject.board.holder() == before
         step()
 
 
 def test_a_broken_connection_does_not_leave_the_lock_behind(make, monkeypatch):
-    subject, stock = make(), Client.alter_table_with_environment_context
+    subject, stock, stock_lock, holders = make(), Client.alter_table_with_environment_context, Client.lock, []
+
+    def lock(client, request):
+        holders.append(client)
+        return stock_lock(client, request)
 
     def alter(client, *arguments):
         stock(client, *arguments)
-        client._oprot.trans.close()
+        for broken in (client, *holders):
+            broken._oprot.trans.close()
         raise TTransportException(message="reset")
 
     monkeypatch.setattr(Client, "alter_table_with_environment_context", alter)
+    monkeypatch.setattr(Client, "lock", lock)
     subject.switch()
+    assert holders
     with subject.tables.client() as client:
         assert not client.show_locks(ttypes.ShowLocksRequest(*subject.identifier)).locks
 

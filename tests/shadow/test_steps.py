@@ -10,7 +10,7 @@ import pytest
 
 import icelift
 from icelift.consumers.consumer_view import Relation, ViewColumn, view_relation
-from icelift.consumers.consumer_view.definition import Definition, Mark
+from icelift.consumers.consumer_view.definition import Mark, ViewDefinition
 from icelift.consumers.consumer_view.query import query_of
 from icelift.core.columns import Column, Kind
 from icelift.migration import pipeline
@@ -194,7 +194,7 @@ def test_an_iceberg_view_converts_times_in_utc_whatever_spark_s_session_says(spa
         ViewColumn(instant, "wall", True, wall),
         ViewColumn(replace(wall, name="local"), "instant", True, instant),
     )
-    view = Definition(("db",), "spark", Mark("us", Relation(("times",))), columns, "", in_iceberg_view=True)
+    view = ViewDefinition(("db",), "spark", Mark("us", Relation(("times",))), columns, "", in_iceberg_view=True)
     session, texts = spark.newSession(), ["1500-01-01 00:00:00.000001", "2024-03-10 02:30:00.123456"]
     session.conf.set("spark.sql.session.timeZone", "America/Los_Angeles")
     rows = ", ".join(f"('{text}', timestamp_ntz'{text}', timestamp'{text}Z')" for text in texts)

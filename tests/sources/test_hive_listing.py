@@ -11,7 +11,7 @@ from icelift.core.inventory import Match, decode_folder, rows_of
 from icelift.core.partition_filter import parse_filter
 from icelift.core.progress import Silent
 from icelift.core.values import parse_value
-from icelift.metastore import thrift_reader as metastore_source
+from icelift.metastore import thrift
 from icelift.metastore.lookup import find_table
 from icelift.sources.hive import delta_location, list_hive
 from icelift.storage import Stores
@@ -200,7 +200,7 @@ def test_an_unpartitioned_table_without_its_folder_gets_a_warning(source):
 
 
 def test_many_partitions_and_a_filter_on_the_catalogs_values(source, monkeypatch):
-    monkeypatch.setattr(metastore_source, "_BATCH", 7)
+    monkeypatch.setattr(thrift, "PARTITION_BATCH", 7)
     partitions = [Partition(str(number), source.root / f"batch{number}") for number in range(23)]
     source.create(*(f"batch{number}/f" for number in range(23)), "p=1/f", "p=99/f", keys=P, partitions=partitions)
     assert placed(source.list()) == {f"batch{number}/f": {"p": str(number)} for number in range(23)}

@@ -1,22 +1,25 @@
 """What a catalog's entry means, with no catalog."""
 
 import json
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from hive_metastore import ttypes
+from hive_metastore.ThriftHiveMetastore import Client
 from thrift.Thrift import TApplicationException
 
 from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.thrift_client import ThriftClient
 from icelift.core.errors import RefusedError, RetryableError, UsageError
 from icelift.core.hive_types import parse_hive_type
 from icelift.core.inventory import Match
 from icelift.core.partition_filter import parse_filter
 from icelift.core.progress import Silent
-from icelift.metastore.lookup import find_table
+from icelift.metastore import thrift
+from icelift.metastore.lookup import fetch_partitions, find_table
 from icelift.metastore.table import Descriptor, Field, HiveTable, Partition, pairs
-from icelift.metastore.thrift_reader import read_partitions, read_table
 from icelift.sources.hive import delta_location
 from icelift.sources.hive.avro_schema import avro_columns
 from icelift.sources.hive.inventory import list_table
@@ -279,14 +282,18 @@ def test_a_catalog_of_iceberg_tables_is_no_source():
         find_table(CatalogSpec("lake", "rest", {}), "db", "t")
 
 
-class OtherRelease:
-    """A metastore client that has only the given calls."""
+@contextmanager
+def release_with(**calls):
+    """Gives a catalog whose metastore has only the given calls."""
 
-    def __init__(self, **calls):
-        self.__dict__.update(calls)
+    def unknown(*_):
+        raise TApplicationException(TApplicationException.UNKNOWN_METHOD, "Invalid method name")
 
-    def __getattr__(self, name):
-        raise TApplicationException(TApplicationException.UNKNOWN_METHOD, f"Invalid method name: '{name}'")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in vars(Client) if name.startswith("get_")]:
+            patch.setattr(Client, name, calls.get(name, unknown))
+        patch.setattr(thrift, "metastore_client", lambda spec: nullcontext(ThriftClient(None)))
+        yield CatalogSpec("hive", "hive", {})
 
 
 def test_older_and_newer_metastores(tmp_path):
@@ -295,13 +302,16 @@ def test_older_and_newer_metastores(tmp_path):
     storage = ttypes.StorageDescriptor(columns, str(tmp_path), STORED["orc"][1], serdeInfo=serde)
     entry = ttypes.Table("t", "db", sd=storage)
     rules = [ttypes.SQLNotNullConstraint(column_name=name, enable_cstr=name == "id") for name in ("id", "name")]
-    old = OtherRelease(get_table=lambda *_: entry)
-    new = OtherRelease(
-        get_table_req=lambda _: SimpleNamespace(table=entry),
-        get_not_null_constraints=lambda _: SimpleNamespace(notNullConstraints=rules),
-        get_partition_names=lambda *_: ["p=1"],
-        get_partitions_by_names_req=lambda _: SimpleNamespace(partitions=[ttypes.Partition(["1"], sd=storage)]),
-    )
-    for client, required in ((old, [False, False]), (new, [True, False])):
-        assert [column.required for column in listing(read_table(client, "db", "t")).declared.columns] == required
-    assert list(read_partitions(new, table(tmp_path))) == [Partition(("1",), str(tmp_path), descriptor("orc"))]
+    old = {"get_table": lambda *_: entry}
+    new = {
+        "get_table_req": lambda *_: SimpleNamespace(table=entry),
+        "get_not_null_constraints": lambda *_: SimpleNamespace(notNullConstraints=rules),
+        "get_partition_names": lambda *_: ["p=1"],
+        "get_partitions_by_names_req": lambda *_: SimpleNamespace(partitions=[ttypes.Partition(["1"], sd=storage)]),
+    }
+    for calls, required in ((old, [False, False]), (new, [True, False])):
+        with release_with(**calls) as spec:
+            found = find_table(spec, "db", "t")
+        assert [column.required for column in listing(found).declared.columns] == required
+    with release_with(**new) as spec:
+        assert fetch_partitions(spec, table(tmp_path)) == [Partition(("1",), str(tmp_path), descriptor("orc"))]

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 from hive_metastore import ttypes
 
-from icelift.catalogs.clients import metastore_client
 from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.thrift_client import metastore_client
 from support.servers.aws import KEY, REGION
 
 NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -14,7 +14,7 @@ import icelift
 from icelift.catalogs.config import load_config
 from icelift.catalogs.target import parse_target
 from icelift.core.locations import canonical
-from icelift.metastore.factory import switchboard
+from icelift.metastore.factory import open_switch
 from icelift.spark.session import add_path_catalog
 from icelift.state.locate import load_if_iceberg
 from support.hive_tables import GlueTables, MetastoreTables
@@ -107,7 +107,7 @@ class LiveHive(Live):
         self.source = f"{spec.name}.{database}.t"
         self.target = f"{self.source}_icelift"
         self._registered = set()
-        self.board = switchboard(spec, (database, "t"))
+        self.board = open_switch(spec, (database, "t"))
         properties = {"type": spec.kind, **spec.properties, "warehouse": str(lake.warehouse)}
         lake.configure({"catalog": {spec.name: properties}})
         tables.create(database, "t", lake.source, {"id": "bigint"}, keys={"p": "int"}, **options)

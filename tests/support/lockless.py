@@ -10,7 +10,7 @@ import pytest
 from hive_metastore.ThriftHiveMetastore import Client
 from hive_metastore.ttypes import EnvironmentContext
 
-from icelift.catalogs.clients import metastore_client
+from icelift.catalogs.thrift_client import metastore_client
 from icelift.core.locations import canonical
 
 comparing_pointers = pytest.mark.skipif(

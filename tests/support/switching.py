@@ -12,7 +12,7 @@ from pyiceberg.types import IntegerType, NestedField, StringType
 from thrift.transport.TTransport import TTransportException
 
 from icelift.catalogs.factory import open_declared
-from icelift.metastore.factory import switchboard
+from icelift.metastore.factory import open_switch
 from icelift.metastore.lookup import fetch_partitions, find_table
 from support.catalog_writes import around_writes
 
@@ -46,7 +46,7 @@ class Subject:
         self.metadata = new_table_metadata(SCHEMA, PartitionSpec(), UNSORTED_SORT_ORDER, f"{folder}/new", {"a": "b"})
         self.pointer = f"{folder}/00000-{self.metadata.table_uuid}.metadata.json"
         (folder / self.pointer).write_text(self.metadata.model_dump_json())
-        self.board = switchboard(self.spec, self.identifier)
+        self.board = open_switch(self.spec, self.identifier)
         self.saved = self.board.save()
 
     def switch(self, **options):

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from icelift.catalogs import write_fence
-from icelift.catalogs.clients import glue_client, metastore_client
+from icelift.catalogs.glue_client import glue_client
 from icelift.catalogs.target import parse_target
+from icelift.catalogs.thrift_client import metastore_client
 from icelift.core.errors import LostRaceError, OutcomeUnknownError, RefusedError, UsageError
 from icelift.core.report import Report
 from icelift.state.context import Context

@@ -14,8 +14,7 @@ from hive_metastore.ttypes import MetaException, NoSuchObjectException
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
-from icelift.metastore.thrift_reader import read_entry
-from icelift.metastore.thrift_switch import MetastoreBoard
+from icelift.metastore.thrift import ThriftMetastore
 from support.hive_tables import GlueTables
 from support.live import Live, live_in
 from support.patching import once_before
@@ -96,7 +95,7 @@ def test_no_partition_is_left_after_finalize(either):
 def test_the_saved_partitions_are_restored_whatever_became_of_the_leftovers(hive):
     live = hive
     with live.tables.client() as client:
-        entry = read_entry(client, live.database, "t")
+        entry = client.get_table(live.database, "t")
         (template,) = client.get_partitions(live.database, "t", 1)
         for p in "123":
             client.drop_partition(live.database, "t", [p], deleteData=False)
@@ -302,7 +301,7 @@ def test_a_partition_sensor_never_fires_and_its_replacement_does(request, lake, 
 def test_a_rollback_can_be_given_up(hive, monkeypatch):
     live = hive
     live.append(live.name, id=[4], p=[1])
-    once_before(monkeypatch, MetastoreBoard, "_alter_back", lambda: 1 / 0)  # its partitions have been moved by then
+    once_before(monkeypatch, ThriftMetastore, "replace", lambda: 1 / 0)  # its partitions have been moved by then
     assert live.main("rollback", "--yes") != 0
     assert live.run("status")["table"]["phase"] == "rolling-back"
     assert live.run("rollback", "--give-up")["rollback"]["action"] == "give-up"

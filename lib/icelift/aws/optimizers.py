@@ -8,7 +8,7 @@ from typing import Any
 
 from icelift.aws.arns import Arn
 from icelift.aws.clients import calling
-from icelift.catalogs.clients import glue_client
+from icelift.catalogs.optimizers import GlueOptimizers
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import first_path
 from icelift.core.findings import Code, Finding, fault, note, warning
@@ -64,22 +64,17 @@ def configure(subject: Subject, role: Arn) -> None:
     if _ORPHANS in wanted:
         require_sole_occupant(subject)
     context.report.add(*_not_carried_over(subject, wanted))
-    glue, (database, name) = glue_client(spec), subject.target.identifier
     with calling("glue", "GetTable"):
-        catalog = glue.get_table(DatabaseName=database, Name=name)["Table"]["CatalogId"]
-    names = {"CatalogId": catalog, "DatabaseName": database, "TableName": name}
+        optimizers = GlueOptimizers(spec, subject.target.identifier)
     done: list[Optimizer] = []
     for kind in reversed(_SECTIONS):  # those that delete are switched off first
         with calling("glue", "GetTableOptimizer"):
-            try:
-                present = glue.get_table_optimizer(**names, Type=kind)["TableOptimizer"]["configuration"]
-            except glue.exceptions.EntityNotFoundException:
-                present = None
+            present = optimizers.configuration(kind)
         change, configuration = _change(kind, present, wanted.get(kind), str(role))
         if change.action != "none" and not context.controls.dry_run:
-            verb = "create" if change.action == "create" else "update"
-            with calling("glue", f"{verb.title()}TableOptimizer"):
-                getattr(glue, f"{verb}_table_optimizer")(**names, Type=kind, TableOptimizerConfiguration=configuration)
+            is_new = change.action == "create"
+            with calling("glue", "CreateTableOptimizer" if is_new else "UpdateTableOptimizer"):
+                optimizers.configure(kind, configuration, is_new=is_new)
             context.report.committed = True
         done.insert(0, change)
         context.report.optimizers = tuple(done)

@@ -15,14 +15,17 @@ from icelift.aws.catalogs import glue_place
 from icelift.aws.clients import calling, client_for, has_code, unless_missing
 from icelift.aws.eligibility import RegionAndAccount
 from icelift.aws.request import ENCRYPTION, REPORTS, UNMATCHED, Request
-from icelift.catalogs.clients import explaining, glue_client
+from icelift.catalogs.failures import explaining
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import IceliftError, RefusedError, UsageError
 from icelift.core.findings import Code, Finding, Severity, fault, warning
 from icelift.core.inventory import Inventory
 from icelift.core.locations import canonical, contains
 from icelift.core.results.aws import Eligibility, Obstacle, Reason
-from icelift.metastore import glue_reader
+from icelift.metastore.entries import table_of
+from icelift.metastore.glue import GlueMetastore
+from icelift.metastore.lookup import fetch_partitions
+from icelift.metastore.port import TableName
 from icelift.metastore.spark_table import stated_location
 from icelift.metastore.table import HiveTable
 from icelift.state.context import Context
@@ -61,17 +64,17 @@ class Preflight:
             self._add("catalog", "It is not a table of the Glue Data Catalog.")
             return
         (spec, database, name), regions = place, eligibility.offered_regions(self.context.config)
-        client = glue_client(spec)
-        where = RegionAndAccount(client.meta.region_name, self.request.catalog_id if self.request else None)
+        glue, stored_as = GlueMetastore(spec), TableName.of((database, name))
+        where = RegionAndAccount(glue.region, self.request.catalog_id if self.request else None)
         entry = None
         with self._trying("the Glue table", only_if_denied=True), explaining(spec):
-            if (entry := glue_reader.read_entry(client, database, name)) is None:
+            if (entry := glue.entry_or_link(stored_as)) is None:
                 self._add("catalog", f"Glue has no table {database}.{name} in {where.region}.")
         where = RegionAndAccount(where.region, where.account or (entry or {}).get("CatalogId"))
         self._obstacles += eligibility.in_region_and_account(where, self.bucket, regions)
         if entry is None:
             return
-        table = glue_reader.table_of(entry, database, name)
+        table = table_of(glue.fields, *stored_as, entry)
         self._obstacles += (unfit := list(eligibility.in_entry(entry, table)))
         if not any(obstacle.reason not in ("lake-formation", "table-type") for obstacle in unfit):
             self._check_objects(source, spec, table, inventory, where)
@@ -133,7 +136,7 @@ class Preflight:
     ) -> None:
         if table.keys and table.flag("projection.enabled"):
             with self._trying("the partitions"):
-                if not glue_reader.fetch_partitions(spec, table):
+                if not fetch_partitions(spec, table):
                     self._add("partitions", "It has partition projection, and no registered partitions.")
         root = stated_location(table)
         wanted = RegionAndAccount(self.bucket.region, self.bucket.account) if self.bucket else where

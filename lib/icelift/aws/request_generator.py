@@ -11,14 +11,15 @@ from typing import Any
 from icelift.aws.arns import Arn
 from icelift.aws.catalogs import glue_place
 from icelift.aws.request import REPORTS, Request, request_of
-from icelift.catalogs.clients import explaining, glue_client
+from icelift.catalogs.failures import explaining
 from icelift.core.columns import Column, optional
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.iceberg_types import to_schema
 from icelift.core.locations import canonical
 from icelift.core.options import Options
 from icelift.core.units import MB
-from icelift.metastore import glue_reader
+from icelift.metastore.glue import GlueMetastore
+from icelift.metastore.port import TableName
 from icelift.metastore.spark_table import stated_location
 from icelift.planning.field_ids import assign_ids
 from icelift.planning.names import lowered
@@ -48,7 +49,7 @@ def generate(context: Context, source: str, wishes: Wishes, options: Options) ->
         raise UsageError(f"A request names a Glue table, and {source} is none. Give --source as catalog.db.table.")
     spec, database, name = place
     with explaining(spec):
-        entry = glue_reader.read_entry(glue_client(spec), database, name)
+        entry = GlueMetastore(spec).entry_or_link(TableName.of((database, name)))
     found = context.require_source(source)
     assert entry
     assert found.entry

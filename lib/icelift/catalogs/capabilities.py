@@ -1,4 +1,4 @@
-"""What each kind of catalog can do, as data for the planner."""
+"""What each kind of catalog can do, as data. Outside this package and `metastore`, nothing asks for a kind."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _VENDED = (
 
 @dataclass(frozen=True)
 class Abilities:
+    """What one catalog can do. The defaults are those of the embedded one."""
+
     outside_files: bool = True  # a table may hold files that lie outside its own location
     reason: str = ""  # why it may not, as a clause
     upper_case_names: bool = True  # of columns
@@ -27,15 +29,21 @@ class Abilities:
     takes_location: bool = True
     registers: bool = True  # it can take over a table that exists already
     drop_keeps_files: bool = True
-    takes_tags: bool = True  # without harm: one tag stops S3 Tables from expiring any snapshot
+    owns_files: bool = False  # it keeps each table's files itself, and its only drop deletes them
+    takes_tags: bool = True  # and branches, without harm: one stops S3 Tables from expiring any snapshot
+    nested_namespaces: bool = True
+    is_metastore: bool = False  # it holds Hive tables and views too, and `open_metastore` takes it
+    recreates_entries: bool = False  # a switch may delete the entry and create it anew
+    iceberg_views: bool = False  # its protocol has them, though a server may not
+    trino_name: str | None = None  # by which Trino's SQL knows it, where that is not the user's choice
 
 
 _BY_KIND: dict[Kind, Abilities] = {
-    "hive": Abilities(),
-    "glue": Abilities(),
+    "hive": Abilities(nested_namespaces=False, is_metastore=True),
+    "glue": Abilities(nested_namespaces=False, is_metastore=True, recreates_entries=True, trino_name="awsdatacatalog"),
     "sql": Abilities(),
     # Some REST servers delete a dropped table's files even when no purge was asked for.
-    "rest": Abilities(chooses_location=True, drop_keeps_files=False),
+    "rest": Abilities(chooses_location=True, drop_keeps_files=False, iceberg_views=True),
     "s3tables": Abilities(
         outside_files=False,
         reason="S3 Tables holds only files in its own bucket",
@@ -46,6 +54,8 @@ _BY_KIND: dict[Kind, Abilities] = {
         registers=False,
         takes_tags=False,
         drop_keeps_files=False,
+        owns_files=True,
+        nested_namespaces=False,
     ),
 }
 
@@ -65,7 +75,7 @@ def abilities_of(spec: CatalogSpec | None, *, vends: bool = False) -> Abilities:
         reason="" if outside_files else usual.reason or f"catalog {spec.name!r} sets icelift.outside-files to false",
         upper_case_names=spec.flag("icelift.upper-case-names", usual.upper_case_names),
         create_first=spec.flag("icelift.create-first", usual.create_first),
-        drop_keeps_files=spec.kind != "s3tables" and spec.flag("icelift.drop-keeps-files", usual.drop_keeps_files),
+        drop_keeps_files=not usual.owns_files and spec.flag("icelift.drop-keeps-files", usual.drop_keeps_files),
     )
 
 

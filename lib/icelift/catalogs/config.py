@@ -28,6 +28,8 @@ _AWS_KEYS = {"regions", "require-kms"}.union(*map(aws_keys, ("s3tables", "glue",
 
 
 class Config(BaseModel):
+    """The config file: catalogs, storage settings, folders and maintenance policies."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     warehouse: str = DEFAULT_WAREHOUSE

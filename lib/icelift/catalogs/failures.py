@@ -16,6 +16,8 @@ _DETAIL_LENGTH = 300
 
 
 class Cause(Enum):
+    """Why a call to a catalog failed. Each value is the message, given the catalog and the detail."""
+
     UNREACHABLE = "Cannot reach {}: {}. Check its address, and that it is running."
     DENIED = "The {} denied access: {}. Check its credentials, and what they permit."
     REJECTED = "The {} rejected the request: {}. Check the catalog's properties and the table's name."

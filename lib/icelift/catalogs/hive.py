@@ -14,7 +14,7 @@ from hive_metastore.ttypes import (
     NoSuchObjectException,
     UnlockRequest,
 )
-from pyiceberg.catalog.hive import HiveCatalog, _construct_hive_storage_descriptor
+from pyiceberg.catalog.hive import HiveCatalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError, WaitingForLockException
 from pyiceberg.table import CommitTableResponse, Table
 from pyiceberg.table.update import TableRequirement, TableUpdate
@@ -22,25 +22,30 @@ from pyiceberg.typedef import EMPTY_DICT, Identifier, Properties
 from pyiceberg.utils.properties import property_as_bool
 from thrift.Thrift import TException
 
-from icelift.catalogs.clients import metastore_client, thrift_context
 from icelift.catalogs.failures import UnreachableError, lacks_file_system
-from icelift.catalogs.hive_alter import POINTER, alter, lost_race, require_protection
-from icelift.catalogs.hive_parameters import parameters_after
+from icelift.catalogs.hive_entries import (
+    alter,
+    fit,
+    lost_race,
+    parameters_after,
+    place,
+    require_protection,
+    types_clash,
+)
 from icelift.catalogs.metadata.files import MetadataFiles
-from icelift.catalogs.pointer_entries import Edit, Parameters
+from icelift.catalogs.pointer_entries import POINTER, Edit, Parameters
+from icelift.catalogs.pyiceberg_internals import hive_storage
 from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.thrift_client import metastore_client, thrift_context
 from icelift.core.errors import RetryableError
-from icelift.core.locations import join
 
-_VALUE_LENGTH = 4000
-_KEY_LENGTH = _COMMENT_LENGTH = 256
-_OWNER_LENGTH = 767
-_ACTED_ON = ("transactional", "transactional_properties")  # the metastore would take the table for an ACID one
 _MEANT_LOCATION = "icelift.location"
 _HIVE_2 = "hive.hive2-compatible"
 
 
 class Hive(MetadataFiles, HiveCatalog):
+    """The Iceberg tables of a Hive metastore."""
+
     def __init__(self, spec: CatalogSpec, properties: Mapping[str, str]) -> None:
         # Every metastore takes Hive 2's types, and readers take theirs from the Iceberg schema.
         super().__init__(spec.name, **{_HIVE_2: "true", **properties})
@@ -108,7 +113,7 @@ class Hive(MetadataFiles, HiveCatalog):
             raise lost_race(entry)
         before, as_hive_2 = entry.sd, property_as_bool(self.properties, _HIVE_2, True)
         entry.parameters = parameters_after(entry.parameters, current, staged)
-        entry.sd = _construct_hive_storage_descriptor(staged.schema(), before.location, as_hive_2)
+        entry.sd = hive_storage(staged.schema(), before.location, as_hive_2=as_hive_2)
         fit(entry)
         if "storage_handler" in entry.parameters:  # Hive reads the table, by formats that PyIceberg would replace
             for part in ("inputFormat", "outputFormat", "serdeInfo"):
@@ -186,43 +191,3 @@ class _FittingClient:
     def create_table(self, entry: Any) -> None:
         fit(entry)
         place(self._client, entry, self._client.create_table)
-
-
-def place(
-    client: Any, entry: Any, write: Callable[[Any], None], unopened: Callable[[Exception], bool] = lacks_file_system
-) -> None:
-    """The metastore opens the location, and many have a connector for s3a:// but not for s3://, or for neither."""
-    for location in dict.fromkeys((entry.sd.location, entry.sd.location.replace("s3://", "s3a://", 1))):
-        entry.sd.location = location
-        try:
-            write(entry)
-            return
-        except TException as error:
-            if not unopened(error):
-                raise
-    entry.sd.location = join(client.get_database(entry.dbName).locationUri, "_elsewhere", entry.tableName)
-    write(entry)
-
-
-def types_clash(error: Exception) -> bool:
-    """The metastore compares the old and new columns' types by position, so a struct cannot even gain a field."""
-    return isinstance(error, InvalidOperationException) and "incompatible" in str(error)
-
-
-def fit(entry: Any) -> None:
-    parameters = entry.parameters
-    if comment := parameters.get("comment"):
-        parameters["comment"] = _cut(comment, _VALUE_LENGTH)
-    entry.parameters = {
-        key: value
-        for key, value in parameters.items()
-        if len(key.encode()) <= _KEY_LENGTH and len(value.encode()) <= _VALUE_LENGTH and key not in _ACTED_ON
-    }
-    entry.owner = _cut(parameters.get("owner") or entry.owner or "", _OWNER_LENGTH)
-    for column in entry.sd.cols:
-        column.comment = column.comment and _cut(column.comment, _COMMENT_LENGTH)
-
-
-def _cut(text: str, length: int) -> str:
-    """The metastore's database may count bytes."""
-    return text.encode()[:length].decode(errors="ignore")

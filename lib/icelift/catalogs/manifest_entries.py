@@ -27,12 +27,13 @@ from pyiceberg.manifest import (
     ManifestEntry,
     ManifestEntryStatus,
     ManifestFile,
-    _inherit_from_manifest,
 )
 from pyiceberg.schema import Schema, visit_with_partner
 from pyiceberg.table import ManifestGroupPlanner, Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import DoubleType, IcebergType
+
+from icelift.catalogs.pyiceberg_internals import inherit_from_manifest, values_of
 
 _DOUBLE = struct.Struct("<d")
 _CHECKSUM_SIZE = 4
@@ -46,12 +47,12 @@ def entries_of(manifest: ManifestFile, io: FileIO, *, with_deleted: bool = False
         read_types={-1: ManifestEntry, 2: DataFile},
         read_enums={0: ManifestEntryStatus, 101: FileFormat, 134: DataFileContent},
     ) as file:
-        file.header = _Header(*file.header._data)
+        file.header = _Header(*values_of(file.header))
         if '"double"' in file.header.meta["avro.schema"]:
             resolver = _ExactResolver(file.read_types, file.read_enums)
             file.reader = visit_with_partner(file.schema, _SCHEMA, resolver, SchemaPartnerAccessor())  # type: ignore[misc]
         return [
-            _inherit_from_manifest(entry, manifest)
+            inherit_from_manifest(entry, manifest)
             for entry in file
             if with_deleted or entry.status != ManifestEntryStatus.DELETED
         ]
@@ -67,7 +68,7 @@ def schema_for(metadata: TableMetadata, spec_id: int) -> Schema:
 def files_matching(table: Table, row_filter: BooleanExpression | None = None) -> list[DataFile]:
     """The data files that a scan of main would read."""
     head = table.current_snapshot()
-    manifests = [_ExactManifest(*m._data) for m in (head.manifests(table.io) if head else ())]
+    manifests = [_ExactManifest(*values_of(m)) for m in (head.manifests(table.io) if head else ())]
     planner = ManifestGroupPlanner(table.metadata, table.io, AlwaysTrue() if row_filter is None else row_filter)
     return [task.file for task in planner.plan_files(manifests)]
 

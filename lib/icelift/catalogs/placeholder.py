@@ -18,6 +18,8 @@ Creator = Callable[[Shape, Mapping[str, str]], None]  # makes an empty table wit
 
 @dataclass(frozen=True)
 class Start:
+    """Where a new table's files go, and what its first commit must keep to."""
+
     location: str
     table_uuid: uuid.UUID | None  # the creating commit must assign this one, where it is given
     grants: dict[str, str] = field(repr=False)

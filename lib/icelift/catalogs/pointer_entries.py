@@ -9,7 +9,9 @@ from pyiceberg.typedef import Identifier
 
 Parameters = dict[str, str]
 Edit = Callable[[Parameters], Parameters]
-POINTER_KEYS = ("table_type", "metadata_location", "previous_metadata_location")
+POINTER = "metadata_location"
+NO_POINTER = ""  # a metastore can compare and set a parameter, but cannot compare and remove it
+POINTER_KEYS = ("table_type", POINTER, "previous_metadata_location")
 
 
 @runtime_checkable

@@ -9,9 +9,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from pyiceberg.catalog.rest import Capability, Endpoints, RestCatalog, TableResponse
+from pyiceberg.catalog.rest import (
+    VIEW_ENDPOINTS_SUPPORTED,
+    Capability,
+    Endpoint,
+    Endpoints,
+    IdentifierKind,
+    RestCatalog,
+    TableResponse,
+)
 from pyiceberg.catalog.rest.auth import AuthManager, NoopAuthManager
-from pyiceberg.catalog.rest.response import _handle_non_200_response
 from pyiceberg.exceptions import (
     AuthorizationExpiredError,
     CommitFailedException,
@@ -37,6 +44,7 @@ from icelift.catalogs.field_ids import after_stand_in, stand_in_for, survives_re
 from icelift.catalogs.metadata.all_snapshots import with_every_snapshot
 from icelift.catalogs.metadata.files import LostMetadataError
 from icelift.catalogs.metadata.parser import UnreadableMetadataError, parse_metadata
+from icelift.catalogs.pyiceberg_internals import raise_rest_error
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.storage_settings import FILE_IO, overlaid
 from icelift.core.errors import UsageError
@@ -49,11 +57,16 @@ _COMMIT_ERRORS: dict[int, type[Exception]] = {
     409: CommitFailedException,
     **dict.fromkeys((500, 502, 504), CommitStateUnknownException),
 }
+_VIEW_ENDPOINTS = {Capability.V1_LOAD_VIEW} | {
+    Endpoint.from_string(f"POST /v1/{{prefix}}/{path}") for path in (Endpoints.create_view, Endpoints.load_view)
+}
 _NO_FILE = re.compile(r"\bNotFoundException|FileNotFound|NoSuchKey|Location does not exist")
 _METADATA_FILE = re.compile(r"""(?<![^\s'"])[^\s'"]+\.metadata\.json(\.gz)?""")
 
 
 class Rest(RestCatalog):
+    """An Iceberg REST catalog, or a table bucket of S3 Tables."""
+
     def __init__(self, spec: CatalogSpec, properties: Mapping[str, Any], storage: Mapping[str, str]) -> None:
         self._spec, self._storage, self.has_vended = spec, storage, False
         self._staged: dict[Identifier, tuple[Schema | None, tuple[str, ...]]] = {}
@@ -129,6 +142,20 @@ class Rest(RestCatalog):
         request = {"name": name, "metadata-location": metadata_location, "overwrite": overwrite}
         return self._table_in(identifier, self._ask("POST", url, {409: TableAlreadyExistsError}, json=request))
 
+    @property
+    def serves_views(self) -> bool:
+        served = self._supported_endpoints
+        vouched = str(self.properties.get(VIEW_ENDPOINTS_SUPPORTED)).lower() == "true"
+        return served >= _VIEW_ENDPOINTS or (vouched and Capability.V1_LOAD_VIEW in served)
+
+    def post_view(self, endpoint: str, identifier: Identifier, body: Mapping[str, Any]) -> None:
+        """PyIceberg cannot replace a view, and escapes the name of one that it creates."""
+        url = self.url(endpoint, True, **self._split_identifier_for_path(identifier, IdentifierKind.VIEW))
+        try:
+            self._session.post(url, json=body).raise_for_status()
+        except HTTPError as error:
+            raise_rest_error(error, {})
+
     def _ask(self, method: str, url: str, errors: dict[int, type[Exception]], **request: Any) -> Any:
         """PyIceberg's own calls parse the reply with its models, which reject some legal metadata."""
         response = self._session.request(method, url, **request)
@@ -138,7 +165,7 @@ class Rest(RestCatalog):
         try:
             response.raise_for_status()
         except HTTPError as error:
-            _handle_non_200_response(error, errors)
+            raise_rest_error(error, errors)
         return json.loads(response.content)
 
     def _table_in(self, identifier: str | Identifier, reply: Any) -> Table:

@@ -10,6 +10,8 @@ from icelift.catalogs.metadata.files import MetadataFiles
 
 
 class Sql(MetadataFiles, SqlCatalog):
+    """The Iceberg tables of a SQL database, which the embedded catalog is too."""
+
     def _convert_orm_to_iceberg(self, orm_table: IcebergTables) -> Table:
         identifier = (*self.identifier_to_tuple(orm_table.table_namespace), orm_table.table_name)
         if not orm_table.metadata_location:

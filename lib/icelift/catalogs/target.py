@@ -35,6 +35,8 @@ from icelift.storage.keys import TABLE_BUCKET, storage_part
 
 @dataclass(frozen=True)
 class Target:
+    """An Iceberg table's name in a catalog, whether or not the table exists yet."""
+
     identifier: tuple[str, ...]
     config: Config
     spec: CatalogSpec | None = None  # None for the embedded catalog

@@ -26,6 +26,8 @@ _DESTINATION = "icelift.moving.to"
 
 
 class Parking(Protocol):
+    """Takes one table's entry out of its writers' reach, and then puts it back or drops it."""
+
     def pointer(self) -> str | None:
         """The metadata location of the parked entry, or None if nothing is parked."""
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from icelift.consumers.sql_trees import Name
 from icelift.consumers.table_change import ENGINES, TableChange, dangers_of
-from icelift.consumers.usage import EVERY, Access, Action, Gap, Job, Statement, Workload, words_of
+from icelift.consumers.usage import EVERY, Gap, Job, Operation, Statement, TableAccess, Workload, words_of
 from icelift.consumers.verdicts import by_path, effects_of, for_any_job, settings_for
 from icelift.consumers.views import Dependent, Views, dependents_of
 from icelift.core.locations import canonical, scheme_of
@@ -52,7 +52,7 @@ def summary_of(workload: Workload) -> WorkloadSummary:
 
 def _job(change: TableChange, dependents: Mapping[Name, Dependent], job: Job) -> JobImpact | None:
     effects: dict[tuple[str, str | None], Effect] = {}
-    actions, through = set[Action](), dict[str, None]()
+    actions, through = set[Operation](), dict[str, None]()
     for statement in job.statements:
         for access, way, found in _uses(change, dependents, job, statement):
             actions.add(access.action)
@@ -63,7 +63,7 @@ def _job(change: TableChange, dependents: Mapping[Name, Dependent], job: Job) ->
         return None
     ordered = tuple(sorted(effects.values(), key=lambda effect: -effect.verdict.rank))
     writes, verdict = any(action.writes for action in actions), gravest(effect.verdict for effect in ordered)
-    reads = Action.READ in actions or not writes
+    reads = Operation.READ in actions or not writes
     return JobImpact(
         job.name, job.engine, verdict, job.owner, job.last_run, job.origin, reads, writes, (*through,), ordered
     )
@@ -71,7 +71,7 @@ def _job(change: TableChange, dependents: Mapping[Name, Dependent], job: Job) ->
 
 def _uses(
     change: TableChange, dependents: Mapping[Name, Dependent], job: Job, statement: Statement
-) -> Iterator[tuple[Access, str | None, list[Effect]]]:
+) -> Iterator[tuple[TableAccess, str | None, list[Effect]]]:
     """Each access that reaches the table, with the view or the path that it goes by."""
     is_named = any(access.table and _matches(access.table, change.name) for access in statement.accesses)
     for access in statement.accesses:
@@ -84,7 +84,7 @@ def _uses(
                 yield access, "a variable", list(map(_perhaps, effects))
             else:
                 yield access, None, effects
-        elif access.action is Action.READ:
+        elif access.action is Operation.READ:
             for name, view in dependents.items():
                 if _matches(access.table, name):
                     columns = (statement.columns | view.columns).resolved()

@@ -20,6 +20,8 @@ _MILLISECONDS = 3  # all that Trino reads of a Hive or Delta timestamp, unless i
 
 @dataclass(frozen=True)
 class PairedColumns:
+    """The source's columns, each with the Iceberg table's that holds its values."""
+
     inventory: Inventory
     own: tuple[Column, ...]  # the source's
     twins: dict[str, Column]  # the table's, by their keys, less those that it computes or has dropped fields of

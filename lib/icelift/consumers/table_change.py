@@ -57,6 +57,8 @@ _EFFECTS = {
 
 @dataclass(frozen=True)
 class TableChange:
+    """The source and the Iceberg table, as far as a job could tell them apart."""
+
     source: str
     name: Name  # its database and its own, or empty for a folder
     roots: tuple[str, ...]

@@ -16,7 +16,9 @@ EVERY = "*"
 VARIABLE = "icelift_variable"  # stands for ${...} and {{ ... }}
 
 
-class Action(Enum):
+class Operation(Enum):
+    """What a statement does to a table, as finely as the verdicts differ."""
+
     READ = auto()
     DESCRIBE = auto()  # looks at the entry, or alters it as Iceberg also can
     APPEND = auto()
@@ -42,13 +44,21 @@ class Action(Enum):
 
     @property
     def writes(self) -> bool:
-        looks = (Action.READ, Action.DESCRIBE, Action.SHOW_PARTITIONS, Action.READ_PARTITIONS, Action.ANALYZE)
-        return self not in (*looks, Action.UNKNOWN)
+        looks = (
+            Operation.READ,
+            Operation.DESCRIBE,
+            Operation.SHOW_PARTITIONS,
+            Operation.READ_PARTITIONS,
+            Operation.ANALYZE,
+        )
+        return self not in (*looks, Operation.UNKNOWN)
 
 
 @dataclass(frozen=True)
-class Access:
-    action: Action
+class TableAccess:
+    """One action on one table or path."""
+
+    action: Operation
     table: Name = ()  # a database and a table, in lower case; either may hold `*` for what is not known
     path: str | None = None  # in place of the name; it may be a glob
     static_keys: frozenset[str] = frozenset()  # the partition columns that an overwrite gives a value
@@ -91,6 +101,10 @@ class ColumnUse:
             use = more
         return use
 
+    def constants_of(self, column: str) -> list[str]:
+        """Those that it is compared with."""
+        return sorted(text for name, text in self.compared if name == column)
+
     def works_on(self, column: str) -> bool:
         return column in self.computed or column in self.trimmed or any(name == column for name, _ in self.compared)
 
@@ -110,14 +124,18 @@ class Session:
 
 @dataclass(frozen=True)
 class Statement:
+    """A statement of a job, with the settings under which it runs."""
+
     text: str
-    accesses: tuple[Access, ...]
+    accesses: tuple[TableAccess, ...]
     columns: ColumnUse = ColumnUse()
     session: Session = Session()
 
 
 @dataclass(frozen=True)
 class Job:
+    """An application, a file of SQL, or one client's queries."""
+
     name: str
     engine: EngineName
     origin: str
@@ -134,6 +152,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Gap:
+    """A part of the workload that could not be read, and so may use any table that it could name."""
+
     unread: Unread
     words: frozenset[str] | None = None  # all that it holds, where those are known; it can name no other table
     view: Name | None = None  # if it is the text of one
@@ -141,6 +161,8 @@ class Gap:
 
 @dataclass(frozen=True)
 class Workload:
+    """All that --workload shows."""
+
     jobs: tuple[Job, ...] = ()
     gaps: tuple[Gap, ...] = ()
     paths: tuple[str, ...] = ()

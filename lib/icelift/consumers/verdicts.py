@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from icelift.consumers.table_change import Shift, TableChange
-from icelift.consumers.usage import EVERY, VARIABLE, Access, Action, ColumnUse, EngineName, Session
+from icelift.consumers.usage import EVERY, VARIABLE, ColumnUse, EngineName, Operation, Session, TableAccess
 from icelift.core.quoting import sql_string
 from icelift.core.results.impact import Effect, Verdict
 from icelift.core.syntax import show_name, show_path
@@ -15,56 +15,64 @@ SESSION_CATALOG = "org.apache.iceberg.spark.SparkSessionCatalog"
 DYNAMIC = "spark.sql.sources.partitionOverwriteMode=dynamic"
 _REDIRECT = "hive.iceberg-catalog-name=iceberg"
 _UTC = {"utc", "etc/utc", "gmt", "etc/gmt", "z", "uct", "universal", "zulu", "+00:00", "utc+00:00", "gmt+00:00"}
-_INSERTS = (Action.APPEND, Action.OVERWRITE, Action.SAVE_APPEND)
-_ROWS = (Action.READ, Action.CHANGE_ROWS, *_INSERTS)
+_INSERTS = (Operation.APPEND, Operation.OVERWRITE, Operation.SAVE_APPEND)
+_ROWS = (Operation.READ, Operation.CHANGE_ROWS, *_INSERTS)
 _NOT_NEEDED = "Leave it out: Iceberg makes a partition as rows are written to it, by the table's name."
 _FAILS, _CHANGES = Verdict.FAILS, Verdict.CHANGES
 # {t} is the table, and {p} the name of its partitions' metadata table.
 _RULES = {
-    Action.SHOW_PARTITIONS: (_FAILS, "SHOW PARTITIONS fails on an Iceberg table.", "SELECT partition FROM {p}"),
-    Action.ADD_PARTITION: (_FAILS, "Adding or altering a partition fails on an Iceberg table.", _NOT_NEEDED),
-    Action.DROP_PARTITION: (_FAILS, "Dropping or truncating a partition fails.", "DELETE FROM {t} WHERE {where}"),
-    Action.REPAIR: (_FAILS, "MSCK REPAIR and RECOVER PARTITIONS fail on an Iceberg table.", _NOT_NEEDED),
-    Action.ANALYZE: (_FAILS, "ANALYZE TABLE fails on an Iceberg table.", "icelift maintain --steps statistics"),
-    Action.LOAD_DATA: (_FAILS, "LOAD DATA fails on an Iceberg table.", "INSERT INTO {t} SELECT * FROM parquet.`...`"),
-    Action.DELTA_UPKEEP: (_FAILS, "Delta's own commands fail on an Iceberg table.", "icelift maintain"),
-    Action.OVERWRITE_IF_ABSENT: (
+    Operation.SHOW_PARTITIONS: (_FAILS, "SHOW PARTITIONS fails on an Iceberg table.", "SELECT partition FROM {p}"),
+    Operation.ADD_PARTITION: (_FAILS, "Adding or altering a partition fails on an Iceberg table.", _NOT_NEEDED),
+    Operation.DROP_PARTITION: (_FAILS, "Dropping or truncating a partition fails.", "DELETE FROM {t} WHERE {where}"),
+    Operation.REPAIR: (_FAILS, "MSCK REPAIR and RECOVER PARTITIONS fail on an Iceberg table.", _NOT_NEEDED),
+    Operation.ANALYZE: (_FAILS, "ANALYZE TABLE fails on an Iceberg table.", "icelift maintain --steps statistics"),
+    Operation.LOAD_DATA: (
+        _FAILS,
+        "LOAD DATA fails on an Iceberg table.",
+        "INSERT INTO {t} SELECT * FROM parquet.`...`",
+    ),
+    Operation.DELTA_UPKEEP: (_FAILS, "Delta's own commands fail on an Iceberg table.", "icelift maintain"),
+    Operation.OVERWRITE_IF_ABSENT: (
         _FAILS,
         "INSERT OVERWRITE ... IF NOT EXISTS fails on an Iceberg table.",
         "INSERT INTO {t} SELECT ... WHERE NOT EXISTS (SELECT 1 FROM {t} WHERE {where})",
     ),
-    Action.SAVE_APPEND: (_FAILS, "saveAsTable fails, as the table has another format.", 'df.writeTo("{t}").append()'),
-    Action.SAVE_OVERWRITE: (
+    Operation.SAVE_APPEND: (
+        _FAILS,
+        "saveAsTable fails, as the table has another format.",
+        'df.writeTo("{t}").append()',
+    ),
+    Operation.SAVE_OVERWRITE: (
         _FAILS,
         "saveAsTable in the mode overwrite fails, before it drops the table.",
         'df.writeTo("{t}").overwrite(lit(True))',
     ),
-    Action.REPLACE_WHERE: (
+    Operation.REPLACE_WHERE: (
         _CHANGES,
         "Iceberg does not know the option replaceWhere, and replaces the whole table.",
         'df.writeTo("{t}").overwrite(expr("the same condition"))',
     ),
-    Action.REPLACE_TABLE: (
+    Operation.REPLACE_TABLE: (
         _CHANGES,
         "Replacing the table drops its properties, gc.enabled too, so an expiry then deletes the source's files.",
         "DELETE FROM {t}; INSERT INTO {t} SELECT ...",
     ),
-    Action.DROP_TABLE: (
+    Operation.DROP_TABLE: (
         _CHANGES,
         "Dropping or renaming the table takes the Iceberg table away. Trino and Athena also delete its files.",
         "DELETE FROM {t}; INSERT INTO {t} SELECT ...",
     ),
-    Action.SET_LOCATION: (
+    Operation.SET_LOCATION: (
         _CHANGES,
         "SET LOCATION no longer changes which rows the table has.",
         "INSERT OVERWRITE {t} SELECT * FROM parquet.`...`",
     ),
-    Action.SYNC_PARTITIONS: (
+    Operation.SYNC_PARTITIONS: (
         _CHANGES,
         "Trino's partition procedures add no rows to an Iceberg table, and may unregister the old partitions.",
         _NOT_NEEDED,
     ),
-    Action.READ_PARTITIONS: (
+    Operation.READ_PARTITIONS: (
         _CHANGES,
         "$partitions gets another shape: the keys are in one row-typed column, beside counts and sizes.",
         "SELECT {keys} FROM {p}",
@@ -82,46 +90,35 @@ def settings_for(engine: str, catalog: str | None) -> tuple[str, ...]:
 
 
 def effects_of(
-    change: TableChange, engine: EngineName, access: Access, columns: ColumnUse, session: Session
+    change: TableChange, engine: EngineName, access: TableAccess, columns: ColumnUse, session: Session
 ) -> Iterator[Effect]:
     """For an access by the table's name. A file that shows no engine is judged for each that could run it."""
     if engine == "sql":
         yield from effects_of(change, "spark", access, columns, session)
-        if access.action in (Action.READ, Action.APPEND, Action.CHANGE_ROWS):
+        if access.action in (Operation.READ, Operation.APPEND, Operation.CHANGE_ROWS):
             yield from effects_of(change, "trino", access, columns, session)
         return
     if not change.takes_name:
         why = "It goes on using the old table, since the Iceberg table has another name."
         yield Effect(_CHANGES, why, "Name the Iceberg table.")
         return
-    if access.action is Action.UNKNOWN:
-        yield Effect(Verdict.UNKNOWN, f"{access.detail[:1].upper()}{access.detail[1:]}.")
-    elif access.action is Action.ANALYZE and engine == "trino":
-        why = "Trino does not redirect ANALYZE, so it fails in the hive catalog."
-        yield Effect(_FAILS, why, _filled("ANALYZE iceberg.{t}", change, engine))
-    elif access.action in _RULES:
-        yield by_rule(change, access.action, engine)
-    elif access.action is Action.OVERWRITE:
-        yield from _overwrite(change, access, session)
-    elif access.action is Action.APPEND and session.insert_overwrites:
-        why = "Iceberg's connector has no insert_existing_partitions_behavior, so the INSERT appends and doubles rows."
-        yield Effect(_CHANGES, why, _filled("DELETE FROM {t} WHERE {where}; INSERT INTO {t} ...", change, engine))
+    yield from _of_operation(change, engine, access, session)
     if access.action in _ROWS:
         for name, shift in change.shifts:
             yield from _column(change, engine, name, shift, columns, session, inserts=access.action in _INSERTS)
     yield from _set_up(change, engine, session)
 
 
-def by_rule(change: TableChange, action: Action, engine: EngineName) -> Effect:
+def by_rule(change: TableChange, action: Operation, engine: EngineName) -> Effect:
     verdict, why, instead = _RULES[action]
     return Effect(verdict, why, _filled(instead, change, engine))
 
 
-def by_path(change: TableChange, access: Access) -> Effect:
+def by_path(change: TableChange, access: TableAccess) -> Effect:
     table = show_path(change.name) if change.name and change.takes_name else "the Iceberg table"
     if access.action.writes:
         why = "It writes to the old folder, where the Iceberg table does not look."
-        if access.action not in (Action.APPEND, Action.SAVE_APPEND):
+        if access.action not in (Operation.APPEND, Operation.SAVE_APPEND):
             why += " It can also delete files that the table has borrowed."
         return Effect(_CHANGES, why, f"Write to {table} by its name.")
     why = "It reads the old folder, which gets none of the later writes."
@@ -131,21 +128,44 @@ def by_path(change: TableChange, access: Access) -> Effect:
 def for_any_job(change: TableChange) -> Iterator[Effect]:
     """The statements that no longer do the same on this table."""
     if change.takes_name:
-        partitions = (Action.SHOW_PARTITIONS, Action.ADD_PARTITION, Action.DROP_PARTITION, Action.REPAIR)
-        overwrite = Access(Action.OVERWRITE, dynamic=True)
+        partitions = (Operation.SHOW_PARTITIONS, Operation.ADD_PARTITION, Operation.DROP_PARTITION, Operation.REPAIR)
+        overwrite = TableAccess(Operation.OVERWRITE, dynamic=True)
         yield from _overwrite(change, overwrite, Session(dynamic_overwrite=change.is_repartitioned))
-        own = (Action.REPLACE_WHERE, Action.DELTA_UPKEEP) if change.is_delta else partitions if change.keys else ()
-        for action in (*own, Action.ANALYZE, Action.SAVE_APPEND, Action.SAVE_OVERWRITE, Action.REPLACE_TABLE):
+        own = (
+            (Operation.REPLACE_WHERE, Operation.DELTA_UPKEEP) if change.is_delta else partitions if change.keys else ()
+        )
+        for action in (
+            *own,
+            Operation.ANALYZE,
+            Operation.SAVE_APPEND,
+            Operation.SAVE_OVERWRITE,
+            Operation.REPLACE_TABLE,
+        ):
             yield by_rule(change, action, "spark")
         if change.keys and not change.is_delta:
-            yield from (by_rule(change, one, "trino") for one in (Action.SYNC_PARTITIONS, Action.READ_PARTITIONS))
+            yield from (by_rule(change, one, "trino") for one in (Operation.SYNC_PARTITIONS, Operation.READ_PARTITIONS))
             why = "A sensor that waits for a partition in the catalog waits for ever."
             yield Effect(_FAILS, why, _filled("SELECT 1 FROM {t} WHERE {where} LIMIT 1", change, "spark"))
-    effect = by_path(change, Access(Action.READ))
+    effect = by_path(change, TableAccess(Operation.READ))
     yield replace(effect, why="A job that goes by the path reads stale rows, and what it writes there is not seen.")
 
 
-def _overwrite(change: TableChange, access: Access, session: Session) -> Iterator[Effect]:
+def _of_operation(change: TableChange, engine: EngineName, access: TableAccess, session: Session) -> Iterator[Effect]:
+    if access.action is Operation.UNKNOWN:
+        yield Effect(Verdict.UNKNOWN, f"{access.detail[:1].upper()}{access.detail[1:]}.")
+    elif access.action is Operation.ANALYZE and engine == "trino":
+        why = "Trino does not redirect ANALYZE, so it fails in the hive catalog."
+        yield Effect(_FAILS, why, _filled("ANALYZE iceberg.{t}", change, engine))
+    elif access.action in _RULES:
+        yield by_rule(change, access.action, engine)
+    elif access.action is Operation.OVERWRITE:
+        yield from _overwrite(change, access, session)
+    elif access.action is Operation.APPEND and session.insert_overwrites:
+        why = "Iceberg's connector has no insert_existing_partitions_behavior, so the INSERT appends and doubles rows."
+        yield Effect(_CHANGES, why, _filled("DELETE FROM {t} WHERE {where}; INSERT INTO {t} ...", change, engine))
+
+
+def _overwrite(change: TableChange, access: TableAccess, session: Session) -> Iterator[Effect]:
     """Iceberg goes by the session alone, where Hive's tables and a table's own option did not."""
     known = (access.dynamic, change.dynamic_overwrite, session.dynamic_overwrite)
     was_dynamic = bool(next(mode for mode in known if mode is not None) and set(change.keys) - access.static_keys)
@@ -168,16 +188,9 @@ def _overwrite(change: TableChange, access: Access, session: Session) -> Iterato
 def _column(
     change: TableChange, engine: EngineName, name: str, shift: Shift, use: ColumnUse, session: Session, *, inserts: bool
 ) -> Iterator[Effect]:
-    constants, column = sorted(text for own, text in use.compared if own == name), _spelled(name, engine)
+    constants, column = use.constants_of(name), _spelled(name, engine)
     if shift is Shift.PADDED:
-        width = change.width_of(name)
-        short = [text for text in constants if len(text) < width or VARIABLE in text]
-        if short or (engine != "spark" and name in use.computed):
-            why = f"{column} holds padded text, which a shorter value no longer equals. Migrate with --char trim, or:"
-            yield Effect(_CHANGES, why, f"rtrim({column}) = {sql_string(short[0]) if short else '...'}")
-        if inserts:
-            why = f"Values of {column} are no longer padded, so new ones differ from old. Migrate with --char trim, or:"
-            yield Effect(_CHANGES, why, f"rpad({column}, {width}, ' ')")
+        yield from _padded(change.width_of(name), engine, name, use, inserts=inserts)
     elif shift is Shift.TRIMMED and (name in use.computed or any(text.endswith(" ") for text in constants)):
         why = f"{column} has lost its padding, which this statement computes with."
         yield Effect(_CHANGES, why, f"rpad({column}, {change.width_of(name)}, ' ')")
@@ -197,6 +210,17 @@ def _column(
         yield Effect(
             _CHANGES, f"SELECT * {'lacks' if shift is Shift.GONE else 'also gives'} {column}.", "Name the columns."
         )
+
+
+def _padded(width: int, engine: EngineName, name: str, use: ColumnUse, *, inserts: bool) -> Iterator[Effect]:
+    column = _spelled(name, engine)
+    short = [text for text in use.constants_of(name) if len(text) < width or VARIABLE in text]
+    if short or (engine != "spark" and name in use.computed):
+        why = f"{column} holds padded text, which a shorter value no longer equals. Migrate with --char trim, or:"
+        yield Effect(_CHANGES, why, f"rtrim({column}) = {sql_string(short[0]) if short else '...'}")
+    if inserts:
+        why = f"Values of {column} are no longer padded, so new ones differ from old. Migrate with --char trim, or:"
+        yield Effect(_CHANGES, why, f"rpad({column}, {width}, ' ')")
 
 
 def _outside_utc(session: Session, why: str, instead: str) -> Iterator[Effect]:

@@ -6,25 +6,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from icelift.catalogs.clients import explaining
-from icelift.catalogs.failures import detail_of
+from icelift.catalogs.failures import detail_of, explaining
 from icelift.catalogs.spec import CatalogSpec
-from icelift.consumers.dependents.views import ViewQuery, queries_of, tables_read
 from icelift.consumers.sql_trees import Name, parse_sql
 from icelift.consumers.table_change import TableChange
-from icelift.consumers.usage import EVERY, Access, Action, ColumnUse, Gap, Session, words_of
+from icelift.consumers.usage import EVERY, ColumnUse, Gap, Operation, Session, TableAccess, words_of
 from icelift.consumers.verdicts import effects_of
+from icelift.consumers.view_queries import ViewQuery, queries_of, tables_read
 from icelift.consumers.workloads.sql_statements import columns_in
 from icelift.core.columns import fold
 from icelift.core.errors import IceliftError
 from icelift.core.results.impact import Unread, Verdict, ViewImpact
 from icelift.core.syntax import show_path
-from icelift.metastore.entries import Entry, Unlisted, entries_of, problem_of
+from icelift.metastore.entries import ListedEntry, Unlisted, problem_of
+from icelift.metastore.factory import open_metastore
 
 _NARROW = ("tinyint", "smallint")
 
 
-class View(NamedTuple):
+class CatalogView(NamedTuple):
+    """What one view of a catalog reads, and how."""
+
     reads: frozenset[Name]
     columns: ColumnUse
     is_trino: bool
@@ -34,22 +36,26 @@ class View(NamedTuple):
 
 @dataclass(frozen=True)
 class Views:
-    by_name: Mapping[Name, View] = field(default_factory=dict)
+    """The views of a catalog, and those that could not be read."""
+
+    by_name: Mapping[Name, CatalogView] = field(default_factory=dict)
     gaps: tuple[Gap, ...] = ()
 
 
 class Dependent(NamedTuple):
+    """A view that leads to the table, with what the cutover does to it."""
+
     impact: ViewImpact
     columns: ColumnUse  # with those of the views below it
     passed: frozenset[str]  # the table's columns that it may give
 
 
 def read_views(spec: CatalogSpec) -> Views:
-    views: dict[Name, View] = {}
+    views: dict[Name, CatalogView] = {}
     gaps = []
     try:
         with explaining(spec):
-            for entry in entries_of(spec, views_suffice=True):
+            for entry in open_metastore(spec).entries(views_suffice=True):
                 if isinstance(entry, Unlisted):
                     gaps.append(Gap(Unread(f"the views of {spec.name}.{entry.database}", detail_of(entry.error))))
                 elif "VIEW" in entry.table.table_type.upper():
@@ -88,7 +94,7 @@ def dependents_of(change: TableChange, views: Views) -> dict[Name, Dependent]:
 
 
 def _verdict(
-    change: TableChange, view: View, columns: ColumnUse, passed: frozenset[str], below: list[Dependent]
+    change: TableChange, view: CatalogView, columns: ColumnUse, passed: frozenset[str], below: list[Dependent]
 ) -> tuple[Verdict, str]:
     if broken := next((other.impact.name for other in below if other.impact.verdict is Verdict.FAILS), None):
         return Verdict.FAILS, f"It reads {broken}, which fails."
@@ -107,23 +113,23 @@ def _verdict(
             )
         if is_shown and not (view.is_trino or view.casts) and any(word in old for word in _NARROW):
             return Verdict.FAILS, f"Spark cannot narrow {column.name} back to {old}. Create the view again."
-    effects = effects_of(change, "trino" if view.is_trino else "spark", Access(Action.READ), columns, Session())
+    effects = effects_of(change, "trino" if view.is_trino else "spark", TableAccess(Operation.READ), columns, Session())
     gravest = max(effects, key=lambda effect: effect.verdict.rank)
     if gravest.verdict is Verdict.NEEDS_SETTING:
         return Verdict.FINE, "It works in a session that reads Iceberg."
     return gravest.verdict, f"{gravest.why} {gravest.instead or ''}".strip()
 
 
-def _view(entry: Entry) -> View:
+def _view(entry: ListedEntry) -> CatalogView:
     reads, queries, columns = frozenset(tables_read(entry)), list(queries_of(entry)), ColumnUse()
     for query in queries:
         columns |= columns_in(parse_sql(query.sql, "trino" if query.is_standard else "spark"))
     types = frozenset(_bare(text) for query in queries for text in query.types)
     casts = entry.table.parameter("view.schemaMode").upper() not in ("", "BINDING")
-    return View(reads, columns, all(query.is_standard for query in queries), types, casts)
+    return CatalogView(reads, columns, all(query.is_standard for query in queries), types, casts)
 
 
-def _words(entry: Entry) -> frozenset[str] | None:
+def _words(entry: ListedEntry) -> frozenset[str] | None:
     try:
         queries: list[ViewQuery] = list(queries_of(entry))
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -7,15 +7,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from icelift.catalogs.clients import explaining
-from icelift.catalogs.failures import detail_of
+from icelift.catalogs.capabilities import abilities_of
+from icelift.catalogs.failures import detail_of, explaining
 from icelift.catalogs.spec import CatalogSpec
-from icelift.consumers.dependents.views import tables_read
+from icelift.consumers.view_queries import tables_read
 from icelift.core.errors import UsageError
 from icelift.core.findings import Code, Finding, warning
 from icelift.core.locations import join
 from icelift.core.syntax import show_path
-from icelift.metastore.entries import Entry, Unlisted, entries_of
+from icelift.metastore.entries import ListedEntry, Unlisted
+from icelift.metastore.factory import open_metastore
 from icelift.sources.folder_values import is_hidden, is_partition_folder
 from icelift.sources.listing import explaining_listing
 from icelift.state.rollback_folders import is_written_back
@@ -42,11 +43,11 @@ class Survey:
 
 
 def survey_catalog(spec: CatalogSpec) -> Survey:
-    if spec.kind not in ("hive", "glue"):
+    if not abilities_of(spec).is_metastore:
         raise UsageError(f"The {spec} holds only Iceberg tables, which need no migration. health grades them.")
     found = Survey()
     with explaining(spec):
-        for entry in entries_of(spec):
+        for entry in open_metastore(spec).entries():
             if isinstance(entry, Unlisted):
                 message = f"The tables of {spec.name}.{entry.database} could not be listed: {detail_of(entry.error)}."
                 found.unlisted[entry.database] = warning(Code.DEPENDENTS_UNKNOWN, message)
@@ -56,7 +57,7 @@ def survey_catalog(spec: CatalogSpec) -> Survey:
     return found
 
 
-def _add(found: Survey, catalog: str, entry: Entry) -> None:
+def _add(found: Survey, catalog: str, entry: ListedEntry) -> None:
     table = entry.table
     name = show_path((catalog, table.database.lower(), table.name.lower()))
     if "VIEW" not in table.table_type.upper():

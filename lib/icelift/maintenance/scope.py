@@ -17,8 +17,6 @@ from icelift.core.report import Report
 from icelift.core.syntax import Scanner, show_path
 from icelift.state.context import Context
 
-_FLAT = ("hive", "glue", "s3tables")
-
 
 def tables_named(config: Config, text: str) -> tuple[list[Target], bool]:
     """With whether the name is that of one table."""
@@ -31,7 +29,7 @@ def tables_named(config: Config, text: str) -> tuple[list[Target], bool]:
     one = parse_target(text, config) if len(inside) > 1 else None
     if one:
         with closing(one):
-            if (spec and spec.kind in _FLAT) or one.load():
+            if not one.abilities.nested_namespaces or one.load():
                 return [replace(one)], True
     with closing(Target(inside, config, spec)) as top:
         found = list(_identifiers(top)) if spec or embedded.exists(config.warehouse) else []
@@ -44,7 +42,7 @@ def tables_named(config: Config, text: str) -> tuple[list[Target], bool]:
 
 
 def _identifiers(top: Target) -> Iterator[Path]:
-    is_flat = top.spec is not None and top.spec.kind in _FLAT
+    is_flat = not top.abilities.nested_namespaces
     pending, seen = [tuple(map(str.lower, top.identifier)) if is_flat else top.identifier], set[Path]()
     while pending:
         seen.add(namespace := pending.pop())

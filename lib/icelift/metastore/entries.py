@@ -1,29 +1,33 @@
-"""Every entry of a metastore or of Glue, with no more of each than a search through them all needs."""
+"""Reading the entry of a table or a partition, by whichever names its catalog gives the fields.
+
+An entry may be JSON or a Thrift struct, which saves converting each of a great many partitions.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from icelift.catalogs.clients import glue_client, metastore_client
 from icelift.catalogs.failures import detail_of
-from icelift.catalogs.spec import CatalogSpec
+from icelift.catalogs.pointer_entries import NO_POINTER, POINTER
 from icelift.core.errors import IceliftError
-from icelift.metastore.table import Descriptor, Field, HiveTable, pairs
-
-_BATCH = 100
-_VIEW_TYPES = ("VIRTUAL_VIEW", "MATERIALIZED_VIEW")
+from icelift.metastore.field_names import FieldNames, Raw
+from icelift.metastore.table import Descriptor, Field, HiveTable, Partition, pairs
 
 
 class ViewText(NamedTuple):
+    """A view's SQL in one dialect."""
+
     original: str
     expanded: str
     dialect: str = ""
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedEntry:
+    """No more of a table or view than a search through them all needs."""
+
     table: HiveTable  # without its columns
     identity: Hashable  # the same by whichever address or link the entry is reached
     texts: tuple[ViewText, ...] = ()
@@ -36,111 +40,88 @@ class Unlisted(NamedTuple):
     error: Exception
 
 
-def entries_of(spec: CatalogSpec, *, views_suffice: bool = False) -> Iterator[Entry | Unlisted]:
-    """Use it inside `explaining`. What is dropped meanwhile is left out."""
-    return _in_glue(spec) if spec.kind == "glue" else _in_metastore(spec, views_suffice)
-
-
 def problem_of(error: Exception) -> str:
     return str(error) if isinstance(error, IceliftError) else f"{detail_of(error)}."
 
 
-def _in_metastore(spec: CatalogSpec, views_suffice: bool) -> Iterator[Entry | Unlisted]:
-    from hive_metastore import ttypes
-
-    with metastore_client(spec) as client:
-        for database in client.get_all_databases():
-            try:
-                names = _view_names(client, database) if views_suffice else client.get_all_tables(database)
-                for start in range(0, len(names), _BATCH):
-                    yield from map(_metastore_entry, _named(client, database, names[start : start + _BATCH]))
-            except ttypes.UnknownDBException:
-                continue
-            except (ttypes.MetaException, ttypes.InvalidOperationException) as error:
-                if database in client.get_all_databases():
-                    yield Unlisted(database, error)
-
-
-def _view_names(client: Any, database: str) -> Any:
-    return _first_known(
-        lambda: [name for kind in _VIEW_TYPES for name in client.get_tables_by_type(database, "*", kind)],
-        lambda: client.get_all_tables(database),
-    )
-
-
-def _named(client: Any, database: str, names: list[str]) -> Any:
-    from hive_metastore import ttypes
-
-    # Hive 3 fails the whole batch if it holds an insert-only table that the client does not claim to know.
-    claim = ttypes.ClientCapabilities([ttypes.ClientCapability.INSERT_ONLY_TABLES])
-    return _first_known(
-        lambda: client.get_table_objects_by_name_req(ttypes.GetTablesRequest(database, names, claim)).tables,
-        lambda: client.get_table_objects_by_name(database, names),
-    )
-
-
-def _first_known(call: Callable[[], Any], older: Callable[[], Any]) -> Any:
-    from thrift.Thrift import TApplicationException
-
-    try:
-        return call()
-    except TApplicationException as error:
-        if error.type != TApplicationException.UNKNOWN_METHOD:
-            raise
-    return older()
-
-
-def _metastore_entry(entry: Any) -> Entry:
-    from hive_metastore import ttypes
-
-    storage = entry.sd or ttypes.StorageDescriptor()
-    options = pairs(storage.serdeInfo and storage.serdeInfo.parameters)
-    table = HiveTable(
-        database=entry.dbName,
-        name=entry.tableName,
-        table_type=entry.tableType or "",
-        location=storage.location or "",
-        descriptor=Descriptor(input_format=storage.inputFormat or "", serde_parameters=options),
-        keys=tuple(Field(key.name, key.type or "") for key in entry.partitionKeys or ()),
-        parameters=dict(pairs(entry.parameters)),
-    )
-    # An address does not tell one metastore from another, but each stamps its entries with its own time.
-    identity = ("hive", table.database, table.name, entry.id, entry.createTime, table.location)
-    return Entry(table, identity, (ViewText(entry.viewOriginalText or "", entry.viewExpandedText or ""),))
-
-
-def _in_glue(spec: CatalogSpec) -> Iterator[Entry | Unlisted]:
-    client = glue_client(spec)
-    for database in client.get_paginator("get_databases").paginate().search("DatabaseList[].Name"):
-        if database is None:  # a page without the list
-            continue
-        try:
-            for page in client.get_paginator("get_tables").paginate(DatabaseName=database):
-                for entry in page.get("TableList", ()):
-                    if "TargetTable" not in entry:  # a resource link holds neither files nor text
-                        yield _glue_entry(entry, database, client.meta.region_name)
-        except client.exceptions.EntityNotFoundException:
-            continue
-        except client.exceptions.ClientError as error:
-            yield Unlisted(database, error)
-
-
-def _glue_entry(entry: Mapping[str, Any], database: str, region: str) -> Entry:
-    storage = entry.get("StorageDescriptor", {})
-    options = pairs(storage.get("SerdeInfo", {}).get("Parameters"))
-    table = HiveTable(
+def table_of(fields: FieldNames, database: str, name: str, entry: Any, constraints: Iterable[Raw] = ()) -> HiveTable:
+    """The names are those that were asked for: through a linked database, Glue's entry has the owner's."""
+    entry = _parts(entry)
+    storage = _parts(entry.get(fields.storage))
+    parameters = dict(pair for pair in pairs(entry.get(fields.parameters)) if pair != (POINTER, NO_POINTER))
+    sort_column, sort_order = fields.sort_order
+    orders = map(_parts, storage.get(fields.sorted_by) or ())
+    return HiveTable(
         database=database,
-        name=entry["Name"],
-        table_type="MATERIALIZED_VIEW" if entry.get("IsMaterializedView") else entry.get("TableType", ""),
-        location=storage.get("Location", ""),
-        descriptor=Descriptor(input_format=storage.get("InputFormat", ""), serde_parameters=options),
-        keys=tuple(Field(key["Name"], key.get("Type", "")) for key in entry.get("PartitionKeys", ())),
-        parameters=dict(pairs(entry.get("Parameters"))),
+        name=name,
+        table_type=_table_type(fields, entry),
+        location=storage.get(fields.location) or "",
+        descriptor=_descriptor(fields, storage),
+        keys=_columns(fields, entry.get(fields.keys)),
+        parameters=parameters,
+        owner=entry.get(fields.owner),
+        comment=entry.get("Description") or parameters.get("comment"),
+        not_null=frozenset(rule["column_name"] for rule in constraints if rule.get("enable_cstr")),
+        buckets=max(storage.get(fields.buckets) or 0, 0),
+        bucketed_by=tuple(storage.get(fields.bucketed_by) or ()),
+        sorted_by=tuple((order[sort_column], order[sort_order] == 1) for order in orders),
+        skewed_by=tuple(_parts(storage.get(fields.skew)).get(fields.skewed_by) or ()),
+        lake_formation=entry.get("IsRegisteredWithLakeFormation", False),
     )
-    # Through a linked database, the entry names its owner's catalog and database.
-    owner = (region, entry.get("CatalogId"), entry.get("DatabaseName", database))
-    texts = (
-        ViewText(form.get("ViewOriginalText", ""), form.get("ViewExpandedText", ""), form.get("Dialect", ""))
-        for form in (entry, *entry.get("ViewDefinition", {}).get("Representations", ()))
+
+
+def summary_of(fields: FieldNames, database: str, name: str, entry: Any) -> HiveTable:
+    """The table of an `ListedEntry`."""
+    entry = _parts(entry)
+    storage = _parts(entry.get(fields.storage))
+    options = pairs(_parts(storage.get(fields.serde)).get(fields.parameters))
+    return HiveTable(
+        database=database,
+        name=name,
+        table_type=_table_type(fields, entry),
+        location=storage.get(fields.location) or "",
+        descriptor=Descriptor(input_format=storage.get(fields.input_format) or "", serde_parameters=options),
+        keys=tuple(Field(key.name, key.type) for key in _columns(fields, entry.get(fields.keys))),
+        parameters=dict(pairs(entry.get(fields.parameters))),
     )
-    return Entry(table, ("glue", *owner, table.name, entry.get("CreateTime")), tuple(texts))
+
+
+def view_text_of(fields: FieldNames, view: Any) -> ViewText:
+    view = _parts(view)
+    return ViewText(view.get(fields.original_text) or "", view.get(fields.expanded_text) or "", view.get("Dialect", ""))
+
+
+def partitions_of(fields: FieldNames, entries: Iterable[Any]) -> list[Partition]:
+    """Catalogs repeat every column in every partition. This keeps one copy."""
+    partitions: list[Partition] = []
+    seen: dict[Descriptor, Descriptor] = {}
+    for entry in map(_parts, entries):
+        storage = _parts(entry.get(fields.storage))
+        values, own = tuple(entry.get(fields.values) or ()), _descriptor(fields, storage)
+        partitions.append(Partition(values, storage.get(fields.location) or "", seen.setdefault(own, own)))
+    return partitions
+
+
+def _table_type(fields: FieldNames, entry: Raw) -> str:
+    return "MATERIALIZED_VIEW" if entry.get("IsMaterializedView") else entry.get(fields.table_type) or ""
+
+
+def _descriptor(fields: FieldNames, storage: Raw) -> Descriptor:
+    serde = _parts(storage.get(fields.serde))
+    return Descriptor(
+        columns=_columns(fields, storage.get(fields.columns)),
+        input_format=storage.get(fields.input_format) or "",
+        serde=serde.get(fields.library) or "",
+        serde_parameters=pairs(serde.get(fields.parameters)),
+    )
+
+
+def _columns(fields: FieldNames, columns: Iterable[Any] | None) -> tuple[Field, ...]:
+    (name, kind), comment = fields.column, fields.comment
+    return tuple(Field(one[name], one.get(kind) or "", one.get(comment)) for one in map(_parts, columns or ()))
+
+
+def _parts(value: Any) -> Mapping[str, Any]:
+    if value is None:
+        return {}
+    return value if isinstance(value, dict) else vars(value)

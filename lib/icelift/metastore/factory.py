@@ -1,19 +1,28 @@
-"""Choosing the switchboard for a kind of catalog."""
+"""Opening a declared catalog as a metastore. Each client library is imported only when it is needed."""
 
 from __future__ import annotations
 
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
-from icelift.metastore.port import Switchboard
+from icelift.metastore.port import Metastore, TableName
+from icelift.metastore.switch import NameSwitch
 
 
-def switchboard(spec: CatalogSpec, identifier: tuple[str, ...]) -> Switchboard:
+def open_metastore(spec: CatalogSpec) -> Metastore:
     if spec.kind == "hive":
-        from icelift.metastore.thrift_switch import MetastoreBoard
+        from icelift.metastore.thrift import ThriftMetastore
 
-        return MetastoreBoard(spec, identifier)
+        return ThriftMetastore(spec)
     if spec.kind == "glue":
-        from icelift.metastore.glue_switch import GlueBoard
+        from icelift.metastore.glue import GlueMetastore
 
-        return GlueBoard(spec, identifier)
-    raise UsageError(f"The {spec} holds only Iceberg tables. A name can be switched in a Hive or Glue catalog.")
+        return GlueMetastore(spec)
+    raise UsageError(f"The {spec} holds only Iceberg tables. Name a table of a Hive or Glue catalog.")
+
+
+def open_switch(spec: CatalogSpec, identifier: tuple[str, ...]) -> NameSwitch:
+    if spec.kind == "glue":
+        from icelift.metastore.glue_switch import GlueSwitch
+
+        return GlueSwitch(spec, TableName.of(identifier))
+    return NameSwitch(spec, open_metastore(spec), TableName.of(identifier))

@@ -15,20 +15,37 @@ Values = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Shape:
+class FieldNames:
+    """What one catalog's API calls each part of an entry, and the questions that need no more than that."""
+
+    table_type: str
+    owner: str
+    parameters: str
+    keys: str
+    original_text: str
+    expanded_text: str
+    other_definition: tuple[str, ...]  # what else a user can change in a table
+    values: str  # of a partition
     storage: str
     location: str
     columns: str
     column: tuple[str, str]  # its name and its type
+    comment: str  # of a column
     input_format: str
     output_format: str
     serde: str
     library: str
-    parameters: str
-    keys: str
-    values: str
-    clustering: tuple[str, ...]  # the count of buckets comes first
-    definition: tuple[str, ...]  # what else a user can change in a table
+    buckets: str
+    bucketed_by: str
+    sorted_by: str
+    sort_order: tuple[str, str]  # its column and its direction
+    skew: str
+    skewed_by: str
+    skew_folders: str
+
+    @property
+    def clustering(self) -> tuple[str, ...]:
+        return self.buckets, self.bucketed_by, self.sorted_by, self.skew, self.skew_folders
 
     def values_of(self, partition: Raw) -> Values:
         return tuple(partition[self.values])
@@ -56,7 +73,8 @@ class Shape:
 
     def _definition(self, table: Raw) -> Any:
         steady = without(table.get(self.parameters, {}), is_volatile)
-        return _pruned({self.parameters: steady, **{name: table.get(name) for name in (self.keys, *self.definition)}})
+        names = (self.keys, self.table_type, self.owner, self.original_text, self.expanded_text, *self.other_definition)
+        return _pruned({self.parameters: steady, **{name: table.get(name) for name in names}})
 
 
 def _pruned(value: Any) -> Any:
@@ -66,35 +84,57 @@ def _pruned(value: Any) -> Any:
     return [_pruned(item) for item in value] if isinstance(value, list) else value
 
 
-SHAPES = {
-    "hive": Shape(
+FIELD_NAMES = {
+    "hive": FieldNames(
+        table_type="tableType",
+        owner="owner",
+        parameters="parameters",
+        keys="partitionKeys",
+        original_text="viewOriginalText",
+        expanded_text="viewExpandedText",
+        other_definition=("retention",),
+        values="values",
         storage="sd",
         location="location",
         columns="cols",
         column=("name", "type"),
+        comment="comment",
         input_format="inputFormat",
         output_format="outputFormat",
         serde="serdeInfo",
         library="serializationLib",
-        parameters="parameters",
-        keys="partitionKeys",
-        values="values",
-        clustering=("numBuckets", "bucketCols", "sortCols", "skewedInfo", "storedAsSubDirectories"),
-        definition=("tableType", "owner", "retention", "viewOriginalText", "viewExpandedText"),
+        buckets="numBuckets",
+        bucketed_by="bucketCols",
+        sorted_by="sortCols",
+        sort_order=("col", "order"),
+        skew="skewedInfo",
+        skewed_by="skewedColNames",
+        skew_folders="storedAsSubDirectories",
     ),
-    "glue": Shape(
+    "glue": FieldNames(
+        table_type="TableType",
+        owner="Owner",
+        parameters="Parameters",
+        keys="PartitionKeys",
+        original_text="ViewOriginalText",
+        expanded_text="ViewExpandedText",
+        other_definition=("Retention", "Description"),
+        values="Values",
         storage="StorageDescriptor",
         location="Location",
         columns="Columns",
         column=("Name", "Type"),
+        comment="Comment",
         input_format="InputFormat",
         output_format="OutputFormat",
         serde="SerdeInfo",
         library="SerializationLibrary",
-        parameters="Parameters",
-        keys="PartitionKeys",
-        values="Values",
-        clustering=("NumberOfBuckets", "BucketColumns", "SortColumns", "SkewedInfo", "StoredAsSubDirectories"),
-        definition=("TableType", "Owner", "Retention", "Description", "ViewOriginalText", "ViewExpandedText"),
+        buckets="NumberOfBuckets",
+        bucketed_by="BucketColumns",
+        sorted_by="SortColumns",
+        sort_order=("Column", "SortOrder"),
+        skew="SkewedInfo",
+        skewed_by="SkewedColumnNames",
+        skew_folders="StoredAsSubDirectories",
     ),
 }

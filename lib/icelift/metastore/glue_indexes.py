@@ -11,12 +11,14 @@ from typing import Any
 from icelift.core.errors import RetryableError
 from icelift.metastore.field_names import Raw
 
-_WAIT_SECONDS = 300.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+WAIT_SECONDS = 300.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 5.0
 
 
 @dataclass(frozen=True)
-class Indexes:
+class PartitionIndexes:
+    """Those of one table."""
+
     client: Any
     database: str
     table: str
@@ -50,7 +52,7 @@ class Indexes:
         return [index for index in listed if index["IndexStatus"] in states]
 
     def _wait(self) -> None:
-        deadline, pause = time.monotonic() + _WAIT_SECONDS, _FIRST_PAUSE
+        deadline, pause = time.monotonic() + WAIT_SECONDS, FIRST_PAUSE
         while busy := self._in("CREATING", "DELETING"):
             if time.monotonic() >= deadline:
                 raise RetryableError(
@@ -58,7 +60,7 @@ class Indexes:
                     f"of {self.database}.{self.table}. Run the command again when it has finished."
                 )
             time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, LONGEST_PAUSE)
 
 
 def names_of(indexes: Iterable[Raw]) -> set[str]:

@@ -1,62 +1,134 @@
-"""What a cutover and a rollback ask of the catalog that holds the name."""
+"""What icelift asks of a catalog that holds Hive tables. `tests/metastore/test_contract.py` holds each to it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, TypeVar
 
-from icelift.core.findings import Finding
-from icelift.metastore.saved_entry import SavedEntry
+from icelift.metastore.entries import ListedEntry, Unlisted
+from icelift.metastore.field_names import FieldNames, Raw, Values
+from icelift.metastore.table import HiveTable, Partition
 
 if TYPE_CHECKING:
     from pyiceberg.table.metadata import TableMetadata
 
-
-class Holder(NamedTuple):
-    exists: bool
-    pointer: str | None  # the metadata location, if the entry is an Iceberg table
+Check = Callable[[], None]  # stops the work by raising
+_Item = TypeVar("_Item")
 
 
-class Switchboard(Protocol):
-    """A write raises LostRaceError if the entry is not the expected one, and OutcomeUnknownError if it cannot tell."""
+class TableName(NamedTuple):
+    """A table's name as a metastore stores it."""
 
-    def holder(self) -> Holder: ...
+    database: str
+    table: str
 
-    def save(self, earlier: SavedEntry | None = None) -> SavedEntry:
-        """The live entry, which must not be Iceberg. It keeps the indexes of `earlier`, which a switch deletes."""
+    @classmethod
+    def of(cls, identifier: Sequence[str]) -> Self:
+        return cls(*(part.lower() for part in identifier))
 
-    def refresh(self, saved: SavedEntry, is_ours: Callable[[str], bool] = ...) -> SavedEntry:
-        """The old table, with any partitions that were registered since it was saved, but for a write-back's."""
+    def __str__(self) -> str:
+        return f"{self.database}.{self.table}"
 
-    def drop_leftovers(self) -> None:
-        """Unregister the partitions that are left under the Iceberg entry. No file is deleted."""
 
-    def reinstate(self, saved: SavedEntry, metadata: TableMetadata, metadata_location: str) -> None:
-        """Create the entry that the switch made, after someone has dropped it."""
+class PartitionEdits(NamedTuple):
+    """Partitions to register, to overwrite and to unregister, in that order."""
 
-    def switch(
-        self, saved: SavedEntry, metadata: TableMetadata, metadata_location: str, *, recreate: bool = False
-    ) -> None:
-        """Make the name the Iceberg table in one write, if the entry is still the saved one. No file is touched."""
+    add: Sequence[Raw] = ()
+    alter: Sequence[Raw] = ()
+    drop: Sequence[Values] = ()
 
-    def displacing(self, wanted: SavedEntry) -> SavedEntry:
-        """With the live entry, which a restore then puts back if the name is missing and `wanted` is rejected."""
 
-    def restore(
-        self,
-        wanted: SavedEntry,
-        expected_pointer: str | None,
-        is_ours: Callable[[str], bool],
-        *,
-        recreate: bool = False,
-    ) -> None:
-        """Make the catalog hold `wanted`, in place of that Iceberg table or, given None, of anything but Iceberg.
+class Grant(NamedTuple):
+    """One privilege on a table."""
 
-        `is_ours` tells the locations that an earlier attempt may have given to partitions. No file is deleted.
+    principal: str
+    privilege: str
+
+
+class Crawler(NamedTuple):
+    """A job of the catalog's own that writes entries: those that it names, and those of what it finds in folders."""
+
+    name: str
+    tables: frozenset[TableName]
+    folders: tuple[str, ...]
+
+
+class Metastore(Protocol):
+    """A Thrift metastore or Glue. No call deletes a file.
+
+    Errors are the client's own, so use it inside `explaining` or `settle`.
+    """
+
+    fields: FieldNames  # of the entries and partitions that it gives and takes as `Raw`
+    grantor: str  # what keeps its grants, as the subject of a sentence
+
+    def entries(self, *, views_suffice: bool = False) -> Iterator[ListedEntry | Unlisted]:
+        """Those of every database. What is dropped meanwhile is left out."""
+
+    def table(self, name: TableName) -> HiveTable | None:
+        """Whatever kind of table it is. None if it or its database does not exist."""
+
+    def partitions(self, name: TableName) -> list[Partition]:
+        """Each once, in any order."""
+
+    def partition_locations(self, name: TableName) -> list[str]:
+        """At the least cost to the catalog, for a search through many tables."""
+
+    def grants(self, name: TableName) -> Iterator[Grant]: ...
+
+    def crawlers(self) -> Iterator[Crawler]: ...
+
+    def entry(self, name: TableName) -> Raw | None:
+        """All that the catalog says of the table, to be edited or saved. A link to another table is refused."""
+
+    def constraints(self, entry: Raw) -> tuple[Raw, ...]:
+        """The NOT NULL constraints that are kept beside the entry."""
+
+    def iceberg_entry(self, name: TableName, old: Raw, metadata: TableMetadata, metadata_location: str) -> Raw:
+        """What is to take the place of the `old` entry. Nothing is written."""
+
+    def lock(self, name: TableName) -> AbstractContextManager[Check]:
+        """Inside, a write cannot undo a commit or a switch that came after its read.
+
+        Long work calls what this gives, or the lock expires.
         """
 
-    def restore_indexes(self, saved: SavedEntry) -> None:
-        """Create the partition indexes that the old entry lacks."""
+    def create(
+        self, name: TableName, entry: Raw, *, constraints: Sequence[Raw] = (), indexes: Sequence[Raw] = ()
+    ) -> None:
+        """A table, from what this catalog once gave or from `iceberg_entry`."""
 
-    def losses(self, saved: SavedEntry) -> list[Finding]:
-        """What the restored entry could not keep."""
+    def create_view(self, name: TableName, entry: Raw) -> None:
+        """From an entry that has no name yet, and with its database if that is missing."""
+
+    def update(self, name: TableName, entry: Raw) -> None:
+        """Store an edit of an entry that was read."""
+
+    def check_replaceable(self, name: TableName, live: Raw, entry: Raw) -> None:
+        """Refuse, before any partition is edited, an entry that could not safely take the place of the live one."""
+
+    def replace(self, name: TableName, live: Raw, entry: Raw) -> None:
+        """Turn the live entry into another table's. The name is never missing."""
+
+    def partition_entries(self, name: TableName) -> list[Raw]: ...
+
+    def leftover_partitions(self, name: TableName) -> list[Raw]:
+        """Those of the old table, once its entry is the Iceberg one."""
+
+    def partitions_with_values(self, name: TableName, keys: Sequence[str], wanted: Sequence[Values]) -> list[Raw]:
+        """Those of the wanted that exist. No other is read."""
+
+    def add_partitions(self, name: TableName, partitions: Sequence[Raw]) -> None:
+        """One that exists is left as it is."""
+
+    def edit_partitions(self, name: TableName, edits: PartitionEdits, check: Check = ...) -> None:
+        """`check` runs before each write. To drop one that has gone is no error."""
+
+
+def no_check() -> None:
+    """A `Check` that lets the work go on."""
+
+
+def batches(items: Sequence[_Item], size: int) -> Iterator[list[_Item]]:
+    return (list(items[start : start + size]) for start in range(0, len(items), size))

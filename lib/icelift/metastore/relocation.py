@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from icelift.core.locations import canonical
-from icelift.metastore.field_names import Raw, Shape
+from icelift.metastore.field_names import FieldNames, Raw
 from icelift.metastore.parameters import is_bucketing, is_reading, is_statistic, without
 from icelift.metastore.spark_table import provider_of, stated_location
 from icelift.metastore.table import HiveTable
@@ -17,15 +17,17 @@ _FORMAT_NAMES = ("spark.sql.sources.provider", "classification")
 
 @dataclass(frozen=True)
 class Relocation:
-    shape: Shape
+    """Describes a table, or a partition of it, at a new location."""
+
+    fields: FieldNames
     entry: Raw
     table: HiveTable  # the same entry, as sources read it
     as_parquet: bool
 
     def of_table(self, root: str | None, *, has_new_files: bool) -> Raw:
         """New files are not in Hive's buckets, and engines that trust the table's word for that would miss rows."""
-        shape, storage = self.shape, self.entry.get(self.shape.storage, {})
-        parameters = without(self.entry.get(shape.parameters, {}), is_statistic)
+        fields, storage = self.fields, self.entry.get(self.fields.storage, {})
+        parameters = without(self.entry.get(fields.parameters, {}), is_statistic)
         if has_new_files:
             storage, parameters = self._unclustered(storage), without(parameters, is_bucketing)
         if root is not None:
@@ -34,34 +36,34 @@ class Relocation:
             if self.as_parquet:
                 named = (key for key in _FORMAT_NAMES if parameters.get(key, "hive").lower() != "hive")
                 parameters |= dict.fromkeys(named, "parquet")
-        return {**self.entry, shape.storage: storage, shape.parameters: parameters}
+        return {**self.entry, fields.storage: storage, fields.parameters: parameters}
 
     def of_partition(self, partition: Raw, location: str) -> Raw:
-        parameters = without(partition.get(self.shape.parameters, {}), is_statistic, is_reading)
-        return {**partition, self.shape.storage: self._storage_at(location), self.shape.parameters: parameters}
+        parameters = without(partition.get(self.fields.parameters, {}), is_statistic, is_reading)
+        return {**partition, self.fields.storage: self._storage_at(location), self.fields.parameters: parameters}
 
     def _storage_at(self, location: str) -> Raw:
-        shape = self.shape
-        storage = self._unclustered(self.entry.get(shape.storage, {}))
-        serde = dict(storage.get(shape.serde, {}))
-        options = serde.get(shape.parameters, {})
-        own = without(storage.get(shape.parameters, {}), is_statistic)
+        fields = self.fields
+        storage = self._unclustered(self.entry.get(fields.storage, {}))
+        serde = dict(storage.get(fields.serde, {}))
+        options = serde.get(fields.parameters, {})
+        own = without(storage.get(fields.parameters, {}), is_statistic)
         if self.as_parquet:
             was_parquet = "parquet" in (provider_of(self.table) or self.table.descriptor.serde)
             options = without(options, is_reading if was_parquet else lambda key: key.lower() != "path")
             options["serialization.format"] = "1"
             own = without(own, is_reading, _FORMAT_NAMES.__contains__)
-            serde[shape.library] = f"{_PARQUET}.serde.ParquetHiveSerDe"
-            storage[shape.input_format] = f"{_PARQUET}.MapredParquetInputFormat"
-            storage[shape.output_format] = f"{_PARQUET}.MapredParquetOutputFormat"
-        serde[shape.parameters] = self._mended(options, location)
-        return {**storage, shape.location: self._spelled(location), shape.serde: serde, shape.parameters: own}
+            serde[fields.library] = f"{_PARQUET}.serde.ParquetHiveSerDe"
+            storage[fields.input_format] = f"{_PARQUET}.MapredParquetInputFormat"
+            storage[fields.output_format] = f"{_PARQUET}.MapredParquetOutputFormat"
+        serde[fields.parameters] = self._mended(options, location)
+        return {**storage, fields.location: self._spelled(location), fields.serde: serde, fields.parameters: own}
 
     def _unclustered(self, storage: Raw) -> dict[str, Any]:
         if not (self.table.buckets or self.table.sorted_by or self.table.skewed_by):
             return dict(storage)
-        kept = {name: value for name, value in storage.items() if name not in self.shape.clustering}
-        return {**kept, self.shape.clustering[0]: -1}
+        kept = {name: value for name, value in storage.items() if name not in self.fields.clustering}
+        return {**kept, self.fields.buckets: -1}
 
     def _mended(self, options: Raw, location: str) -> dict[str, str]:
         return {key: self._spelled(location) if key.lower() == "path" else value for key, value in options.items()}

@@ -7,23 +7,17 @@ import json
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from icelift.catalogs import schema_registry
 from icelift.core.locations import contains
-from icelift.metastore import glue_reader
-from icelift.metastore.field_names import SHAPES, Raw, Shape, Values
+from icelift.metastore.entries import partitions_of, table_of
+from icelift.metastore.field_names import FIELD_NAMES, FieldNames, Raw, Values
+from icelift.metastore.port import PartitionEdits
 from icelift.metastore.relocation import Relocation
 from icelift.metastore.spark_table import provider_of
-from icelift.metastore.table import HiveTable, Partition, sharing_descriptors
+from icelift.metastore.table import HiveTable, Partition
 
 _VERSION = 1
-
-
-class Edits(NamedTuple):
-    add: list[Raw]
-    alter: list[Raw]
-    drop: list[Values]
 
 
 @dataclass(frozen=True)
@@ -41,8 +35,8 @@ class SavedEntry:
     displaced: Raw | None = field(default=None, repr=False, hash=False)  # the entry that is deleted to make room
 
     @property
-    def shape(self) -> Shape:
-        return SHAPES[self.kind]
+    def fields(self) -> FieldNames:
+        return FIELD_NAMES[self.kind]
 
     def to_bytes(self) -> bytes:
         parts = {name: part for name, part in vars(self).items() if part is not None}
@@ -63,31 +57,16 @@ class SavedEntry:
                 dropped=frozenset(map(tuple, document["dropped"])),
                 displaced=document.get("displaced"),
             )
-            saved.shape.location_of(saved.table)  # a document of another form fails here, and not in a restore
+            saved.fields.location_of(saved.table)  # a document of another form fails here, and not in a restore
             return saved.with_partitions(saved.partitions)
         except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"The saved catalog entry cannot be read: {error}") from error
 
     def hive_table(self) -> HiveTable:
-        if self.kind == "glue":
-            return glue_reader.table_of(self.table, self.database, self.name)
-        from hive_metastore import ttypes
-
-        from icelift.metastore.thrift_json import struct
-        from icelift.metastore.thrift_reader import table_of
-
-        constraints = [struct(ttypes.SQLNotNullConstraint, rule) for rule in self.constraints]
-        return table_of(struct(ttypes.Table, self.table), constraints)
+        return table_of(self.fields, self.database, self.name, self.table, self.constraints)
 
     def hive_partitions(self) -> list[Partition]:
-        if self.kind == "glue":
-            return sharing_descriptors(map(glue_reader.partition_of, self.partitions))
-        from hive_metastore import ttypes
-
-        from icelift.metastore.thrift_json import struct
-        from icelift.metastore.thrift_reader import partition_of
-
-        return sharing_descriptors(partition_of(struct(ttypes.Partition, entry)) for entry in self.partitions)
+        return partitions_of(self.fields, self.partitions)
 
     def with_partitions(self, partitions: Iterable[Raw]) -> SavedEntry:
         """Of several with the same values, the last counts."""
@@ -99,15 +78,15 @@ class SavedEntry:
 
         A client copies the Iceberg entry's format into one that it adds, and by default puts it in that table's folder.
         """
-        shape, adopted, foreign = self.shape, [], set()
-        folder, icebergs = shape.location_of(iceberg), iceberg.get(shape.storage, {}).get(shape.input_format)
+        fields, adopted, foreign = self.fields, [], set()
+        folder, icebergs = fields.location_of(iceberg), iceberg.get(fields.storage, {}).get(fields.input_format)
         for partition in leftovers:
-            if contains(folder or "-", location := shape.location_of(partition)):
-                foreign.add(shape.values_of(partition))
-            elif partition.get(shape.storage, {}).get(shape.input_format) != icebergs:
+            if contains(folder or "-", location := fields.location_of(partition)):
+                foreign.add(fields.values_of(partition))
+            elif partition.get(fields.storage, {}).get(fields.input_format) != icebergs:
                 adopted.append(partition)
             elif location:
-                adopted.append({**partition, shape.storage: {**self.table[shape.storage], shape.location: location}})
+                adopted.append({**partition, fields.storage: {**self.table[fields.storage], fields.location: location}})
         known = self.with_partitions((*self.partitions, *adopted))
         return replace(known, dropped=self.dropped.union(foreign).difference(self._by_values(known.partitions)))
 
@@ -115,7 +94,7 @@ class SavedEntry:
         """With the columns that Glue's Schema Registry gave as the table's and the partitions' own."""
 
         def part(entry: Raw) -> Raw:
-            return {**entry, self.shape.storage: schema_registry.detached(entry.get(self.shape.storage, {}))}
+            return {**entry, self.fields.storage: schema_registry.detached(entry.get(self.fields.storage, {}))}
 
         return replace(self, table=part(self.table), partitions=tuple(map(part, self.partitions)))
 
@@ -128,19 +107,19 @@ class SavedEntry:
         table, gone = self.hive_table(), self.dropped.union(dropped).difference(written)
         if as_parquet and written and root is None and provider_of(table) not in (None, "parquet"):
             raise ValueError("Spark reads all partitions of a datasource table in one format, so give a new root.")
-        relocation = Relocation(self.shape, self.table, table, as_parquet)
+        relocation = Relocation(self.fields, self.table, table, as_parquet)
         partitions = {values: entry for values, entry in self._by_values(self.partitions).items() if values not in gone}
         for values, location in written.items():
-            before = partitions.get(values, {self.shape.values: list(values)})
+            before = partitions.get(values, {self.fields.values: list(values)})
             partitions[values] = relocation.of_partition(before, location)
         entry = relocation.of_table(root, has_new_files=root is not None or bool(written))
         return replace(self, table=entry, dropped=gone).with_partitions(partitions.values())
 
-    def edits_from(self, live: Iterable[Raw], is_ours: Callable[[str], bool]) -> Edits:
+    def edits_from(self, live: Iterable[Raw], is_ours: Callable[[str], bool]) -> PartitionEdits:
         """What turns the live partitions into these. One that somebody else added is left alone."""
         wanted, found = self._by_values(self.partitions), self._by_values(live)
-        same, location = self.shape.same_storage, self.shape.location_of
-        return Edits(
+        same, location = self.fields.same_storage, self.fields.location_of
+        return PartitionEdits(
             add=[entry for values, entry in wanted.items() if values not in found],
             alter=[entry for values, entry in wanted.items() if values in found and not same(entry, found[values])],
             drop=[
@@ -151,4 +130,4 @@ class SavedEntry:
         )
 
     def _by_values(self, partitions: Iterable[Raw]) -> dict[Values, Raw]:
-        return {self.shape.values_of(entry): entry for entry in partitions}
+        return {self.fields.values_of(entry): entry for entry in partitions}

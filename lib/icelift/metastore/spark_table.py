@@ -26,6 +26,8 @@ _NULL_DEFAULT = re.compile(r"null|cast\(null as .*\)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class SparkSchema:
+    """The columns and partition keys that Spark reads, with what of them cannot carry over."""
+
     columns: tuple[Column, ...]
     keys: tuple[str, ...]
     findings: tuple[Finding, ...]

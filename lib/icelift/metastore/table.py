@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
 class Field(NamedTuple):
+    """A column or a partition key, with its type as Hive spells it."""
+
     name: str
     type: str
     comment: str | None = None
@@ -28,6 +30,8 @@ class Descriptor:
 
 
 class Partition(NamedTuple):
+    """One registered partition, which may have a format and columns of its own."""
+
     values: tuple[str, ...]
     location: str
     descriptor: Descriptor
@@ -65,9 +69,3 @@ class HiveTable:
 
 def pairs(parameters: Mapping[str, str | None] | None) -> tuple[tuple[str, str], ...]:
     return tuple(sorted((key, value) for key, value in (parameters or {}).items() if value is not None))
-
-
-def sharing_descriptors(partitions: Iterable[Partition]) -> list[Partition]:
-    """Catalogs repeat every column in every partition. This keeps one copy."""
-    seen: dict[Descriptor, Descriptor] = {}
-    return [Partition(values, location, seen.setdefault(own, own)) for values, location, own in partitions]

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from icelift.catalogs.capabilities import abilities_of
 from icelift.catalogs.config import Config
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.storage_settings import table_storage
@@ -139,7 +140,7 @@ def find_source(name: str, config: Config, stores: Stores) -> Source | None:
     spec = config.catalog_named(catalog)
     if spec is None:
         raise UsageError(f"The source {name} is in a catalog that is not declared. Pass the --config that names it.")
-    if spec.kind not in ("hive", "glue"):
+    if not abilities_of(spec).is_metastore:
         raise UsageError(
             f"The {spec} holds only Iceberg tables, which need no migration. "
             "To move one to another catalog, use icelift register."

@@ -19,9 +19,9 @@ from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import join
 from icelift.core.syntax import Scanner, show_path
-from icelift.metastore.factory import switchboard
-from icelift.metastore.port import Switchboard
+from icelift.metastore.factory import open_switch
 from icelift.metastore.saved_entry import SavedEntry
+from icelift.metastore.switch import NameSwitch
 from icelift.sources.source import Source, is_location, source_of_entry
 from icelift.state.context import Context
 from icelift.state.cutover_backup import backup_path, has_way_back, keep_backup, read_backup
@@ -152,7 +152,7 @@ def _elsewhere(context: Context, target: Target) -> Found | None:
     for name in note.names * 2 if note else ():  # twice, as it may move to a name that was just tried
         if note and (found := _open(named(context, name))) and str(found.table.metadata.table_uuid) == note.table_uuid:
             return found
-    if target.spec and target.spec.kind in ("hive", "glue"):
+    if target.abilities.is_metastore:
         with suppress(UsageError):  # the name would be too long
             if (found := _open(named(context, staged_name(str(target))))) and found.state.feed_of(str(target)):
                 return found
@@ -208,10 +208,10 @@ def read_note(context: Context, target: Target, *, past_damage: bool = False) ->
     return None
 
 
-def board_of(context: Context, source: str) -> Switchboard:
+def board_of(context: Context, source: str) -> NameSwitch:
     entry = named(context, source)
     assert entry.spec
-    return switchboard(entry.spec, entry.identifier)
+    return open_switch(entry.spec, entry.identifier)
 
 
 def source_of(context: Context, source: str, saved: SavedEntry) -> Source:

@@ -89,7 +89,7 @@ def _check_abilities(source: Target, target: Target) -> None:
         raise UsageError(f"--source and --target are both {source}. Name the table in another catalog as --target.")
     if not target.abilities.registers:
         _refuse(Code.TARGET_UNSUPPORTED, "S3 Tables cannot take over a table that exists. Copy its rows instead.")
-    if source.spec and source.spec.kind == "s3tables":
+    if source.abilities.owns_files:
         _refuse(Code.UNSUPPORTED_TABLE, "S3 Tables deletes the files of a table that it drops. Copy its rows instead.")
     if not source.abilities.drop_keeps_files:
         _refuse(

@@ -13,7 +13,6 @@ from icelift.aws.athena.sql import AggregateQuery, AthenaTable
 from icelift.aws.catalogs import glue_place
 from icelift.aws.clients import client_for
 from icelift.aws.spark.table_bucket import bucket_of
-from icelift.catalogs.clients import glue_client
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 from icelift.core.checks import Checks
@@ -26,6 +25,7 @@ from icelift.core.options import Options
 from icelift.core.report import Lag
 from icelift.core.results.aws import AthenaComparison, AthenaDifference
 from icelift.core.units import counted
+from icelift.metastore.glue import GlueMetastore
 from icelift.state.context import Context
 from icelift.state.locate import find_table
 
@@ -85,7 +85,7 @@ def prepare_check(
         raise UsageError(
             f"Since the cutover {source} is the Iceberg table, so Athena has no source to compare it with."
         )
-    region, name = glue_client(place.spec).meta.region_name, _name_in_athena(target)
+    region, name = GlueMetastore(place.spec).region, _name_in_athena(target)
     if (feed := found and found.state.feed_of(source)) and not options.shaping():
         options = feed.recorded
     with context.step("list", f"Listing {source}"):

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from icelift.aws.iam.document import Account, Allow, literal
+from icelift.catalogs.capabilities import abilities_of
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 from icelift.core.errors import IceliftError
 from icelift.core.findings import Code, warning
 from icelift.core.locations import canonical
-from icelift.metastore.entries import Unlisted, entries_of, problem_of
+from icelift.metastore.entries import Unlisted, problem_of
+from icelift.metastore.factory import open_metastore
 from icelift.migration.shared_files import folder_searched
 from icelift.state.context import Context
 from icelift.storage.s3_paths import S3Path, is_s3
@@ -35,11 +37,11 @@ def neighbour_reads(context: Context, account: Account) -> list[Allow]:
 
 
 def _folders_in(context: Context, spec: CatalogSpec) -> Iterator[str]:
-    if spec.kind not in ("hive", "glue"):
+    if not abilities_of(spec).is_metastore:
         _gap(context, f"the other tables of {spec.name}", "Allow that too, unless the catalog hands out credentials.")
         return
     with closing(Target((), context.config, spec)) as catalog, catalog.explaining():
-        for entry in entries_of(spec):
+        for entry in open_metastore(spec).entries():
             if isinstance(entry, Unlisted):
                 _gap(context, f"the tables in {spec.name}.{entry.database}", problem_of(entry.error))
                 continue

@@ -18,13 +18,13 @@ from icelift.aws.iam.document import Account
 from icelift.aws.iam.spark import BucketName, GlueName, SparkJob
 from icelift.aws.request import Request
 from icelift.aws.spark.table_bucket import bucket_of
-from icelift.catalogs.clients import glue_client
 from icelift.catalogs.folders import WORKING_SUFFIX, table_folder
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 from icelift.core.findings import Code, warning
 from icelift.core.locations import canonical, contains
 from icelift.core.report import Report
+from icelift.metastore.glue import GlueMetastore
 from icelift.sources.source import source_access
 from icelift.staging.definition import data_folder, metadata_folder
 from icelift.state.context import Context
@@ -128,7 +128,7 @@ class Surveyor:
         return self._glue(target.spec, *target.identifier) if target.spec and target.spec.kind == "glue" else None
 
     def _glue(self, spec: CatalogSpec, database: str, table: str) -> GlueName:
-        region = glue_client(spec).meta.region_name
+        region = GlueMetastore(spec).region
         return GlueName(
             Account(partition_of(region), region, spec.properties.get("glue.id") or self.account.id), database, table
         )

@@ -49,6 +49,8 @@ class _StoredTable(Table):
 
 
 class MetadataFiles(MetastoreCatalog):
+    """The base of the Hive, Glue and SQL catalogs."""
+
     @cached_property
     def _unwritten(self) -> dict[str, Document]:
         """PyIceberg's commits stage and write in two calls, and hand on only the model and the location."""

@@ -6,10 +6,11 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from pyiceberg.catalog import MetastoreCatalog
 from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import MetadataLogEntry, SnapshotLogEntry
+
+from icelift.catalogs.pyiceberg_internals import UpdateContext, apply_update, empty_metadata
 
 VERSIONS_KEPT = "write.metadata.previous-versions-max"
 USUAL_VERSIONS_KEPT = 100
@@ -20,9 +21,8 @@ def updated(
 ) -> TableMetadata:
     """What did not change is the very object that `base` has, and with no change so is the result."""
     if base is None:
-        empty = MetastoreCatalog._empty_table_metadata()
-        return update.update_table_metadata(empty, tuple(updates), enforce_validation=True)
-    metadata, context = base, update._TableMetadataUpdateContext()
+        return update.update_table_metadata(empty_metadata(), tuple(updates), enforce_validation=True)
+    metadata, context = base, UpdateContext()
     for change in updates:
         metadata = _applied(metadata, change, context)
     if metadata == base:
@@ -41,9 +41,7 @@ def updated(
     return metadata.model_copy(update=changes)
 
 
-def _applied(
-    metadata: TableMetadata, change: update.TableUpdate, context: update._TableMetadataUpdateContext
-) -> TableMetadata:
+def _applied(metadata: TableMetadata, change: update.TableUpdate, context: UpdateContext) -> TableMetadata:
     """To remove what has gone already is no error."""
     changes: dict[str, Any]
     match change:
@@ -56,8 +54,7 @@ def _applied(
         case update.RemovePropertiesUpdate(removals=keys):
             changes = {"properties": {key: value for key, value in metadata.properties.items() if key not in keys}}
         case _:
-            result: TableMetadata = update._apply_table_update(change, metadata, context)
-            return result
+            return apply_update(change, metadata, context)
     return metadata.model_copy(update=changes)
 
 

@@ -17,6 +17,8 @@ _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
 @dataclass(frozen=True)
 class Conversion:
+    """The SQL for one column of a view."""
+
     dialect: Dialect
     item: ViewColumn
     in_iceberg_view: bool = False  # which has no CHAR, and keeps none of Spark's settings

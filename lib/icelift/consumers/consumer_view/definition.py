@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from itertools import count, takewhile
 from typing import Literal, NamedTuple
 
 from icelift.core.columns import Column, Path
+from icelift.metastore.retry import Write
 
 Dialect = Literal["spark", "trino"]
 MARK = "icelift.view.part."
+ELSEWHERE = "Put the view in a Hive metastore, in Glue, or in a REST catalog that serves views."
 _PART_LENGTH = 4000  # a metastore takes no longer value
 
 
@@ -26,6 +28,8 @@ class Relation:
 
 @dataclass(frozen=True)
 class ViewColumn:
+    """A column of the view, and how it is made from one of the relation."""
+
     column: Column  # the view's own name, type and doc
     stored_as: str  # the top-level column of the relation that it selects
     cast: bool  # whether that must be cast to the view's type
@@ -38,6 +42,8 @@ class ViewColumn:
 
 
 class Mark(NamedTuple):
+    """Kept among a view's parameters, to say which migration made it and what it reads."""
+
     owner: str
     relation: Relation
 
@@ -46,13 +52,23 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Definition:
+class ViewDefinition:
+    """The view that is wanted, whichever kind of catalog is to hold it."""
+
     namespace: tuple[str, ...]
     dialect: Dialect
     mark: Mark
     columns: tuple[ViewColumn, ...]
     trino_catalog: str  # Trino finds no table without one
     in_iceberg_view: bool = False  # and not in an entry of a metastore or of Glue
+
+
+class ExistingView(NamedTuple):
+    """What a catalog holds under a view's name."""
+
+    holder: str | None  # "table" or "view"
+    parameters: Mapping[str, str]
+    write_for: Callable[[ViewDefinition], Write | None]  # None if the view is so already
 
 
 def mark_in(parameters: Mapping[str, str]) -> Mark | None:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import re
 from base64 import b64encode
-from dataclasses import dataclass
 
-from icelift.consumers.consumer_view.definition import MARK, Definition, in_parts
+from icelift.consumers.consumer_view.definition import MARK, ViewDefinition, in_parts
 from icelift.consumers.consumer_view.query import query_of
 from icelift.consumers.consumer_view.type_names import hive_type, spark_schema, trino_column, trino_type
 from icelift.core.columns import Column
-from icelift.metastore.field_names import SHAPES, Raw
+from icelift.metastore.field_names import FieldNames, Raw
 
 VIEW = "VIRTUAL_VIEW"
 _SCHEMA = "spark.sql.sources.schema"
@@ -22,23 +21,9 @@ _SPARK_SETTINGS = {"session.timeZone": "UTC", "ansi.enabled": "true", "variable.
 _TEXT_LENGTH, _TYPE_LENGTH = 255, 2000  # the least that a metastore or Glue takes in a column
 
 
-@dataclass(frozen=True)
-class _Fields:
-    kind: str
-    original: str
-    expanded: str
-    comment: str
-
-
-_FIELDS = {
-    "hive": _Fields("tableType", "viewOriginalText", "viewExpandedText", "comment"),
-    "glue": _Fields("TableType", "ViewOriginalText", "ViewExpandedText", "Comment"),
-}
-
-
-def view_entry(kind: str, view: Definition, live: Raw | None) -> Raw:
+def view_entry(fields: FieldNames, view: ViewDefinition, live: Raw | None) -> Raw:
     """The live entry with the view's text, columns and parameters, and all else kept. Equal to it if nothing is new."""
-    shape, fields, entry = SHAPES[kind], _FIELDS[kind], live or _blank(kind)
+    entry = live or _blank(fields)
     if view.dialect == "spark":
         original = expanded = query_of(view)
         own = _spark_parameters(view)
@@ -46,44 +31,44 @@ def view_entry(kind: str, view: Definition, live: Raw | None) -> Raw:
         original, expanded, own = _trino_text(view), "/* Presto View */", _TRINO_PARAMETERS
     others = {
         key: value
-        for key, value in entry.get(shape.parameters, {}).items()
+        for key, value in entry.get(fields.parameters, {}).items()
         if not key.startswith(_OURS) and _TRINO_PARAMETERS.get(key) != value
     }
+    columns = [_column(fields, item.column) for item in view.columns]
     return {
         **entry,
-        fields.original: original,
-        fields.expanded: expanded,
-        shape.parameters: others | own | view.mark.parameters(),
-        shape.storage: {**entry.get(shape.storage, {}), shape.columns: [_column(kind, c.column) for c in view.columns]},
+        fields.original_text: original,
+        fields.expanded_text: expanded,
+        fields.parameters: others | own | view.mark.parameters(),
+        fields.storage: {**entry.get(fields.storage, {}), fields.columns: columns},
     }
 
 
-def _blank(kind: str) -> Raw:
+def _blank(fields: FieldNames) -> Raw:
     """With the formats that Hive gives to its own views."""
-    shape = SHAPES[kind]
     storage = {
-        shape.input_format: "org.apache.hadoop.mapred.SequenceFileInputFormat",
-        shape.output_format: "org.apache.hadoop.hive.ql.io.HiveSequenceFileOutputFormat",
-        shape.serde: {shape.parameters: {}},
-        shape.clustering[0]: -1,
-        shape.parameters: {},
+        fields.input_format: "org.apache.hadoop.mapred.SequenceFileInputFormat",
+        fields.output_format: "org.apache.hadoop.hive.ql.io.HiveSequenceFileOutputFormat",
+        fields.serde: {fields.parameters: {}},
+        fields.buckets: -1,
+        fields.parameters: {},
     }
-    return {_FIELDS[kind].kind: VIEW, shape.keys: [], shape.storage: storage}
+    return {fields.table_type: VIEW, fields.keys: [], fields.storage: storage}
 
 
-def _column(kind: str, column: Column) -> Raw:
+def _column(fields: FieldNames, column: Column) -> Raw:
     """Engines take the true names and types from elsewhere, so this copy bends to what the catalog takes."""
     stated = hive_type(column)
     values = _fitted(column.name.lower()), stated if len(stated) <= _TYPE_LENGTH and stated.isprintable() else "string"
-    comment = {_FIELDS[kind].comment: _fitted(column.doc)} if column.doc else {}
-    return dict(zip(SHAPES[kind].column, values, strict=True)) | comment
+    comment = {fields.comment: _fitted(column.doc)} if column.doc else {}
+    return dict(zip(fields.column, values, strict=True)) | comment
 
 
 def _fitted(text: str) -> str:
     return re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text).encode()[:_TEXT_LENGTH].decode(errors="ignore")
 
 
-def _spark_parameters(view: Definition) -> dict[str, str]:
+def _spark_parameters(view: ViewDefinition) -> dict[str, str]:
     columns, namespace = [item.column for item in view.columns], ("spark_catalog", *view.namespace)
     schema = in_parts(f"{_SCHEMA}.part.", json.dumps(spark_schema(columns)))
     return {
@@ -97,7 +82,7 @@ def _spark_parameters(view: Definition) -> dict[str, str]:
     }
 
 
-def _trino_text(view: Definition) -> str:
+def _trino_text(view: ViewDefinition) -> str:
     """The view runs with its reader's rights, so it opens no table to anyone new."""
     columns = [
         {"name": column.name.lower(), "type": trino_type(column)} | ({"comment": column.doc} if column.doc else {})

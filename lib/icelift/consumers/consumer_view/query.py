@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from icelift.consumers.consumer_view.conversion import Conversion
-from icelift.consumers.consumer_view.definition import Definition, Dialect, Relation, ViewColumn
+from icelift.consumers.consumer_view.definition import Dialect, Relation, ViewColumn, ViewDefinition
 from icelift.consumers.consumer_view.type_names import spark_type, trino_column, trino_name, trino_type
 from icelift.core.errors import UsageError
 from icelift.core.syntax import show_path
@@ -14,7 +14,7 @@ from icelift.spark import sql
 _GLOB = re.compile(r"[\\*?\[\]{}]")
 
 
-def query_of(view: Definition) -> str:
+def query_of(view: ViewDefinition) -> str:
     item = _spark_item if view.dialect == "spark" else trino_item
     items = ", ".join(item(column, view.in_iceberg_view) for column in view.columns)
     return f"SELECT {items} FROM {relation_name(view.dialect, view.mark.relation)}"

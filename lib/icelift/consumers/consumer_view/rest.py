@@ -1,4 +1,4 @@
-"""A view in an Iceberg REST catalog. PyIceberg cannot replace one, and escapes the name of one that it creates."""
+"""A view in an Iceberg REST catalog."""
 
 from __future__ import annotations
 
@@ -6,30 +6,26 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
-from pyiceberg.catalog.rest import VIEW_ENDPOINTS_SUPPORTED, Capability, Endpoint, Endpoints, IdentifierKind
-from pyiceberg.catalog.rest.response import _handle_non_200_response
+from pyiceberg.catalog.rest import VIEW_ENDPOINTS_SUPPORTED, Endpoints
 from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchViewError
 from pyiceberg.schema import Schema, assign_fresh_schema_ids
 from pyiceberg.view.metadata import ViewMetadata, ViewVersion
-from requests import HTTPError
 
 from icelift.catalogs.factory import open_declared
 from icelift.catalogs.rest import Rest
 from icelift.catalogs.spec import CatalogSpec
-from icelift.consumers.consumer_view.definition import MARK, Definition
-from icelift.consumers.consumer_view.existing_view import ELSEWHERE, Found
+from icelift.consumers.consumer_view.definition import ELSEWHERE, MARK, ExistingView, ViewDefinition
 from icelift.consumers.consumer_view.query import query_of
 from icelift.consumers.consumer_view.type_names import iceberg_schema
 from icelift.core.errors import UsageError
-from icelift.metastore.editing import Write
+from icelift.metastore.retry import Write
 
-_NEEDED = {Capability.V1_LOAD_VIEW} | {
-    Endpoint.from_string(f"POST /v1/{{prefix}}/{path}") for path in (Endpoints.create_view, Endpoints.load_view)
-}
 _LAST_ADDED = -1
 
 
 class RestViews:
+    """One name of a REST catalog, to be read and written as a view."""
+
     def __init__(self, spec: CatalogSpec, identifier: tuple[str, ...]) -> None:
         self._spec, self._identifier = spec, identifier
         self._catalog = cast(Rest, open_declared(spec, {}))
@@ -37,25 +33,23 @@ class RestViews:
     def close(self) -> None:
         self._catalog.close()
 
-    def find(self) -> Found:
+    def find(self) -> ExistingView:
         self._check_support()
         try:
             live = self._catalog.load_view(self._identifier).metadata
         except NoSuchViewError:
             holder = "table" if self._catalog.table_exists(self._identifier) else None
-            return Found(holder, {}, lambda view: partial(self._create, view))
-        return Found("view", live.properties, partial(self._replacement, live))
+            return ExistingView(holder, {}, lambda view: partial(self._create, view))
+        return ExistingView("view", live.properties, partial(self._replacement, live))
 
     def _check_support(self) -> None:
-        served = self._catalog._supported_endpoints
-        vouched = str(self._catalog.properties.get(VIEW_ENDPOINTS_SUPPORTED)).lower() == "true"
-        if not (served >= _NEEDED or (vouched and Capability.V1_LOAD_VIEW in served)):
+        if not self._catalog.serves_views:
             raise UsageError(
                 f"The {self._spec} does not say that it serves views. {ELSEWHERE} "
                 f"If this one does, but lists no endpoints, set {VIEW_ENDPOINTS_SUPPORTED}: true."
             )
 
-    def _create(self, view: Definition) -> None:
+    def _create(self, view: ViewDefinition) -> None:
         if not self._catalog.namespace_exists(view.namespace):
             for depth in range(1, len(view.namespace) + 1):
                 with suppress(NamespaceAlreadyExistsError):
@@ -66,26 +60,19 @@ class RestViews:
             "view-version": _version(view, version_id=1, schema_id=0).model_dump(mode="json"),
             "properties": view.mark.parameters(),
         }
-        self._post(Endpoints.create_view, body)
+        self._catalog.post_view(Endpoints.create_view, self._identifier, body)
 
-    def _replacement(self, live: ViewMetadata, view: Definition) -> Write | None:
+    def _replacement(self, live: ViewMetadata, view: ViewDefinition) -> Write | None:
         body = {
             "identifier": {"namespace": view.namespace, "name": self._identifier[-1]},
             "requirements": [{"type": "assert-view-uuid", "uuid": live.view_uuid}],
             "updates": _updates(live, view),
         }
-        return partial(self._post, Endpoints.load_view, body) if body["updates"] else None
-
-    def _post(self, endpoint: str, body: dict[str, Any]) -> None:
-        catalog = self._catalog
-        url = catalog.url(endpoint, True, **catalog._split_identifier_for_path(self._identifier, IdentifierKind.VIEW))
-        try:
-            catalog._session.post(url, json=body).raise_for_status()
-        except HTTPError as error:
-            _handle_non_200_response(error, {})
+        post = partial(self._catalog.post_view, Endpoints.load_view, self._identifier, body)
+        return post if body["updates"] else None
 
 
-def _updates(live: ViewMetadata, view: Definition) -> list[dict[str, Any]]:
+def _updates(live: ViewMetadata, view: ViewDefinition) -> list[dict[str, Any]]:
     """A schema or version that the view once had is named by its id, as a server would not add it again."""
     updates: list[dict[str, Any]] = []
     schema = _schema(view)
@@ -108,11 +95,11 @@ def _updates(live: ViewMetadata, view: Definition) -> list[dict[str, Any]]:
     return updates
 
 
-def _schema(view: Definition) -> Schema:
+def _schema(view: ViewDefinition) -> Schema:
     return iceberg_schema((item.column for item in view.columns), view.dialect)
 
 
-def _version(view: Definition, version_id: int, schema_id: int) -> ViewVersion:
+def _version(view: ViewDefinition, version_id: int, schema_id: int) -> ViewVersion:
     """Without a default catalog, Spark looks in the view's own, by whatever name it has there."""
     return ViewVersion.model_validate(
         {

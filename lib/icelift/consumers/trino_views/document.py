@@ -17,7 +17,9 @@ _ENCODED = re.compile(r"/\* Presto View: (.*) \*/", re.DOTALL)
 _CHANGE = re.compile(r"/\*icelift (\w+) ([\w=-]+) (\w+)\*/(.*?)/\*icelift end\*/", re.DOTALL)
 
 
-class Change(NamedTuple):
+class Replacement(NamedTuple):
+    """A span of a view's SQL, and the text to put there."""
+
     start: int
     end: int
     text: str
@@ -25,6 +27,8 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class ViewDocument:
+    """Trino's JSON for one view."""
+
     fields: dict[str, Any]
 
     @classmethod
@@ -57,7 +61,7 @@ class ViewDocument:
     def types(self) -> dict[str, str]:
         return {column["name"].lower(): column["type"] for column in self.fields["columns"]}
 
-    def changed(self, table: tuple[str, ...], changes: Iterable[Change]) -> ViewDocument:
+    def changed(self, table: tuple[str, ...], changes: Iterable[Replacement]) -> ViewDocument:
         sql = self.sql
         for start, end, text in sorted(changes, reverse=True):
             mark = f"{_tag(table)} {urlsafe_b64encode(sql[start:end].encode()).decode()} {_digest(text)}"

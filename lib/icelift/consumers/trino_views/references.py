@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 import sqlglot
 from sqlglot import exp
 
-from icelift.consumers.trino_views.document import Change, ViewDocument
+from icelift.consumers.trino_views.document import Replacement, ViewDocument
 
 _BEFORE = "SELECT 1 FROM (\n"  # sqlglot knows the query TABLE t only inside brackets
 _KEYWORD = re.compile(r"\bTABLE\s+\Z", re.IGNORECASE)
@@ -19,6 +19,8 @@ class UnsupportedViewError(ValueError):
 
 
 class References:
+    """The places where one view names one table."""
+
     def __init__(self, view: ViewDocument, table: tuple[str, ...]) -> None:
         self._view, self._table = view, table
         try:
@@ -52,7 +54,7 @@ class References:
                 return names
             names |= more
 
-    def replaced(self, select: str, catalogs: Collection[str]) -> list[Change]:
+    def replaced(self, select: str, catalogs: Collection[str]) -> list[Replacement]:
         """The changes that make it read `select` from the table, wherever it read the table itself."""
         tables = [node for node in self._tables if self._catalog_of(node) in catalogs]
         changes = [self._subquery(node, select) for node in tables]
@@ -62,20 +64,20 @@ class References:
             raise UnsupportedViewError("it tells two tables of one name apart by their schemas, without aliases")
         return changes + prefixes
 
-    def _subquery(self, node: exp.Table, select: str) -> Change:
+    def _subquery(self, node: exp.Table, select: str) -> Replacement:
         (start, end), sql = _span(node.parts), self._view.sql
         query = f"SELECT {select} FROM {sql[start:end]}"
         if keyword := _KEYWORD.search(sql, 0, start):
-            return Change(keyword.start(), end, query)
-        return Change(start, end, f"({query})" if node.alias else f"({query}) {self._text(node.parts[-1])}")
+            return Replacement(keyword.start(), end, query)
+        return Replacement(start, end, f"({query})" if node.alias else f"({query}) {self._text(node.parts[-1])}")
 
-    def _prefixes(self, catalogs: Collection[str]) -> Iterator[Change]:
+    def _prefixes(self, catalogs: Collection[str]) -> Iterator[Replacement]:
         """A subquery's alias has one part, so db.t.column must become t.column."""
         for column in self._tree.find_all(exp.Column):
             names = tuple(part.name.lower() for part in column.parts[:-1])
             length = 2 if names[:2] == self._table else 3 if names[1:3] == self._table and names[0] in catalogs else 0
             if length:
-                yield Change(*_span(column.parts[:length]), self._text(column.parts[length - 1]))
+                yield Replacement(*_span(column.parts[:length]), self._text(column.parts[length - 1]))
 
     def _text(self, part: exp.Expr) -> str:
         return self._view.sql[slice(*_span([part]))]

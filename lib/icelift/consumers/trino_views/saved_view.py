@@ -10,14 +10,17 @@ from icelift.catalogs.failures import explaining
 from icelift.catalogs.spec import CatalogSpec
 from icelift.consumers.trino_views.document import ViewDocument
 from icelift.consumers.trino_views.references import References, UnsupportedViewError
-from icelift.metastore.editing import Write, editor_of, settle
+from icelift.metastore.factory import open_metastore
+from icelift.metastore.port import TableName
+from icelift.metastore.retry import Write, settle
 
-_TEXT = {"hive": "viewOriginalText", "glue": "ViewOriginalText"}
 _USUAL_CATALOGS = ("hive", "awsdatacatalog")
 
 
 @dataclass(frozen=True)
 class SavedView:
+    """A Trino view as it was before the switch, and what it needs to keep its answers after."""
+
     name: tuple[str, ...]
     text: str  # as the catalog held it before the switch
     select: str  # the old table's columns, from the new one's
@@ -57,18 +60,20 @@ def put_back(spec: CatalogSpec, table: tuple[str, ...], saved: SavedView) -> boo
 
 
 def _edit(spec: CatalogSpec, saved: SavedView, edit: Callable[[ViewDocument], ViewDocument]) -> bool:
-    editor, field, is_ours = editor_of(spec, saved.name), _TEXT[spec.kind], True
+    metastore, name = open_metastore(spec), TableName.of(saved.name)
+    field, is_ours = metastore.fields.original_text, True
 
     def needed() -> Write | None:
         nonlocal is_ours
-        if (entry := editor.entry()) is None:  # it was dropped, and stays so
+        if (entry := metastore.entry(name)) is None:  # it was dropped, and stays so
             return None
         live = ViewDocument.decode(entry.get(field) or "")
         is_ours = live is not None and live.is_still(saved.document)
         if live is None or not is_ours or (wanted := edit(live)) == live:
             return None
-        return partial(editor.update, {**entry, field: saved.text if wanted == saved.document else wanted.encode()})
+        text = saved.text if wanted == saved.document else wanted.encode()
+        return partial(metastore.update, name, {**entry, field: text})
 
-    with explaining(spec), editor.holding_off_switches():  # the cutover of another of its tables may be at it too
+    with explaining(spec), metastore.lock(name):  # the cutover of another of its tables may be at it too
         settle(spec, saved.name, needed)
     return is_ours

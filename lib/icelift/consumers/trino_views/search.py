@@ -16,7 +16,8 @@ from icelift.consumers.trino_views.document import ViewDocument
 from icelift.consumers.trino_views.references import References, UnsupportedViewError
 from icelift.consumers.trino_views.saved_view import SavedView
 from icelift.core.columns import Column, Kind, map_leaves, walk
-from icelift.metastore.entries import Entry, entries_of
+from icelift.metastore.entries import ListedEntry
+from icelift.metastore.factory import open_metastore
 
 _PRECISION = re.compile(r"timestamp\((\d+)\)(?! with)")
 _HIDDEN = {"$path", "$file_modified_time"}  # the hidden columns that both connectors have
@@ -27,8 +28,8 @@ def readers_of(spec: CatalogSpec, table: tuple[str, ...]) -> list[tuple[tuple[st
     word = re.compile(rf"(?<!\w){re.escape(table[1])}(?!\w)", re.IGNORECASE)
     found = {}
     with explaining(spec):
-        for entry in entries_of(spec, views_suffice=True):
-            if isinstance(entry, Entry) and entry.texts and not mark_in(entry.table.parameters):
+        for entry in open_metastore(spec).entries(views_suffice=True):
+            if isinstance(entry, ListedEntry) and entry.texts and not mark_in(entry.table.parameters):
                 text = entry.texts[0].original
                 if (view := ViewDocument.decode(text)) and word.search(view.sql):
                     found[entry.identity] = (entry.table.database, entry.table.name), text

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from icelift.consumers.usage import Access, Action, Job, Session, Statement
+from icelift.consumers.usage import Job, Operation, Session, Statement, TableAccess
 from icelift.consumers.workloads.codecs import DamagedError
 from icelift.consumers.workloads.spark_plans import accesses_in, columns_in
 from icelift.core.redaction import redact
@@ -17,7 +17,7 @@ from icelift.core.redaction import redact
 _EVENT = re.compile(rb'\{\s*"Event"\s*:\s*"(?:[\w.]+[.$])?(\w+)"')
 _STREAM_END = re.compile(r"(?:FileStreamSource|DeltaSource|FileSink|DeltaSink)\[(.+)\]")
 _RDD_PATH = re.compile(r"(?:[a-z][a-z0-9+.-]*:)?/\S+")
-_SAVES = (Action.SAVE_APPEND, Action.SAVE_OVERWRITE)
+_SAVES = (Operation.SAVE_APPEND, Operation.SAVE_OVERWRITE)
 _SHOWN = 200
 
 
@@ -78,16 +78,16 @@ class Application:
         accesses = accesses_in(plan, event.get("details", "").partition("\n")[0], session.dynamic_overwrite)
         if outer := self._writing.get(event.get("rootExecutionId", own)):
             # It carries out the outer statement's write. In Spark 3, only it shows the mode of a Hive saveAsTable.
-            untold = {access.table for access in outer.accesses if access.action is Action.UNKNOWN}
+            untold = {access.table for access in outer.accesses if access.action is Operation.UNKNOWN}
             told = [access for access in accesses if access.table in untold and access.action in _SAVES]
             if told:
                 self.statements.pop(outer, None)
-            accesses = (*told, *(access for access in accesses if access.action is Action.READ))
+            accesses = (*told, *(access for access in accesses if access.action is Operation.READ))
         if accesses:
             text = redact(" ".join(str(event.get("description") or "").split()))[:_SHOWN]
             statement = Statement(text, accesses, columns_in(plan), session)
             self.statements[statement] = None
-            if not outer and any(access.action is not Action.READ for access in accesses):
+            if not outer and any(access.action is not Operation.READ for access in accesses):
                 self._writing[own] = statement
 
     def _rdd_job(self, event: Mapping[str, Any]) -> None:
@@ -95,16 +95,18 @@ class Application:
         for stage in event.get("Stage Infos", ()):
             for rdd in stage.get("RDD Info", ()):
                 for path in filter(_RDD_PATH.fullmatch, str(rdd.get("Name")).split(",")):
-                    self._by_path(str(rdd.get("Callsite", "")), Action.READ, path)
+                    self._by_path(str(rdd.get("Callsite", "")), Operation.READ, path)
 
     def _progress(self, event: Mapping[str, Any]) -> None:
         progress = event["progress"]
-        for action, ends in ((Action.READ, progress["sources"]), (Action.APPEND, [progress["sink"]])):
+        for action, ends in ((Operation.READ, progress["sources"]), (Operation.APPEND, [progress["sink"]])):
             for found in filter(None, (_STREAM_END.fullmatch(end["description"]) for end in ends)):
                 self._by_path(f"the stream {progress.get('name') or found[0]}", action, found[1])
 
-    def _by_path(self, text: str, action: Action, path: str) -> None:
-        self.statements[Statement(redact(text), (Access(action, path=path),), session=_session(self.settings))] = None
+    def _by_path(self, text: str, action: Operation, path: str) -> None:
+        self.statements[Statement(redact(text), (TableAccess(action, path=path),), session=_session(self.settings))] = (
+            None
+        )
 
 
 def _session(settings: Mapping[str, str]) -> Session:

@@ -7,7 +7,7 @@ import json
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -87,18 +87,14 @@ def _read(stores: Stores, dialect: EngineName | None, unit: _Unit) -> Workload:
     path = unit.files[0].path
     try:
         with closing(_chunks(stores, path)) as chunks:
-            head = b""
-            while len(head) < 100 and (chunk := next(chunks, None)) is not None:
-                head += chunk
+            head = _at_least(100, chunks)
             if is_event_log(head) or unit.files[1:]:
                 return _read_log(stores, unit)
             if head.startswith(b"PK\3\4"):
                 return _unread(path, "it is a zip archive or a workbook. Unpack it, or save it as CSV")
-            content = bytearray()
-            for chunk in chain([head], chunks):
-                content += chunk
-                if len(content) > _MAX_TEXT:
-                    return _unread(path, "it holds over 1 GB of text. Split it")
+            content = _at_least(_MAX_TEXT + 1, chain([head], chunks))
+        if len(content) > _MAX_TEXT:
+            return _unread(path, "it holds over 1 GB of text. Split it")
         text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except DamagedError:
         return _unread(path, "it is cut off or damaged")
@@ -108,6 +104,19 @@ def _read(stores: Stores, dialect: EngineName | None, unit: _Unit) -> Workload:
         raise
     except OSError as error:
         return _unread(path, str(error.strerror or error))
+    return _read_text(text, dialect, unit)
+
+
+def _at_least(size: int, chunks: Iterator[bytes]) -> bytes:
+    """Whole chunks up to that size, or all that there are."""
+    content = io.BytesIO()
+    while content.tell() < size and (chunk := next(chunks, None)) is not None:
+        content.write(chunk)
+    return content.getvalue()
+
+
+def _read_text(text: str, dialect: EngineName | None, unit: _Unit) -> Workload:
+    path = unit.files[0].path
     if "\0" in text:
         return _unread(path, "it is not text")
     if _SQL.fullmatch(path):

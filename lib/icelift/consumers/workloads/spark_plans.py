@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from icelift.consumers.sql_trees import Name
-from icelift.consumers.usage import Access, Action, ColumnUse
+from icelift.consumers.usage import ColumnUse, Operation, TableAccess
 
 _SECTION = re.compile(r"^\(\d+\) (.*)\n", re.MULTILINE)
 _TREE_LINE = re.compile(r"^[ :|+*-]*(?:\(\d+\) )?'?(Execute \w+|(?:File)?Scan \w+|\w*) ?(.*)", re.MULTILINE)
@@ -30,22 +30,26 @@ _CONSTANT_FIRST = re.compile(r"\(([^()#]*) (?:<=>|[<>]=?|=) $")
 _ONLY_PASSES = ("isnull(", "isnotnull(", "count(", "partial_count(", "hashpartitioning(", "empty2null(")
 
 _ACTIONS = {
-    "ShowPartitionsCommand": Action.SHOW_PARTITIONS,
-    "AlterTableAddPartitionCommand": Action.ADD_PARTITION,
-    "AlterTableRenamePartitionCommand": Action.ADD_PARTITION,
-    "AlterTableDropPartitionCommand": Action.DROP_PARTITION,
-    "AlterTableSetLocationCommand": Action.SET_LOCATION,
-    **dict.fromkeys(("InsertIntoDataSourceDirCommand", "InsertIntoHiveDirCommand"), Action.OVERWRITE),
-    "LoadDataCommand": Action.LOAD_DATA,
-    "SaveAsV1TableCommand": Action.SAVE_APPEND,
-    **dict.fromkeys(("RepairTableCommand", "AlterTableRecoverPartitionsCommand"), Action.REPAIR),
-    **dict.fromkeys(("AnalyzeTableCommand", "AnalyzeColumnCommand", "AnalyzePartitionCommand"), Action.ANALYZE),
-    **dict.fromkeys(("DropTableCommand", "DropTable", "AlterTableRenameCommand", "RenameTable"), Action.DROP_TABLE),
-    **dict.fromkeys(("AppendDataExecV1", "AppendData"), Action.APPEND),
-    **dict.fromkeys(("DeleteCommand", "UpdateCommand", "MergeIntoCommand", "TruncateTableCommand"), Action.CHANGE_ROWS),
-    **dict.fromkeys(("OptimizeTableCommand", "VacuumTableCommand", "RestoreTableCommand"), Action.DELTA_UPKEEP),
-    **dict.fromkeys(("LogicalRelation", "HiveTableRelation", "Relation"), Action.READ),
+    "ShowPartitionsCommand": Operation.SHOW_PARTITIONS,
+    "AlterTableAddPartitionCommand": Operation.ADD_PARTITION,
+    "AlterTableRenamePartitionCommand": Operation.ADD_PARTITION,
+    "AlterTableDropPartitionCommand": Operation.DROP_PARTITION,
+    "AlterTableSetLocationCommand": Operation.SET_LOCATION,
+    **dict.fromkeys(("InsertIntoDataSourceDirCommand", "InsertIntoHiveDirCommand"), Operation.OVERWRITE),
+    "LoadDataCommand": Operation.LOAD_DATA,
+    "SaveAsV1TableCommand": Operation.SAVE_APPEND,
+    **dict.fromkeys(("RepairTableCommand", "AlterTableRecoverPartitionsCommand"), Operation.REPAIR),
+    **dict.fromkeys(("AnalyzeTableCommand", "AnalyzeColumnCommand", "AnalyzePartitionCommand"), Operation.ANALYZE),
+    **dict.fromkeys(("DropTableCommand", "DropTable", "AlterTableRenameCommand", "RenameTable"), Operation.DROP_TABLE),
+    **dict.fromkeys(("AppendDataExecV1", "AppendData"), Operation.APPEND),
+    **dict.fromkeys(
+        ("DeleteCommand", "UpdateCommand", "MergeIntoCommand", "TruncateTableCommand"), Operation.CHANGE_ROWS
+    ),
+    **dict.fromkeys(("OptimizeTableCommand", "VacuumTableCommand", "RestoreTableCommand"), Operation.DELTA_UPKEEP),
+    **dict.fromkeys(("LogicalRelation", "HiveTableRelation", "Relation"), Operation.READ),
 }
+_SAVED = {Operation.APPEND: Operation.SAVE_APPEND, Operation.OVERWRITE: Operation.SAVE_OVERWRITE}
+_OVERWRITES = re.compile(r", Overwrite\b")
 _UNTOLD = {"OverwriteByExpressionExecV1": "the log hides whether it has replaceWhere, which Iceberg would ignore"}
 _HARMLESS = re.compile(
     r"Describe(?!Delta)|Show|Refresh|Cache|Uncache|AlterTable(AddColumns|SetProperties|UnsetProperties|ChangeColumn)"
@@ -59,7 +63,15 @@ class _Node(NamedTuple):
     text: str
 
 
-def accesses_in(plan: str, caller: str, dynamic_session: bool) -> tuple[Access, ...]:
+class _Use(NamedTuple):
+    """The fields of a `TableAccess` that a node's kind and arguments settle."""
+
+    action: Operation
+    static_keys: frozenset[str] = frozenset()
+    dynamic: bool | None = None
+
+
+def accesses_in(plan: str, caller: str, dynamic_session: bool) -> tuple[TableAccess, ...]:
     """`caller` is the method that the job called, such as DataFrameWriter.saveAsTable."""
     found = (access for node in _nodes(plan) for access in _accesses(node, caller, dynamic_session))
     return tuple(dict.fromkeys(found))
@@ -107,7 +119,7 @@ def _nodes(plan: str) -> Iterator[_Node]:
             yield _Node(kind.removeprefix("Execute ").removeprefix("File"), rest)
 
 
-def _accesses(node: _Node, caller: str, dynamic_session: bool) -> Iterator[Access]:
+def _accesses(node: _Node, caller: str, dynamic_session: bool) -> Iterator[TableAccess]:
     if node.name.startswith("Scan "):
         yield from _scanned(node)
         return
@@ -120,23 +132,25 @@ def _accesses(node: _Node, caller: str, dynamic_session: bool) -> Iterator[Acces
     if table or written:
         action, static_keys, dynamic = _action(node.name, text, caller, dynamic_session)
         detail = (
-            _UNTOLD.get(node.name, f"it is not known what Spark's {node.name} does") if action is Action.UNKNOWN else ""
+            _UNTOLD.get(node.name, f"it is not known what Spark's {node.name} does")
+            if action is Operation.UNKNOWN
+            else ""
         )
-        yield Access(action, table, written[1] if written else None, static_keys, dynamic, detail)
+        yield TableAccess(action, table, written[1] if written else None, static_keys, dynamic, detail)
 
 
-def _scanned(node: _Node) -> Iterator[Access]:
+def _scanned(node: _Node) -> Iterator[TableAccess]:
     if node.name.startswith(("Scan ExistingRDD", "Scan OneRow", "Scan In", "Scan JDBC")):
         return
     if named := re.match(r"(?:\S+\.)?([^\s.\[]+)\.([^\s.\[]+)", node.text.replace("`", "")):
-        yield Access(Action.READ, (named[1].lower(), named[2].lower()))
+        yield TableAccess(Operation.READ, (named[1].lower(), named[2].lower()))
     elif table := _table_in(node.text):
-        yield Access(Action.READ, table)
+        yield TableAccess(Operation.READ, table)
     elif (location := _LOCATION.search(node.text)) and location[1] not in ("DeltaLogFileIndex", "TahoeBatchFileIndex"):
         for path in re.findall(_PATH, location[2]):
-            yield Access(Action.READ, path=re.sub(r"\.\.\.$", "*", path))
+            yield TableAccess(Operation.READ, path=re.sub(r"\.\.\.$", "*", path))
     elif not location and (cut := re.search(rf"Location: \w+[^\[\n]*\[({_PATH})\.\.\.", node.text)):
-        yield Access(Action.READ, path=f"{cut[1]}*")
+        yield TableAccess(Operation.READ, path=f"{cut[1]}*")
 
 
 def _table_in(text: str) -> Name:
@@ -146,46 +160,51 @@ def _table_in(text: str) -> Name:
     return (found[1].lower(), found[2].lower()) if found else ()
 
 
-def _action(kind: str, text: str, caller: str, dynamic_session: bool) -> tuple[Action, frozenset[str], bool | None]:
-    overwrites, nothing = bool(re.search(r", Overwrite\b", text)), frozenset[str]()
+def _action(kind: str, text: str, caller: str, dynamic_session: bool) -> _Use:
+    saves_table = "saveAsTable" in caller
     if re.search(r"replacewhere=", text, re.IGNORECASE):
-        return Action.REPLACE_WHERE, nothing, None
+        return _Use(Operation.REPLACE_WHERE)
     if kind == "InsertIntoHiveTable":
         action, keys, dynamic = _hive_insert(text)
-        saved = {Action.APPEND: Action.SAVE_APPEND, Action.OVERWRITE: Action.SAVE_OVERWRITE}
-        return saved.get(action, action) if "saveAsTable" in caller else action, keys, dynamic
-    if kind in ("InsertIntoHadoopFsRelationCommand", "SaveIntoDataSourceCommand") and "saveAsTable" not in caller:
-        clause = re.match(r".*?, (?:(?:\[|Map\()(.*?)[\])], )?(true|false), ", text)
-        keys = frozenset(re.findall(r"(?:^|, )(\w+)(?:=| -> )", (clause[1] or "").lower())) if clause else nothing
-        option = re.search(r"partitionOverwriteMode(?:=| -> )(\w+)", text, re.IGNORECASE)
-        action = Action.OVERWRITE_IF_ABSENT if clause and clause[2] == "true" else Action.OVERWRITE
-        return (
-            action if overwrites else Action.APPEND,
-            keys,
-            option[1].lower() == "dynamic" if option else dynamic_session,
-        )
+        return _Use(_SAVED.get(action, action) if saves_table else action, keys, dynamic)
+    if kind in ("InsertIntoHadoopFsRelationCommand", "SaveIntoDataSourceCommand") and not saves_table:
+        return _datasource_insert(text, dynamic_session)
     if kind == "DeltaDynamicPartitionOverwriteCommand":
-        return Action.OVERWRITE, nothing, True
+        return _Use(Operation.OVERWRITE, dynamic=True)
     if kind == "OverwriteByExpressionExecV1":  # the log leaves out writeTo's options; Delta's insertInto takes none
-        return Action.UNKNOWN if "DataFrameWriterV2" in caller else Action.OVERWRITE, nothing, dynamic_session
+        action = Operation.UNKNOWN if "DataFrameWriterV2" in caller else Operation.OVERWRITE
+        return _Use(action, dynamic=dynamic_session)
     if "ReplaceTable" in kind:
-        return Action.REPLACE_TABLE, nothing, None
+        return _Use(Operation.REPLACE_TABLE)
     if kind == "SaveAsV1TableCommand" or "AsSelect" in kind or kind == "InsertIntoHadoopFsRelationCommand":
-        if overwrites:
-            return Action.SAVE_OVERWRITE, nothing, None
-        if re.search(r", Append\b", text):
-            return Action.SAVE_APPEND, nothing, None
-        hides_mode = "saveAsTable" in caller and "HiveTable" in kind
-        return Action.UNKNOWN if hides_mode else Action.DESCRIBE, nothing, None
+        return _Use(_save_mode(text, hides_mode=saves_table and "HiveTable" in kind))
     if kind == "TruncateTableCommand" and re.search(r"Map\(|\[\w+=", text):
-        return Action.DROP_PARTITION, nothing, None
-    return _ACTIONS.get(kind, Action.DESCRIBE if _HARMLESS.match(kind) else Action.UNKNOWN), nothing, None
+        return _Use(Operation.DROP_PARTITION)
+    return _Use(_ACTIONS.get(kind, Operation.DESCRIBE if _HARMLESS.match(kind) else Operation.UNKNOWN))
 
 
-def _hive_insert(text: str) -> tuple[Action, frozenset[str], bool | None]:
+def _save_mode(text: str, *, hides_mode: bool) -> Operation:
+    if _OVERWRITES.search(text):
+        return Operation.SAVE_OVERWRITE
+    if re.search(r", Append\b", text):
+        return Operation.SAVE_APPEND
+    return Operation.UNKNOWN if hides_mode else Operation.DESCRIBE
+
+
+def _datasource_insert(text: str, dynamic_session: bool) -> _Use:
+    clause = re.match(r".*?, (?:(?:\[|Map\()(.*?)[\])], )?(true|false), ", text)
+    partition = (clause[1] or "").lower() if clause else ""
+    keys = frozenset(re.findall(r"(?:^|, )(\w+)(?:=| -> )", partition))
+    option = re.search(r"partitionOverwriteMode(?:=| -> )(\w+)", text, re.IGNORECASE)
+    is_dynamic = option[1].lower() == "dynamic" if option else dynamic_session
+    overwrite = Operation.OVERWRITE_IF_ABSENT if clause and clause[2] == "true" else Operation.OVERWRITE
+    return _Use(overwrite if _OVERWRITES.search(text) else Operation.APPEND, keys, is_dynamic)
+
+
+def _hive_insert(text: str) -> _Use:
     flags = re.search(r"(?:(?:\[|Map\()([^\[\]]*)[\])], )?(true|false), (true|false), ", text)
     if flags is None:
-        return Action.UNKNOWN, frozenset(), None
+        return _Use(Operation.UNKNOWN)
     keys = frozenset(re.findall(r"(\w+)(?:=| -> )some\(", (flags[1] or "").lower()))
-    action = Action.OVERWRITE_IF_ABSENT if flags[3] == "true" else Action.OVERWRITE
-    return action if flags[2] == "true" else Action.APPEND, keys, True
+    overwrite = Operation.OVERWRITE_IF_ABSENT if flags[3] == "true" else Operation.OVERWRITE
+    return _Use(overwrite if flags[2] == "true" else Operation.APPEND, keys, dynamic=True)

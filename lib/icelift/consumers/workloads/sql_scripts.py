@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from icelift.consumers.usage import (
     EVERY,
     VARIABLE,
-    Access,
-    Action,
     EngineName,
     Gap,
     Job,
+    Operation,
     Session,
     Statement,
+    TableAccess,
     Workload,
     words_of,
 )
@@ -127,10 +127,10 @@ def read_script(text: str, path: str, name: str, engine: EngineName | None) -> W
         script.session = Session(zone="UTC")
     script.read(text, f"{path}, line {{line}}")
     actions = {access.action for statement in script.statements for access in statement.accesses}
-    if actions <= {Action.READ} and re.search(r"/(compiled/.+/)?models/", path):
+    if actions <= {Operation.READ} and re.search(r"/(compiled/.+/)?models/", path):
         why = "a dbt model's file does not show how dbt writes it. Give dbt's target/run folder"
         model = EVERY, path.rpartition("/")[2].partition(".")[0].lower()
-        script.statements.append(Statement(name, (Access(Action.UNKNOWN, model, detail=why),)))
+        script.statements.append(Statement(name, (TableAccess(Operation.UNKNOWN, model, detail=why),)))
     owner = re.search(r"^\W*owner\s*[:=]\s*(\S.*?)\s*(?:\*/)?\s*$", text, re.IGNORECASE | re.MULTILINE)
     job = Job(name, script.engine, path, tuple(script.statements), owner[1] if owner else None)
     return Workload((job,), tuple(script.gaps))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from icelift.consumers.sql_trees import Name, name_of, parse_sql, path_of, tables_in
-from icelift.consumers.usage import EVERY, VARIABLE, Access, Action, ColumnUse
+from icelift.consumers.usage import EVERY, VARIABLE, ColumnUse, Operation, TableAccess
 
 _PART = r"""(?:`[^`]+`|"[^"]+"|[\w$]+)"""
 _NAME = rf"(?P<name>{_PART}(?:\s*\.\s*{_PART})*|'[^']+')"
@@ -18,26 +18,26 @@ _ALTER = rf"alter\s+table\s+(?:if\s+exists\s+)?{_NAME}\s+"
 _COMMANDS = tuple(
     (re.compile(pattern, re.IGNORECASE | re.DOTALL), action)
     for pattern, action in (
-        (rf"show\s+partitions\s+(?:from\s+)?{_NAME}", Action.SHOW_PARTITIONS),
-        (rf"(?:msck\s+(?:repair\s+)?|repair\s+)table\s+{_NAME}", Action.REPAIR),
-        (rf"{_ALTER}recover\s+partitions", Action.REPAIR),
-        (rf"{_ALTER}add\s+(?:if\s+not\s+exists\s+)?partition\b", Action.ADD_PARTITION),
-        (rf"{_ALTER}drop\s+(?:if\s+exists\s+)?partition\b", Action.DROP_PARTITION),
-        (rf"{_ALTER}(?:exchange\s+)?partition\b", Action.ADD_PARTITION),
-        (rf"{_ALTER}set\s+location\b", Action.SET_LOCATION),
-        (rf"{_ALTER}rename\s+to\b", Action.DROP_TABLE),
-        (rf"{_ALTER}(?:add\s+columns?|(?:un)?set\s+(?:tbl)?properties|execute\s+optimize)\b", Action.DESCRIBE),
-        (rf"truncate\s+table\s+{_NAME}\s*partition\b", Action.DROP_PARTITION),
-        (rf"truncate\s+table\s+{_NAME}", Action.CHANGE_ROWS),
-        (rf"drop\s+table\s+(?:if\s+exists\s+)?{_NAME}", Action.DROP_TABLE),
-        (rf"load\s+data\b.*?\binto\s+table\s+{_NAME}", Action.LOAD_DATA),
-        (rf"analyze\s+(?:table\s+)?{_NAME}", Action.ANALYZE),
+        (rf"show\s+partitions\s+(?:from\s+)?{_NAME}", Operation.SHOW_PARTITIONS),
+        (rf"(?:msck\s+(?:repair\s+)?|repair\s+)table\s+{_NAME}", Operation.REPAIR),
+        (rf"{_ALTER}recover\s+partitions", Operation.REPAIR),
+        (rf"{_ALTER}add\s+(?:if\s+not\s+exists\s+)?partition\b", Operation.ADD_PARTITION),
+        (rf"{_ALTER}drop\s+(?:if\s+exists\s+)?partition\b", Operation.DROP_PARTITION),
+        (rf"{_ALTER}(?:exchange\s+)?partition\b", Operation.ADD_PARTITION),
+        (rf"{_ALTER}set\s+location\b", Operation.SET_LOCATION),
+        (rf"{_ALTER}rename\s+to\b", Operation.DROP_TABLE),
+        (rf"{_ALTER}(?:add\s+columns?|(?:un)?set\s+(?:tbl)?properties|execute\s+optimize)\b", Operation.DESCRIBE),
+        (rf"truncate\s+table\s+{_NAME}\s*partition\b", Operation.DROP_PARTITION),
+        (rf"truncate\s+table\s+{_NAME}", Operation.CHANGE_ROWS),
+        (rf"drop\s+table\s+(?:if\s+exists\s+)?{_NAME}", Operation.DROP_TABLE),
+        (rf"load\s+data\b.*?\binto\s+table\s+{_NAME}", Operation.LOAD_DATA),
+        (rf"analyze\s+(?:table\s+)?{_NAME}", Operation.ANALYZE),
         (
             rf"(?:optimize|vacuum|restore(?:\s+table)?|desc(?:ribe)?\s+(?:history|detail))\s+{_NAME}",
-            Action.DELTA_UPKEEP,
+            Operation.DELTA_UPKEEP,
         ),
-        (rf"(?:desc(?:ribe)?|refresh|uncache)\s+(?:(?:table|extended|formatted)\s+)*{_NAME}", Action.DESCRIBE),
-        (rf"show\s+(?:create\s+table|columns\s+(?:from|in)|tblproperties|stats\s+for)\s+{_NAME}", Action.DESCRIBE),
+        (rf"(?:desc(?:ribe)?|refresh|uncache)\s+(?:(?:table|extended|formatted)\s+)*{_NAME}", Operation.DESCRIBE),
+        (rf"show\s+(?:create\s+table|columns\s+(?:from|in)|tblproperties|stats\s+for)\s+{_NAME}", Operation.DESCRIBE),
     )
 )
 _PROCEDURE = re.compile(
@@ -55,7 +55,7 @@ _COMPARISONS = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.GT, exp.GT
 _PASSES_ON = (exp.Select, exp.Alias, exp.Group, exp.Ordered, exp.Distinct, exp.Count, exp.Is, exp.Window, exp.Partition)
 
 
-def read_statement(sql: str, dialect: str, database: str | None) -> tuple[tuple[Access, ...], ColumnUse]:
+def read_statement(sql: str, dialect: str, database: str | None) -> tuple[tuple[TableAccess, ...], ColumnUse]:
     """`sql` has no comments. A ValueError says that it cannot be told."""
     if wrapped := _WRAPPED.fullmatch(sql):
         return read_statement(wrapped[1], dialect, database)
@@ -100,31 +100,31 @@ def columns_in(tree: exp.Expr) -> ColumnUse:
     return ColumnUse(frozenset(shown), frozenset(computed), frozenset(compared), frozenset(trimmed), frozenset(aliases))
 
 
-def _command(sql: str) -> Access | None:
+def _command(sql: str) -> TableAccess | None:
     if _PROCEDURE.match(sql):
         named = {key.lower(): value for key, value in re.findall(r"(\w+)\s*=>\s*'([^']*)'", sql)}
         database, table, *_ = *re.findall(r"'([^']*)'", sql), EVERY, EVERY
         name = named.get("schema_name", database).lower(), named.get("table_name", table).lower()
-        return Access(Action.SYNC_PARTITIONS, name)
+        return TableAccess(Operation.SYNC_PARTITIONS, name)
     for pattern, action in _COMMANDS:
         if found := pattern.match(sql):
             parts = [part.strip("`\"'") for part in re.findall(rf"'[^']+'|{_PART}", found["name"])]
             if "/" in parts[-1]:
-                return Access(action, path=parts[-1])
-            return Access(action, tuple(".".join(parts).lower().split(".")))
+                return TableAccess(action, path=parts[-1])
+            return TableAccess(action, tuple(".".join(parts).lower().split(".")))
     return None
 
 
-def _accesses(tree: exp.Expr, skips_existing: bool) -> Iterator[Access]:
-    written: dict[int, Access] = {}
+def _accesses(tree: exp.Expr, skips_existing: bool) -> Iterator[TableAccess]:
+    written: dict[int, TableAccess] = {}
     for node in tree.find_all(exp.Insert, exp.Delete, exp.Update, exp.Merge, exp.Create, exp.Cache):
         target = node.this.this if isinstance(node.this, exp.Schema) else node.this
         if isinstance(target, exp.Directory):
-            yield Access(Action.OVERWRITE, path=target.name)
+            yield TableAccess(Operation.OVERWRITE, path=target.name)
         elif isinstance(target, exp.Table):
             written[id(target)] = _write(node, target, skips_existing)
     for table in tables_in(tree):
-        access, path = written.get(id(table), Access(Action.READ)), path_of(table)
+        access, path = written.get(id(table), TableAccess(Operation.READ)), path_of(table)
         if path:
             yield replace(access, path=path)
         elif name := name_of(table):
@@ -135,25 +135,29 @@ def _accesses(tree: exp.Expr, skips_existing: bool) -> Iterator[Access]:
             is_path = isinstance(option, exp.LocationProperty) or option.name.lower() in ("path", "external_location")
             value = option.args.get("value") or option.this
             if is_path and own and value and value.is_string:
-                yield Access(Action.OVERWRITE if tree.expression else Action.READ, path=value.name, detail="location")
+                yield TableAccess(
+                    Operation.OVERWRITE if tree.expression else Operation.READ, path=value.name, detail="location"
+                )
 
 
-def _write(node: exp.Expr, table: exp.Table, skips_existing: bool) -> Access:
+def _write(node: exp.Expr, table: exp.Table, skips_existing: bool) -> TableAccess:
     if isinstance(node, exp.Create | exp.Cache):
         replaces = node.args.get("replace") and node.args.get("kind") == "TABLE"
-        return Access(Action.REPLACE_TABLE if replaces else Action.DESCRIBE)
+        return TableAccess(Operation.REPLACE_TABLE if replaces else Operation.DESCRIBE)
     if not isinstance(node, exp.Insert) or node.args.get("where"):  # REPLACE WHERE means the same to Iceberg
-        return Access(Action.CHANGE_ROWS)
+        return TableAccess(Operation.CHANGE_ROWS)
     if not node.args.get("overwrite"):
-        return Access(Action.APPEND)
+        return TableAccess(Operation.APPEND)
     clause = table.args.get("partition") or node.args.get("partition")
     keys = (
         frozenset(term.this.name.lower() for term in clause.expressions if isinstance(term, exp.EQ)) if clause else ()
     )
-    return Access(Action.OVERWRITE_IF_ABSENT if skips_existing else Action.OVERWRITE, static_keys=frozenset(keys))
+    return TableAccess(
+        Operation.OVERWRITE_IF_ABSENT if skips_existing else Operation.OVERWRITE, static_keys=frozenset(keys)
+    )
 
 
-def _placed(access: Access, database: str | None) -> Access:
+def _placed(access: TableAccess, database: str | None) -> TableAccess:
     """A catalog's name is dropped, since every engine has its own for this one."""
     if access.path:
         return replace(access, path=access.path.replace(VARIABLE, EVERY))
@@ -162,6 +166,6 @@ def _placed(access: Access, database: str | None) -> Access:
         name = EVERY, EVERY
     table, _, metadata = name[1].partition("$")
     if metadata:
-        action = Action.READ_PARTITIONS if metadata == "partitions" else Action.DESCRIBE
+        action = Operation.READ_PARTITIONS if metadata == "partitions" else Operation.DESCRIBE
         return replace(access, action=action, table=(name[0], table))
     return replace(access, table=name)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from icelift.catalogs.clients import glue_client
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.inventory import rows_of
 from icelift.core.locations import canonical, join, parent
 from icelift.core.progress import Silent
-from icelift.metastore.lookup import fetch_partitions
+from icelift.metastore.factory import open_metastore
+from icelift.metastore.port import TableName
 from icelift.metastore.spark_table import stated_location, tracks_partitions
 from icelift.metastore.table import HiveTable
 from icelift.migration.shared_files.folders import Folders, Use
@@ -35,7 +35,8 @@ def hive_use(spec: CatalogSpec, table: HiveTable, stores: Stores, folders: Folde
         return use
     if projected and (use := located(_fixed_part(table.parameter("storage.location.template")), folders)):
         return use
-    partitions = _partition_locations(spec, table) if table.keys else []
+    name = TableName(table.database, table.name)
+    partitions = open_metastore(spec).partition_locations(name) if table.keys else []
     for partition in partitions:
         if overlap := folders.overlap(partition):
             return Use(f"has a partition at {partition}, {overlap}", partition, _MOVE_IT)
@@ -66,15 +67,6 @@ def _fixed_part(location: str) -> str:
     """The folder above the first wildcard or placeholder."""
     match = _PATTERN.search(location)
     return parent(location[: match.start()]) if match else location
-
-
-def _partition_locations(spec: CatalogSpec, table: HiveTable) -> list[str]:
-    if spec.kind == "hive":
-        return [partition.location for partition in fetch_partitions(spec, table)]
-    # One plain series of calls, as many tables are searched at once and Glue's rate limit is the whole account's.
-    paginator = glue_client(spec).get_paginator("get_partitions")
-    pages = paginator.paginate(DatabaseName=table.database, TableName=table.name, ExcludeColumnSchema=True)
-    return list(filter(None, pages.search("Partitions[].StorageDescriptor.Location")))
 
 
 def _delta_use(root: str, stores: Stores, folders: Folders) -> Use | None:

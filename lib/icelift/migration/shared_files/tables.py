@@ -19,7 +19,8 @@ from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 from icelift.core.errors import IceliftError
 from icelift.core.locations import parent, resolve, scheme_of
-from icelift.metastore.entries import Unlisted, entries_of
+from icelift.metastore.entries import Unlisted
+from icelift.metastore.factory import open_metastore
 from icelift.metastore.lookup import find_table
 from icelift.metastore.table import HiveTable
 from icelift.migration.shared_files.folders import Use
@@ -43,11 +44,11 @@ class ListedTable:
 def tables_in(catalog: Target, stores: Stores, search: IcebergSearch) -> Iterator[ListedTable | Unlisted]:
     """`catalog` names no table. Use it inside `explaining`."""
     spec = catalog.spec
-    if spec is None or spec.kind not in ("hive", "glue"):
+    if spec is None or not catalog.abilities.is_metastore:
         yield from _iceberg_tables(catalog, search)
         return
     stores = Stores.of(catalog.storage) if storage_part(spec.properties) else stores
-    for entry in entries_of(spec):
+    for entry in open_metastore(spec).entries():
         if isinstance(entry, Unlisted):
             yield entry
         elif (table := entry.table).table_type.upper() != "VIRTUAL_VIEW":  # a materialized view does have files
@@ -96,14 +97,13 @@ def _iceberg_tables(target: Target, search: IcebergSearch) -> Iterator[ListedTab
         return
     catalog = target.catalog
     address = _address(catalog)
-    nested = target.spec is None or target.spec.kind != "s3tables"
     pending = sorted(catalog.list_namespaces(), reverse=True)
     while pending:
         namespace = pending.pop()
         try:
             for identifier in sorted(catalog.list_tables(namespace)):
                 yield ListedTable(identifier, (address, identifier), partial(_table_use, catalog, identifier, search))
-            if nested:
+            if target.abilities.nested_namespaces:
                 pending += _children(catalog, namespace)
         except exceptions.NoSuchNamespaceError:
             continue

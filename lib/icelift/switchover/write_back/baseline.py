@@ -88,7 +88,7 @@ def has_shown_write_back(context: Context, found: Found) -> bool:
     if not (cutover and cutover.entry and cutover.method == "mark"):
         return False
     live, saved = board_of(context, feed.source).save(), read_entry(context, cutover.entry)
-    locations = [{one.shape.location_of(part) for part in (one.table, *one.partitions)} for one in (live, saved)]
+    locations = [{one.fields.location_of(part) for part in (one.table, *one.partitions)} for one in (live, saved)]
     return any(map(is_written_back, locations[0] - locations[1]))
 
 

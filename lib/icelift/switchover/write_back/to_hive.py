@@ -48,7 +48,7 @@ def with_added_columns(saved: SavedEntry, load: Load) -> SavedEntry:
         if is_avro(saved.hive_table()) or "timestamp_ntz" in hive_type:
             raise no_write_back(f"the source cannot be given the column {field.name!r}", "Drop it from the table")
     added = [NewColumn(field.name, hive_type, field.dataType.jsonValue()) for field, hive_type in fields]
-    return replace(saved, table=with_columns(saved.shape, saved.table, saved.hive_table(), added))
+    return replace(saved, table=with_columns(saved.fields, saved.table, saved.hive_table(), added))
 
 
 def write(load: Load, saved: SavedEntry, folder: str) -> SavedEntry:

@@ -39,17 +39,21 @@ def settle(spec: CatalogSpec, identifier: tuple[str, ...], needed: Callable[[], 
         with explaining(spec):
             raise failure
     entry, detail = f"catalog entry of {show_path((spec.name, *identifier))}", detail_of(failure)
-    if _is_conflict(failure):
+    if is_conflict(failure):
         raise LostRaceError(f"The {entry} changed just now ({detail}). Run the command again.") from failure
     message = f"The change to the {entry} gave no clear answer ({detail}). It may have happened. Run the command again."
     raise OutcomeUnknownError(message) from failure
 
 
-def _is_conflict(error: Exception) -> bool:
+def error_code(error: Exception) -> str | None:
+    """Glue and a metastore have the same names for a failure, one in its reply and the other as its class."""
     reply = getattr(error, "response", None)
-    code = reply.get("Error", {}).get("Code") if isinstance(reply, dict) else type(error).__name__
-    return code in _CONFLICTS or status_of(error) == 409
+    return reply.get("Error", {}).get("Code") if isinstance(reply, dict) else type(error).__name__
+
+
+def is_conflict(error: Exception) -> bool:
+    return error_code(error) in _CONFLICTS or status_of(error) == 409
 
 
 def _is_refusal(error: Exception) -> bool:
-    return cause_of(error) in (Cause.DENIED, Cause.REJECTED) and not _is_conflict(error)
+    return cause_of(error) in (Cause.DENIED, Cause.REJECTED) and not is_conflict(error)
