@@ -17,7 +17,7 @@ AIRFLOW_PINS := deploy/airflow/constraints.txt
 ATHERIS := 3.0.0
 FUZZ_SECONDS ?= 60
 
-.PHONY: demo test test-all test-long test-spark35 test-airflow lint reference bench fuzz install install-spark35 install-airflow install-servers constraints
+.PHONY: demo test test-all test-long test-spark35 test-airflow coverage lint reference docs bench fuzz install install-spark35 install-airflow install-servers constraints
 
 demo: install
 	@$(BIN)/icelift demo
@@ -30,6 +30,10 @@ test-all: install $(SERVERS)
 
 test-long: install $(SERVERS)
 	$(WITH_SERVERS) $(PYTEST) --dist load -m long $(PYTEST_ARGS)
+
+# The report is in htmlcov/. It does not see what runs in Spark's Python workers, or in other child processes.
+coverage: install
+	$(PYTEST) -m "not extra and not long" --cov --cov-report=term --cov-report=html $(PYTEST_ARGS)
 
 test-spark35: $(CONSTRAINTS_35)
 	$(MAKE) test $(ON_SPARK_35) PYTEST_ARGS='-m core $(PYTEST_ARGS)'
@@ -76,6 +80,10 @@ lint: install
 # The Python signatures, the estate's schema and the generated pages of docs/reference.
 reference: install
 	$(BIN)/python -m tools.reference
+
+# The manual goes to site/. A broken link or anchor, or a page that the navigation lacks, fails the build.
+docs: install
+	$(BIN)/mkdocs build
 
 # Without their dependencies, since datacompy caps pandas and its Spark comparison does not need that.
 bench: install $(if $(ICELIFT_WEED),,$(WEED))
