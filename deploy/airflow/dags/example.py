@@ -1,4 +1,4 @@
-"""Airflow DAGs for the estate beside this file, run as Glue jobs. docs/deploy.md shows the other submitters."""
+"""Airflow DAGs for the estate beside this file, run as Glue jobs. docs/guides/deploy.md shows the other submitters."""
 
 from datetime import timedelta
 from pathlib import Path

@@ -17,7 +17,7 @@ from icelift.core.units import GB, MB, TB, counted, format_size
 from icelift.estate.decisions import decisions_for, risks
 from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_files
 
-# Core seconds with full verification, rounded from docs/performance.md.
+# Core seconds with full verification, rounded from docs/reference/performance.md.
 _PER_FILE = 0.025
 _PER_MB_VERIFIED = 0.16
 _PER_MB_REWRITTEN = 0.2

@@ -1,4 +1,4 @@
-"""The signs that writers leave, and what each says about how their tables read. See docs/writers.md."""
+"""The signs that writers leave, and what each says about how their tables read. See docs/reference/parquet.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What icelift keeps in a table's properties. They change in the same commit as the data. See docs/state.md."""
+"""What icelift keeps in a table's properties, which change in the data's commit. See docs/reference/state.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a shadow migration keeps in the state folder, because it must not need a commit. See docs/state.md."""
+"""What a shadow migration keeps in the state folder, because it must not need a commit. See docs/reference/state.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The Spark engine's migrations, as files in the table's state folder. See docs/state.md."""
+"""The Spark engine's migrations, as files in the table's state folder. See docs/reference/state.md."""
 
 from __future__ import annotations
 

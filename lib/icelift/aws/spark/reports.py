@@ -1,4 +1,4 @@
-"""The three reports of a migration. docs/s3-tables.md gives their format."""
+"""The three reports of a migration. docs/reference/requests.md gives their format."""
 
 from __future__ import annotations
 
