@@ -20,7 +20,8 @@ spaces or punctuation.
 
 Types are `boolean`, `int`, `long`, `float`, `double`, `decimal(p,s)`, `date`, `timestamp`, `timestamptz`, `string`,
 `uuid`, `fixed(n)`, `binary`, `list<T>`, `map<K, V>` and `struct<name: T>`. Spark's and Hive's spellings work too, but
-`timestamp` is Iceberg's, with no zone: Spark's `TIMESTAMP` is `timestamptz`.
+`timestamp` is Iceberg's, with no zone: Spark's `TIMESTAMP` is `timestamptz`. Without `--schema`, a folder of
+Parquet files has its [types inferred](parquet.md#types).
 """
 _NOTES = {
     "Columns": "Apart from `--schema`, these name columns as the source does.",
