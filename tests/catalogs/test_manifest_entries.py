@@ -18,7 +18,7 @@ import icelift
 from icelift.catalogs.manifest_entries import entries_of, files_matching
 from icelift.maintenance.entries import labeller
 from icelift.staging.manifests import ManifestWriter
-from icelift.staging.snapshot_diff import Change, ContentFile
+from icelift.staging.snapshot_diff import ContentFile, SnapshotDiff
 from icelift.storage import Stores
 from support.upkeep import foreign_table
 
@@ -60,7 +60,7 @@ def test_a_filter_finds_the_partition_of_a_double(dry_lake):
 
 def test_the_zeros_are_two_partitions_and_nan_is_one():
     assert list(map(labeller(SPEC, SCHEMA), map(file_in, (0.0, -0.0)))) == ["p=0.0", "p=-0.0"]
-    one, other = (Change((ContentFile(0, file_in(float("nan"))),)) for _ in range(2))
+    one, other = (SnapshotDiff((ContentFile(0, file_in(float("nan"))),)) for _ in range(2))
     assert one.meets(other)
 
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 import icelift
+from icelift.catalogs.target import Target
 from icelift.maintenance import reachable_files
-from icelift.maintenance.steps import expiry
 from support.catalogs import config_for, table_name
 from support.lake import contents
 from support.live import Live
@@ -50,7 +50,7 @@ def test_a_snapshot_that_is_tagged_meanwhile_stays(lake, monkeypatch):
     table = foreign_table(lake)
     first = table.current_snapshot().snapshot_id
     table.overwrite(one_row(1))
-    once_before(monkeypatch, expiry, "commit", lambda: table.manage_snapshots().create_tag(first, "late").commit())
+    once_before(monkeypatch, Target, "commit", lambda: table.manage_snapshots().create_tag(first, "late").commit())
     look_after(lake, "maintain", *CLEAN)
     assert lake.table().scan().use_ref("late").to_arrow()["id"].to_pylist() == [0]
 

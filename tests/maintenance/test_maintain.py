@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from icelift.maintenance import actions
-from icelift.maintenance.replace_commit import Replacement
+from icelift.maintenance.replace_commit import RewriteFiles
 from support.lake import contents
 from support.live import QUICK, Live
 from support.patching import once_before
@@ -195,7 +195,7 @@ def test_a_rewrite_survives_writers_and_loses_none_of_their_work(live, lake, mon
     live.start("ctas", *QUICK)
 
     def while_compacting(action):
-        once_before(monkeypatch, Replacement, "land", action)
+        once_before(monkeypatch, RewriteFiles, "commit", action)
         return live.run("maintain", "--steps", "compact", "--rewrite-all", *QUICK)
 
     while_compacting(lambda: (live.append("db.t", id=[99], p=[1]), delete_by_equality(live.table(), [10], 1)))
@@ -215,7 +215,7 @@ def test_a_compaction_lands_though_the_snapshot_that_it_began_with_has_expired(l
         table.append(pa.table({"id": [2], "p": [1]}, ROWS))
         look_after(lake, "maintain", "--steps", "expire", *EXPIRE_ALL)
 
-    once_before(monkeypatch, Replacement, "land", append_and_expire)
+    once_before(monkeypatch, RewriteFiles, "commit", append_and_expire)
     assert done(look_after(lake, "maintain", "--steps", "compact", "--rewrite-all", *QUICK)) == ["compact"]
     assert (lake.column("id"), len(lake.data_files())) == ([0, 1, 2], 2)
 
@@ -237,8 +237,8 @@ def test_manifests_are_merged_beside_a_writer(lake, monkeypatch, version):
     table = foreign_table(lake, appends=4, properties={"format-version": version})
     once_before(
         monkeypatch,
-        Replacement,
-        "land",
+        RewriteFiles,
+        "commit",
         lambda: table.append(pa.table({"id": [4], "p": [1]}, table.schema().as_arrow())),
     )
     step = steps_of(look_after(lake, "maintain", "--steps", "manifests", "--spare-manifests", "3"))["manifests"]

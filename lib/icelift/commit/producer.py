@@ -1,31 +1,35 @@
-"""Committing a change of files to a branch that others may be writing to."""
+"""The one snapshot producer, and the one way in which anything is committed to a table.
+
+`produce` writes a snapshot that no catalog knows yet. `commit` publishes a change that holds only for the table as
+it was loaded, and `commit_rebasing` one that can be made again on top of what others have committed meanwhile.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from itertools import groupby
-from operator import attrgetter
+from dataclasses import dataclass, replace
 
-import pyarrow as pa
+from pyiceberg.manifest import ManifestFile
+from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 
-from icelift.catalogs.live_files import HELD, held_files
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit
-from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError, UsageError
-from icelift.core.file_tables import among, amount_of
-from icelift.core.report import Amount
+from icelift.commit.retry import RetryPolicy
+from icelift.core.errors import (
+    DataDiffersError,
+    IceliftError,
+    LostRaceError,
+    OutcomeUnknownError,
+    RefusedError,
+    UsageError,
+)
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.file_removal import remove_files
-from icelift.staging.manifests import ManifestWriter
-from icelift.staging.snapshot_diff import Change, change_between
-from icelift.staging.snapshots import SnapshotWriter, as_of, with_snapshot
+from icelift.staging.snapshots import SnapshotUpdate, SnapshotWriter, as_of, with_snapshot
 from icelift.state.context import Context
 
-_TRIES = 8
 _CERTAINLY_NOT = (LostRaceError, UsageError, RefusedError, DataDiffersError)
 
 
@@ -33,73 +37,133 @@ class ConflictError(LostRaceError):
     """Another writer's change makes ours wrong, so it must be worked out afresh."""
 
 
+class RefusedReplyError(RefusedError):
+    """A refusal that came out of the call to the catalog, which may have committed before it."""
+
+
+@dataclass(frozen=True)
+class PendingCommit:
+    """A commit that is ready to be sent. One that adds no snapshot says with `landed` how it shows in the table."""
+
+    definition: Definition
+    snapshot_id: int | None
+    landed: Callable[[TableMetadata], bool] | None = None
+    files: tuple[str, ...] = ()  # written for it alone, and deleted if it certainly fails
+
+    def then(self, *updates: update.TableUpdate) -> PendingCommit:
+        return replace(self, definition=self.definition.then(*updates))
+
+    def shows_in(self, metadata: TableMetadata) -> bool:
+        return self.landed(metadata) if self.landed else metadata.snapshot_by_id(self.snapshot_id or 0) is not None
+
+
+@dataclass(frozen=True)
+class NewSnapshot:
+    """A snapshot whose manifest list has been written, and which nothing names yet."""
+
+    definition: Definition  # the table but for this snapshot
+    snapshot: Snapshot
+    files: tuple[str, ...]  # that the producer wrote
+    manifests: Sequence[ManifestFile] = ()  # all that `produce` put into it
+
+    def pending(self) -> PendingCommit:
+        definition = with_snapshot(self.definition, self.snapshot, self.definition.branch or "main")
+        return PendingCommit(definition, self.snapshot.snapshot_id, files=self.files)
+
+
 def head_of(metadata: TableMetadata, branch: str) -> Snapshot | None:
     return metadata.current_snapshot() if branch == "main" else metadata.snapshot_by_name(branch)
 
 
-@dataclass(frozen=True)
-class Landing:
-    context: Context
-    target: Target
-    base: TableMetadata  # with the snapshot that the change was made from as its main
-    change: Change
-    clashes: Callable[[Change], bool]  # with what others have done since
-    branch: str = "main"
-    marks: Mapping[str, str] = field(default_factory=dict)
-    # Sees each commit before it is made, with the snapshot that it adds. It may add to it, or raise.
-    approve: Callable[[Definition, Snapshot], Definition] = lambda definition, _: definition
+def produce(context: Context, definition: Definition, change: SnapshotUpdate) -> NewSnapshot:
+    """The next snapshot of the definition's branch, or of main."""
+    table, stores = definition.metadata(), context.stores
+    parent = as_of(table, head_of(table, definition.branch or "main"))
+    folder = spelled_metadata_folder(table)
+    rest = remove_files(context.engine, stores, parent, change.snapshot_id, change.removed_entries, folder)
+    kept = [manifest for manifest in rest.manifests if manifest.manifest_path not in change.dropped_manifests]
+    manifests = [*change.manifests, *kept]
+    writer = SnapshotWriter(stores, parent, change.snapshot_id, marks=change.summary)
+    snapshot = writer.on_main(manifests, change.added, change.removed, change.operation)
+    files = writer.manifest_list, *(manifest.manifest_path for manifest in rest.rewritten)
+    return NewSnapshot(definition, snapshot, files, manifests)
 
-    def land(self) -> None:
-        for _ in range(_TRIES - 1):
-            try:
-                return self._try()
-            except ConflictError:
-                raise
-            except LostRaceError:
-                continue
-        return self._try()
 
-    def _try(self) -> None:
-        context, stores, metadata = self.context, self.context.stores, self.target.require().metadata
-        head = head_of(metadata, self.branch)
-        if metadata.table_uuid != self.base.table_uuid or (head is None and self.base.current_snapshot()):
-            raise ConflictError(f"{self.target} was replaced, or lost its branch, during the write. Run it again.")
-        if self.clashes(change_between(stores, self.base.current_snapshot(), head)):
-            raise ConflictError(f"Another writer changed the same rows of {self.target} first. Run it again.")
-        parent, snapshot_id, folder = (
-            as_of(metadata, head),
-            metadata.new_snapshot_id(),
-            spelled_metadata_folder(metadata),
-        )
-        paths = pa.chunked_array([[placed.path for placed in self.change.removed]], pa.string())
-        gone = among(held_files(context.engine, stores, head), paths) if len(paths) else HELD.empty_table()
-        if gone.num_rows != len(paths):
-            raise ConflictError(f"Another writer changed the same files of {self.target} first. Run it again.")
-        manifests = [
-            ManifestWriter(
-                stores, folder, metadata.format_version, metadata.schema(), metadata.specs()[spec_id], snapshot_id
-            ).write(placed.file for placed in alike)
-            for spec_id, alike in groupby(sorted(self.change.added, key=attrgetter("spec_id")), attrgetter("spec_id"))
-        ]
-        rest = remove_files(context.engine, stores, parent, snapshot_id, gone, folder)
-        writer = SnapshotWriter(stores, parent, snapshot_id, marks=self.marks)
-        files = [placed.file for placed in self.change.added]
-        added = Amount(
-            len(files), sum(file.file_size_in_bytes for file in files), sum(file.record_count for file in files)
-        )
-        snapshot = writer.on_main([*manifests, *rest.manifests], added, amount_of(gone))
-        definition = with_snapshot(
-            Definition(metadata, (), None if self.branch == "main" else self.branch), snapshot, self.branch
-        )
-        with discarding(context, [writer.manifest_list, *(m.manifest_path for m in (*manifests, *rest.rewritten))]):
-            commit(context, self.target, self.approve(definition, snapshot), snapshot_id)
+def produce_unchanged(context: Context, definition: Definition) -> NewSnapshot:
+    """A snapshot with just the files of main. No manifest is read, so no damage to one bars a change of state."""
+    table = definition.metadata()
+    writer = SnapshotWriter(context.stores, table, table.new_snapshot_id())
+    return NewSnapshot(definition, writer.unchanged(), (writer.manifest_list,))
+
+
+def commit(context: Context, target: Target, pending: PendingCommit) -> str:
+    """Gives the new metadata file. It is sent again only while the table has not moved, as when a lock was held."""
+
+    def unless_moved() -> PendingCommit:
+        table = target.load()
+        if table is None or table.metadata != pending.definition.base:
+            raise LostRaceError(f"Another writer changed {target} first. Run the command again.")
+        return keeping_files
+
+    keeping_files = replace(pending, files=())
+    with discarding(context, pending.files):
+        location = _send_with_retries(context, target, keeping_files, unless_moved)
+    assert location
+    return location
+
+
+def commit_rebasing(context: Context, target: Target, prepare: Callable[[], PendingCommit | None]) -> None:
+    """Before each try, `prepare` loads the table and makes the commit for it, or gives None if nothing is left to do.
+
+    What it raises, such as a ConflictError, is never tried again here.
+    """
+    if first := prepare():
+        _send_with_retries(context, target, first, prepare)
+
+
+def _send_with_retries(
+    context: Context, target: Target, pending: PendingCommit, prepare_again: Callable[[], PendingCommit | None]
+) -> str | None:
+    base = pending.definition.base
+    policy = RetryPolicy.of(base.properties) if base else RetryPolicy(num_retries=0)  # a table is created but once
+    location = None
+    for attempt in policy.attempts():
+        current = pending if attempt.retry_state.attempt_number == 1 else prepare_again()
+        if current is None:
+            break
+        with attempt, discarding(context, current.files):
+            location = _send(target, current)
+            context.report.metadata_location, context.report.snapshot_id = location, current.snapshot_id
+            context.report.committed = True
+    return location
+
+
+def _send(target: Target, pending: PendingCommit) -> str:
+    """Of its errors, only a LostRaceError or a UsageError is a certain "no"."""
+    definition = pending.definition
+    try:
+        return target.commit(definition.metadata(), definition.requirements, definition.updates)
+    except RefusedError as error:
+        raise RefusedReplyError(str(error), error.findings) from error
+    except (LostRaceError, OutcomeUnknownError, UsageError) as error:
+        try:
+            table = target.load()  # a client's own retry can report a conflict with the very commit that it made
+        except (IceliftError, OSError):
+            raise OutcomeUnknownError(f"{error} {target} could not be read to see whether it happened.") from error
+        if table is None and definition.base:  # a cutover may have taken our commit to another name
+            raise OutcomeUnknownError(f"{target} was dropped or cut over during the commit. Run again.") from error
+        if table is None or not pending.shows_in(table.metadata):
+            raise
+        return table.metadata_location
 
 
 @contextmanager
-def discarding(context: Context, paths: list[str]) -> Iterator[None]:
+def discarding(context: Context, paths: Iterable[str]) -> Iterator[None]:
     """Deletes these files if it is certain that no commit names them."""
     try:
         yield
+    except RefusedReplyError:
+        raise
     except _CERTAINLY_NOT:
         with suppress(OSError):
             context.stores.delete(paths)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import random
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,23 +12,24 @@ from pyiceberg.table import update
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from icelift.catalogs.manifests import live_count
-from icelift.commit.producer import ConflictError, discarding
-from icelift.commit.table_commit import commit
-from icelift.core.errors import LostRaceError
+from icelift.commit.producer import (
+    ConflictError,
+    PendingCommit,
+    commit_rebasing,
+    produce,
+)
 from icelift.core.file_tables import among, amount_of, excluding, total, where
 from icelift.core.inventory import rows_of
 from icelift.maintenance.entries import ENTRIES, EQUALITIES, POSITIONS, data_files, delete_files, read_entries
 from icelift.maintenance.table import Subject
-from icelift.staging.definition import Definition, spelled_metadata_folder
-from icelift.staging.file_removal import remove_files
-from icelift.staging.snapshots import SnapshotWriter, with_snapshot
-
-_TRIES = 10
-_LONGEST_PAUSE = 5.0
+from icelift.staging.definition import Definition
+from icelift.staging.snapshots import SnapshotUpdate
 
 
 @dataclass(frozen=True)
-class Replacement:
+class RewriteFiles:
+    """Files or manifests to replace by others that hold the same rows."""
+
     base: Subject
     snapshot_id: int
     manifests: Sequence[ManifestFile] = ()  # new ones
@@ -38,18 +37,11 @@ class Replacement:
     rearranged: frozenset[str] = frozenset()  # the manifests whose files the new ones list again
     updates: tuple[update.TableUpdate, ...] = ()  # with these, the table must not have moved at all
 
-    def land(self) -> None:
+    def commit(self) -> None:
         """Raises ConflictError if another writer has made the rewrite wrong."""
-        for attempt in range(1, _TRIES):
-            try:
-                return self._try()
-            except ConflictError:
-                raise
-            except LostRaceError:
-                time.sleep(random.uniform(0, min(_LONGEST_PAUSE, 0.05 * 2**attempt)))
-        return self._try()
+        commit_rebasing(self.base.context, self.base.target, self._prepare)
 
-    def _try(self) -> None:
+    def _prepare(self) -> PendingCommit:
         latest, context = self.base.reloaded(), self.base.context
         latest.require_changeable()
         metadata, stores, start = latest.metadata, context.stores, self.base.metadata.current_snapshot()
@@ -62,18 +54,19 @@ class Replacement:
             raise self._conflict("changed the same manifests")
         gone = self._located(latest, now)
 
-        rest = remove_files(context.engine, stores, metadata, self.snapshot_id, gone, spelled_metadata_folder(metadata))
-        kept = [m for m in rest.manifests if m.manifest_path not in self.rearranged]
-        redefined = Definition(metadata, self.updates).metadata() if self.updates else metadata
-        added = read_entries(context.engine, stores, redefined, () if self.rearranged else self.manifests)
-        writer = SnapshotWriter(stores, redefined, self.snapshot_id, marks=_delete_figures(head, added, gone))
-        manifests = [*filter(live_count, self.manifests), *kept]
-        snapshot = writer.on_main(
-            manifests, amount_of(data_files(added)), amount_of(data_files(gone)), Operation.REPLACE
+        definition = Definition(metadata, self.updates)
+        added = read_entries(context.engine, stores, definition.metadata(), () if self.rearranged else self.manifests)
+        change = SnapshotUpdate(
+            self.snapshot_id,
+            manifests=list(filter(live_count, self.manifests)),
+            added=amount_of(data_files(added)),
+            removed_entries=gone,
+            removed=amount_of(data_files(gone)),
+            dropped_manifests=self.rearranged,
+            operation=Operation.REPLACE,
+            summary=_delete_figures(head, added, gone),
         )
-        with discarding(context, [writer.manifest_list, *(manifest.manifest_path for manifest in rest.rewritten)]):
-            definition = with_snapshot(Definition(metadata, self.updates), snapshot)
-            commit(context, latest.target, definition, self.snapshot_id)
+        return produce(context, definition, change).pending()
 
     def _located(self, latest: Subject, current: Mapping[str, ManifestFile]) -> pa.Table:
         """The files to remove, each with the manifest that lists it now."""

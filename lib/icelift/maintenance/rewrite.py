@@ -23,7 +23,7 @@ from icelift.core.units import counted
 from icelift.maintenance import actions
 from icelift.maintenance.entries import data_files, delete_files
 from icelift.maintenance.file_selection import CompactionGoal, files_after
-from icelift.maintenance.replace_commit import Replacement
+from icelift.maintenance.replace_commit import RewriteFiles
 from icelift.maintenance.scratch_table import prove_same_rows, scratch_tables
 from icelift.maintenance.table import Subject
 from icelift.migration.integrity_checks import require_unchanged_loans
@@ -71,7 +71,7 @@ def rewrite_data(
                 context, subject.metadata, subject.state, borrowed
             )  # or both sides of that proof were wrong alike
             with context.step("publish", "Publishing"):
-                Replacement(subject, snapshot_id, manifests, files, updates=updates).land()
+                RewriteFiles(subject, snapshot_id, manifests, files, updates=updates).commit()
 
 
 def merge_position_deletes(subject: Subject, merged: pa.Table) -> None:
@@ -91,7 +91,7 @@ def merge_position_deletes(subject: Subject, merged: pa.Table) -> None:
         with discarding(context, [*(canonical(entry.data_file.file_path) for _, entry in written), *_paths(manifests)]):
             prove_same_rows(subject, before, private.table_of([*own, *manifests], snapshot_id), None)
             with context.step("publish", "Publishing"):
-                Replacement(subject, snapshot_id, manifests, merged).land()
+                RewriteFiles(subject, snapshot_id, manifests, merged).commit()
 
 
 def _delete_manifest(

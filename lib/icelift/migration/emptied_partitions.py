@@ -20,8 +20,12 @@ from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from icelift.catalogs.history import is_root
 from icelift.catalogs.live_files import held_files
-from icelift.commit.producer import Landing, discarding
-from icelift.commit.table_commit import commit
+from icelift.commit.overwrite import OverwriteFiles
+from icelift.commit.producer import (
+    PendingCommit,
+    commit,
+    discarding,
+)
 from icelift.core.errors import RefusedError
 from icelift.core.file_tables import where
 from icelift.core.findings import Code, Finding, Severity, fault, note, warning
@@ -34,7 +38,7 @@ from icelift.migration.ledger_comparison import accept, view_of
 from icelift.staging.definition import Definition
 from icelift.staging.file_removal import only_files
 from icelift.staging.private_table import workbench
-from icelift.staging.snapshot_diff import Change, ContentFile, change_made_by
+from icelift.staging.snapshot_diff import ContentFile, SnapshotDiff, change_made_by
 from icelift.staging.snapshots import SnapshotWriter, as_of
 from icelift.state.context import Context
 from icelift.state.locate import Found
@@ -166,7 +170,7 @@ def _overwrites(context: Context, found: Found) -> list[Overwrite]:
 def _overwrite(
     metadata: TableMetadata,
     snapshot: Snapshot,
-    files: Change,
+    files: SnapshotDiff,
     lost: frozenset[Partition],
     later: _Later,
     at_cutover: Snapshot | None,
@@ -187,7 +191,7 @@ def _overwrite(
     return Overwrite(snapshot.snapshot_id, origin, parent or at_cutover, lost, rows, lost & later.appended, doubt)
 
 
-def _may_be_row_level(snapshot: Snapshot, files: Change) -> bool:
+def _may_be_row_level(snapshot: Snapshot, files: SnapshotDiff) -> bool:
     """A DELETE leaves fewer rows wherever it writes. A MERGE may leave any number where it rewrites files."""
     growth = Counter[Partition]()
     for one in files.added:
@@ -238,7 +242,7 @@ def _data_files(context: Context, snapshot: Snapshot) -> dict[str, tuple[Partiti
     return {path: ((spec_id, tuple(values)), rows) for path, spec_id, values, rows in files}
 
 
-def _emptied(context: Context, metadata: TableMetadata, snapshot: Snapshot, files: Change) -> set[Partition]:
+def _emptied(context: Context, metadata: TableMetadata, snapshot: Snapshot, files: SnapshotDiff) -> set[Partition]:
     """A row-level command leaves files behind. An overwrite leaves none that its static partition values match."""
     written = set(map(_partition, files.added))
     unwritten = {one for one in map(_partition, files.removed) if one[1]} - written
@@ -313,13 +317,10 @@ def settle_emptied(context: Context, found: Found) -> None:
         _restore(context, found, chosen, settled if chosen == overwrites else {})
     elif not context.controls.dry_run:
         definition = Definition(metadata, (update.SetPropertiesUpdate(updates=settled),))
-        commit(
-            context,
-            target,
-            definition,
-            metadata.current_snapshot_id,
-            lambda now: settled.items() <= now.properties.items(),
+        pending = PendingCommit(
+            definition, metadata.current_snapshot_id, lambda now: settled.items() <= now.properties.items()
         )
+        commit(context, target, pending)
 
 
 def _to_restore(context: Context, found: Found, overwrites: list[Overwrite]) -> list[Overwrite]:
@@ -367,7 +368,9 @@ def _restore(context: Context, found: Found, overwrites: list[Overwrite], settle
 
             marks = {_RESTORED: " ".join(str(one.snapshot_id) for one in overwrites)}
             with context.step("publish", "Publishing"):
-                Landing(context, found.target, metadata, change, change.meets, marks=marks, approve=approve).land()
+                OverwriteFiles(
+                    context, found.target, metadata, change, change.meets, marks=marks, approve=approve
+                ).commit()
 
 
 def _union(one: DataFrame, other: DataFrame) -> DataFrame:

@@ -11,11 +11,11 @@ from itertools import chain
 from typing import TypeVar
 
 import pyarrow as pa
-from pyiceberg.table import Table
+from pyiceberg.table import Table, update
 
 from icelift.catalogs.creation import abandon_table, begin_table
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit
+from icelift.commit.producer import commit, produce
 from icelift.core.errors import DataDiffersError, IceliftError, LostRaceError, RefusedError, UsageError
 from icelift.core.file_tables import changed_or_gone, first_path
 from icelift.core.findings import Code, note
@@ -34,8 +34,9 @@ from icelift.planning.decisions import lying_files
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
 from icelift.spark.isolation import sparing_the_driver
-from icelift.staging.attempt import Attempt, Candidate
+from icelift.staging.attempt import Attempt
 from icelift.staging.definition import Definition, data_folder, define_addition, define_new
+from icelift.staging.snapshots import now_ms
 from icelift.state.context import Context
 from icelift.state.locate import safeguard
 
@@ -100,8 +101,12 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
     epoch = str(before.snapshot_id if before else table and table.metadata.table_uuid)
     attempt = Attempt(plan, definition, target.state_folder, epoch, options.batch_size, prepared.feed.scheme)
     ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")
+    written = [ledger_path]  # beside the attempt's own files
     try:
-        candidate = _stage(context, plan, attempt)
+        _stage(context, plan, attempt)
+        new = produce(context, definition, attempt.update())
+        written += new.files
+        candidate = attempt.candidate(new.snapshot, new.manifests)
         files, retired = next_ledger(prepared, attempt)
         state = next_state(prepared, attempt.snapshot_id, ledger_path)
         try:
@@ -116,18 +121,21 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
             _check_table_unchanged(target, table)
             context.before_publishing()
     except BaseException as error:
-        _abandon(context, attempt, ledger_path, keep_batches=not _blames_the_files(error))
+        _abandon(context, attempt, written, keep_batches=not _blames_the_files(error))
         raise
 
     with context.step("publish", "Publishing"):
+        # The snapshot takes the time of the commit, for verification may have taken hours.
+        new = replace(new, snapshot=new.snapshot.model_copy(update={"timestamp_ms": now_ms()}))
+        pending = new.pending().then(update.SetPropertiesUpdate(updates=state.properties()))
         try:
-            commit(context, target, published := candidate.committing(state.properties()), attempt.snapshot_id)
+            commit(context, target, pending)
         except (LostRaceError, UsageError):
-            _abandon(context, attempt, ledger_path, keep_batches=True)
+            _abandon(context, attempt, written, keep_batches=True)
             raise
         context.after_publishing()
         if state.cutover:
-            safeguard(context, published.metadata(), state)
+            safeguard(context, pending.definition.metadata(), state)
         with suppress(OSError):
             attempt.finish()
 
@@ -150,7 +158,7 @@ def _blames_the_files(error: BaseException) -> bool:
     return isinstance(error, DataDiffersError) and not any(f.code is Code.EXPECTATION for f in error.findings)
 
 
-def _stage(context: Context, plan: Plan, attempt: Attempt) -> Candidate:
+def _stage(context: Context, plan: Plan, attempt: Attempt) -> None:
     if files := plan.amount_to(Action.REGISTER).files:
         with context.step("stage", f"Registering {counted(files, 'file')}"):
             attempt.register()
@@ -159,7 +167,6 @@ def _stage(context: Context, plan: Plan, attempt: Attempt) -> Candidate:
             context.report.add(*attempt.rewrite())
     if count := attempt.adopted_batches:
         context.report.add(note(Code.BATCHES_ADOPTED, f"Took over {count:,} of an earlier run's batches.", count=count))
-    return attempt.candidate()
 
 
 def _check_source_unchanged(context: Context, prepared: Prepared) -> None:
@@ -183,7 +190,7 @@ def _check_table_unchanged(target: Target, base: Table | None) -> None:
         raise LostRaceError(f"Another writer changed {target} first. Run the command again.")
 
 
-def _abandon(context: Context, attempt: Attempt, ledger_path: str, *, keep_batches: bool) -> None:
+def _abandon(context: Context, attempt: Attempt, written: list[str], *, keep_batches: bool) -> None:
     with suppress(OSError):  # the error that brought us here matters more
         attempt.abandon(keep_batches=keep_batches)
-        context.stores.at(ledger_path).delete([ledger_path])
+        context.stores.delete(written)

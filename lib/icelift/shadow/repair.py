@@ -9,7 +9,8 @@ from functools import partial
 from pyiceberg.table.snapshots import Snapshot
 
 from icelift.catalogs.target import Target
-from icelift.commit.producer import Landing, discarding
+from icelift.commit.overwrite import OverwriteFiles
+from icelift.commit.producer import discarding
 from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.options import Options
@@ -27,7 +28,7 @@ from icelift.shadow.live_compare import against_source
 from icelift.staging.definition import Definition
 from icelift.staging.manifests import ManifestWriter
 from icelift.staging.private_table import Workbench, workbench
-from icelift.staging.snapshot_diff import Change
+from icelift.staging.snapshot_diff import SnapshotDiff
 from icelift.staging.snapshots import SnapshotWriter
 from icelift.state.context import Context
 from icelift.state.locate import Found, require_table
@@ -156,11 +157,16 @@ def _rebuild(context: Context, found: Found, seen: Sighting, partitions: list[Pa
                     partitions,
                 )
             with context.step("publish", "Publishing"):
-                Landing(context, found.target, metadata, change, change.meets, approve=approve).land()
+                OverwriteFiles(context, found.target, metadata, change, change.meets, approve=approve).commit()
 
 
 def _verify(
-    context: Context, view: TableView, bench: Workbench, change: Change, expected: Checksums, rebuilt: list[Partition]
+    context: Context,
+    view: TableView,
+    bench: Workbench,
+    change: SnapshotDiff,
+    expected: Checksums,
+    rebuilt: list[Partition],
 ) -> None:
     """The new files as a migration's are, with the audit of their bounds and the probes; and that no old row stays."""
     start, stores, snapshot_id = bench.start, context.stores, bench.start.new_snapshot_id()

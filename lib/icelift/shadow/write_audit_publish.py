@@ -13,11 +13,16 @@ from pyiceberg.table.snapshots import Snapshot, ancestors_of
 
 from icelift.catalogs.history import is_root
 from icelift.catalogs.target import Target
-from icelift.commit.producer import ConflictError, Landing
-from icelift.commit.table_commit import commit
+from icelift.commit.overwrite import OverwriteFiles
+from icelift.commit.producer import (
+    ConflictError,
+    PendingCommit,
+    commit,
+    commit_rebasing,
+    produce_unchanged,
+)
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
-from icelift.core.report import Amount
 from icelift.core.results.shadow import Batch, BranchStatus
 from icelift.migration.ledger_comparison import view_of
 from icelift.migration.pipeline import retrying
@@ -25,7 +30,7 @@ from icelift.migration.quality_checks import has_gate, pass_gate
 from icelift.staging.attempt import attempt_folder
 from icelift.staging.definition import Definition
 from icelift.staging.snapshot_diff import change_between
-from icelift.staging.snapshots import SnapshotWriter, as_of, moved_to, with_snapshot, write_metadata
+from icelift.staging.snapshots import as_of, moved_to, write_metadata
 from icelift.state.context import Context
 from icelift.state.model import read_state
 from icelift.writers.align_schema import materialize
@@ -46,11 +51,11 @@ def start(context: Context, target: Target, branch: str) -> None:
             Definition(metadata, (), branch), [name for name in _published(metadata) if name != branch]
         )
         if head := metadata.current_snapshot():
-            definition = moved_to(definition, head.snapshot_id, branch)
+            moved = moved_to(definition, head.snapshot_id, branch)
+            pending = PendingCommit(moved, head.snapshot_id, lambda now: now.snapshot_by_name(branch) == head)
         else:  # a branch needs a snapshot
-            head = SnapshotWriter(context.stores, metadata, metadata.new_snapshot_id()).on_main([], Amount(), Amount())
-            definition = with_snapshot(definition, head, branch)
-        commit(context, target, definition, head.snapshot_id, lambda now: now.snapshot_by_name(branch) == head)
+            pending = produce_unchanged(context, definition).pending()
+        commit(context, target, pending)
 
     retrying(context, attempt)
     context.report.branch = BranchStatus(branch, "open")
@@ -104,7 +109,7 @@ def _publish(context: Context, target: Target, branch: str) -> None:
     own, fork = _unpublished(metadata, branch)
     if (fork and fork.snapshot_id) == metadata.current_snapshot_id:
         definition = closing(moved_to(Definition(metadata, ()), head.snapshot_id), head)
-        commit(context, target, definition, head.snapshot_id, lambda now: branch in _published(now))
+        commit(context, target, PendingCommit(definition, head.snapshot_id, lambda now: branch in _published(now)))
         return
     # Main has moved. The branch's change goes on top of it, and that result is what is audited.
     is_known = fork is not None or not _changes_rows(own[-1])  # expiry may have cut the branch's history
@@ -114,7 +119,7 @@ def _publish(context: Context, target: Target, branch: str) -> None:
         if change.adds_deletes or not is_known:
             raise ConflictError("")
         clashes = (lambda _: False) if only_appends else change.meets
-        Landing(context, target, as_of(metadata, fork), change, clashes, approve=closing).land()
+        OverwriteFiles(context, target, as_of(metadata, fork), change, clashes, approve=closing).commit()
     except ConflictError as error:
         message = (
             f"Main of {target} has moved since {branch!r} was started, and the branch's updates or deletes cannot be "
@@ -126,17 +131,18 @@ def _publish(context: Context, target: Target, branch: str) -> None:
 def discard(context: Context, target: Target, branch: str) -> None:
     """Its files go with the table's next snapshot expiry."""
 
-    def attempt() -> None:
+    def prepare() -> PendingCommit | None:
         metadata = _load(context, target, branch, writes=False).metadata
         if branch in _published(metadata):
             raise RefusedError.because(
                 fault(Code.WRONG_PHASE, f"The branch {branch!r} has been published, so it cannot be discarded.")
             )
-        if branch in metadata.refs:
-            definition = Definition(metadata, (update.RemoveSnapshotRefUpdate(ref_name=branch),), branch)
-            commit(context, target, definition, metadata.current_snapshot_id, lambda now: branch not in now.refs)
+        if branch not in metadata.refs:
+            return None
+        definition = Definition(metadata, (update.RemoveSnapshotRefUpdate(ref_name=branch),), branch)
+        return PendingCommit(definition, metadata.current_snapshot_id, lambda now: branch not in now.refs)
 
-    retrying(context, attempt, tries=10)
+    commit_rebasing(context, target, prepare)
     context.report.branch = BranchStatus(branch, "discarded")
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 from pyiceberg.manifest import ManifestFile
-from pyiceberg.table import update
 from pyiceberg.table.snapshots import Snapshot
 
 from icelift.core.file_tables import amount_of, where
@@ -18,29 +18,25 @@ from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
 from icelift.staging import batches
 from icelift.staging.definition import Definition, spelled_metadata_folder
-from icelift.staging.file_removal import Remainder, remove_files
 from icelift.staging.manifest_groups import Grouper
 from icelift.staging.manifests import ManifestWriter
 from icelift.staging.metrics import metrics_for
 from icelift.staging.rewrite import Rewriter
-from icelift.staging.snapshots import SnapshotWriter, now_ms, with_snapshot, write_metadata
+from icelift.staging.snapshots import SnapshotUpdate, SnapshotWriter, with_snapshot, write_metadata
 
 
 @dataclass(frozen=True)
 class Candidate:
-    definition: Definition
-    snapshot: Snapshot
+    """The metadata files through which a staged snapshot is read, which no catalog knows."""
+
     location: str  # the table as it will be
     added_location: str  # the same table with the new files alone
     copied: pa.ChunkedArray  # the source files that Arrow rewrote
 
-    def committing(self, properties: dict[str, str]) -> Definition:
-        """The snapshot takes the time of the commit, for verification may have taken hours."""
-        snapshot = self.snapshot.model_copy(update={"timestamp_ms": now_ms()})
-        return with_snapshot(self.definition, snapshot).then(update.SetPropertiesUpdate(updates=properties))
-
 
 class Attempt:
+    """The data files and manifests that one plan adds to a table."""
+
     def __init__(
         self,
         plan: Plan,
@@ -62,12 +58,10 @@ class Attempt:
             metadata.spec(),
             self.snapshot_id,
         )
-        self._snapshots = SnapshotWriter(self._stores, metadata, self.snapshot_id)
         scheme = scheme or scheme_of(metadata.location)
         self._grouper = Grouper(self._writer, plan.arrangement.partition_types, metadata.properties, scheme)
         self._rewriter = Rewriter(plan, metadata, self._grouper, join(state_folder, "batches"), epoch, batch_bytes)
         self._registered: list[ManifestFile] = []
-        self._remainder = Remainder([], [])
 
     @property
     def adopted_batches(self) -> int:
@@ -85,21 +79,29 @@ class Attempt:
         self._rewriter.run()
         return self._rewriter.findings
 
-    def candidate(self) -> Candidate:
-        added, removed = [*self._registered, *self._rewriter.manifests], self._plan.rebuild.removed
-        self._remainder = remove_files(
-            self._plan.source.engine, self._stores, self._metadata, self.snapshot_id, removed, self._writer.folder
-        )
-        amount = Amount(
-            sum(manifest.added_files_count or 0 for manifest in added),
+    @property
+    def _manifests(self) -> list[ManifestFile]:
+        return [*self._registered, *self._rewriter.manifests]
+
+    def update(self) -> SnapshotUpdate:
+        manifests, removed = self._manifests, self._plan.rebuild.removed
+        added = Amount(
+            sum(manifest.added_files_count or 0 for manifest in manifests),
             self._plan.amount_to(Action.REGISTER).bytes + self._rewriter.size,
-            sum(manifest.added_rows_count or 0 for manifest in added),
+            sum(manifest.added_rows_count or 0 for manifest in manifests),
         )
-        kept, gone = self._remainder.manifests, amount_of(where(removed, "deletes", False))
-        snapshot = self._snapshots.on_main([*added, *kept], amount, gone)
-        location = write_metadata(self._stores, with_snapshot(self._definition, snapshot), self._folder, "candidate")
-        added_location = self._snapshots.view(self._definition, self._folder, "added", added) if kept else location
-        return Candidate(self._definition, snapshot, location, added_location, self._rewriter.copied)
+        return SnapshotUpdate(self.snapshot_id, manifests, added, removed, amount_of(where(removed, "deletes", False)))
+
+    def candidate(self, snapshot: Snapshot, manifests: Sequence[ManifestFile]) -> Candidate:
+        """Of the snapshot that was produced from `update`, with all of its manifests."""
+        stores, definition, added = self._stores, self._definition, self._manifests
+        location = added_location = write_metadata(
+            stores, with_snapshot(definition, snapshot), self._folder, "candidate"
+        )
+        if len(manifests) > len(added):
+            writer = SnapshotWriter(stores, self._metadata, self.snapshot_id)
+            added_location = writer.view(definition, self._folder, "added", added)
+        return Candidate(location, added_location, self._rewriter.copied)
 
     def finish(self) -> None:
         """After the commit: remove the scaffolding, and none of the table's files."""
@@ -109,9 +111,7 @@ class Attempt:
 
     def abandon(self, *, keep_batches: bool) -> None:
         """When it is certain that nothing was committed. A recorded batch's files stay: another run may use them."""
-        manifests = (*self._registered, *self._rewriter.manifests, *self._remainder.rewritten)
-        paths = (*self._rewriter.private_files, *(m.manifest_path for m in manifests), self._snapshots.manifest_list)
-        for path in paths:
+        for path in (*self._rewriter.private_files, *(manifest.manifest_path for manifest in self._manifests)):
             self._stores.at(path).delete([path])
         if keep_batches and not self._rewriter.private_files:
             self._rewriter.batches.clear()

@@ -18,7 +18,7 @@ from icelift.staging.attempt import attempt_folder
 from icelift.staging.manifests import MANIFEST_SIZE
 from icelift.staging.path_tables import latest_metadata, write_path_table, writing_properties
 from icelift.staging.rewrite import drop_nested_null_counts
-from icelift.staging.snapshot_diff import Change, change_between
+from icelift.staging.snapshot_diff import SnapshotDiff, change_between
 from icelift.staging.snapshots import as_of
 from icelift.storage import Stores
 
@@ -47,7 +47,7 @@ class Workbench:
     def metadata_location(self) -> str:
         return latest_metadata(self.stores, self.start.location)
 
-    def change(self) -> Change:
+    def change(self) -> SnapshotDiff:
         now = read_metadata(self.stores.file_io(), self.metadata_location)
         change = change_between(self.stores, self.start.current_snapshot(), now.current_snapshot())
         drop_nested_null_counts([placed.file for placed in change.added], from_schema(now.schema()))

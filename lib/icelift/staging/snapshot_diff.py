@@ -31,7 +31,7 @@ class ContentFile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Change:
+class SnapshotDiff:
     """The files that came and went."""
 
     added: tuple[ContentFile, ...] = ()
@@ -44,18 +44,18 @@ class Change:
     def adds_deletes(self) -> bool:
         return any(placed.file.content != DataFileContent.DATA for placed in self.added)
 
-    def meets(self, other: Change) -> bool:
+    def meets(self, other: SnapshotDiff) -> bool:
         """Whether the two may touch one partition. Across specs there is no telling."""
         ours, theirs = ({(p.spec_id, p.partition) for p in (*one.added, *one.removed)} for one in (self, other))
         return bool(ours and theirs and (ours & theirs or len({spec_id for spec_id, _ in ours | theirs}) > 1))
 
 
-def change_between(stores: Stores, before: Snapshot | None, after: Snapshot | None) -> Change:
+def change_between(stores: Stores, before: Snapshot | None, after: Snapshot | None) -> SnapshotDiff:
     """Reads only the manifests that the two do not share."""
     io = stores.file_io()
     old, new = live_manifests(before, io), live_manifests(after, io)
     went, came = _files_apart(io, old, new), _files_apart(io, new, old)
-    return Change(
+    return SnapshotDiff(
         tuple(one for path, one in came.items() if path not in went),
         tuple(one for path, one in went.items() if path not in came and one.file.content == DataFileContent.DATA),
     )
@@ -68,7 +68,7 @@ def _files_apart(io: FileIO, manifests: list[ManifestFile], others: list[Manifes
     return {one.path: one for one in files}
 
 
-def change_made_by(stores: Stores, snapshot: Snapshot) -> Change:
+def change_made_by(stores: Stores, snapshot: Snapshot) -> SnapshotDiff:
     """Of data files. From the snapshot's own manifests, which tell even when its parent has expired."""
     io = stores.file_io()
     own = [
@@ -80,4 +80,4 @@ def change_made_by(stores: Stores, snapshot: Snapshot) -> Change:
     for spec_id, entry in listed_entries(io, own, with_deleted=True):
         if entry.snapshot_id == snapshot.snapshot_id:
             by_status[entry.status].append(ContentFile(spec_id, entry.data_file))
-    return Change(tuple(by_status[ManifestEntryStatus.ADDED]), tuple(by_status[ManifestEntryStatus.DELETED]))
+    return SnapshotDiff(tuple(by_status[ManifestEntryStatus.ADDED]), tuple(by_status[ManifestEntryStatus.DELETED]))

@@ -9,12 +9,14 @@ from dataclasses import astuple, dataclass, field
 from importlib.metadata import version
 from typing import Any
 
+import pyarrow as pa
 from pyiceberg.manifest import ManifestContent, ManifestFile, write_manifest_list
 from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRef, SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 
+from icelift.catalogs.live_files import HELD
 from icelift.catalogs.manifests import live_manifests
 from icelift.catalogs.metadata.parser import read_content
 from icelift.catalogs.metadata.writer import document_of, encode
@@ -30,7 +32,23 @@ _DELETE_TOTALS = ("total-delete-files", "total-position-deletes", "total-equalit
 
 
 @dataclass(frozen=True)
+class SnapshotUpdate:
+    """What a snapshot is to change in its parent. The new manifests have been written for its id."""
+
+    snapshot_id: int
+    manifests: Sequence[ManifestFile] = ()
+    added: Amount = field(default_factory=Amount)  # of data files, as `removed` is
+    removed_entries: pa.Table = field(default_factory=HELD.empty_table)  # each file's path, and its manifest
+    removed: Amount = field(default_factory=Amount)
+    dropped_manifests: frozenset[str] = frozenset()  # whose files the new ones list again
+    operation: Operation | None = None  # unless the amounts tell
+    summary: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class SnapshotWriter:
+    """Writes the manifest list of one snapshot. One that is to be committed comes from `commit.producer`."""
+
     stores: Stores
     metadata: TableMetadata  # the table's, as it will be but for this snapshot
     snapshot_id: int

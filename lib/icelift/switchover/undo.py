@@ -14,7 +14,8 @@ from pyiceberg.table import update
 
 from icelift.catalogs.history import TAKEN_BACK, files_ever_held
 from icelift.catalogs.live_files import has_deletes, held_files
-from icelift.commit.table_commit import commit, commit_state
+from icelift.commit.producer import commit, produce
+from icelift.commit.table_commit import commit_state
 from icelift.core.errors import LostRaceError, RefusedError
 from icelift.core.file_tables import amount_of, total
 from icelift.core.findings import Code, fault, note
@@ -24,9 +25,8 @@ from icelift.core.report import Amount, WayBack
 from icelift.core.units import counted
 from icelift.migration.integrity_checks import require_no_side_branch, require_source_has_rows
 from icelift.migration.target_state import is_untouched
-from icelift.staging.definition import Definition, data_folder, metadata_folder, spelled_metadata_folder
-from icelift.staging.file_removal import remove_files
-from icelift.staging.snapshots import SnapshotWriter, with_snapshot
+from icelift.staging.definition import Definition, data_folder, metadata_folder
+from icelift.staging.snapshots import SnapshotUpdate
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
 from icelift.state.locate import Found, Note, board_of, leave_note, read_entry, require_table
@@ -161,13 +161,10 @@ def _take_back(context: Context, found: Found) -> None:
         return
     _mend_entry(context, state)
     with context.step("publish", "Taking the added files out"):
-        writer = SnapshotWriter(context.stores, metadata, metadata.new_snapshot_id())
-        rest = remove_files(
-            context.engine, context.stores, metadata, writer.snapshot_id, ours, spelled_metadata_folder(metadata)
-        )
-        definition = with_snapshot(Definition(metadata, ()), writer.on_main(rest.manifests, Amount(), amount_of(ours)))
+        removal = SnapshotUpdate(metadata.new_snapshot_id(), removed_entries=ours, removed=amount_of(ours))
+        pending = produce(context, Definition(metadata, ()), removal).pending()
         leave_note(context, Note("undone", str(metadata.table_uuid), [str(target)]))
         forgetting = update.RemovePropertiesUpdate(removals=list(state.properties()))
-        rollbacks = f"{metadata.properties.get(TAKEN_BACK, '')} {writer.snapshot_id}".strip()
+        rollbacks = f"{metadata.properties.get(TAKEN_BACK, '')} {removal.snapshot_id}".strip()
         noting = update.SetPropertiesUpdate(updates={TAKEN_BACK: rollbacks})
-        commit(context, target, definition.then(forgetting, noting), writer.snapshot_id)
+        commit(context, target, pending.then(forgetting, noting))

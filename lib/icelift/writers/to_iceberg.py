@@ -12,7 +12,8 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 
 from icelift.catalogs.target import Target
-from icelift.commit.producer import Landing, discarding, head_of
+from icelift.commit.overwrite import OverwriteFiles
+from icelift.commit.producer import discarding, head_of
 from icelift.core.columns import Path
 from icelift.core.errors import IceliftError, RefusedError
 from icelift.core.findings import Code, fault
@@ -22,7 +23,7 @@ from icelift.planning.table_schema import GivenSchema
 from icelift.spark import failures
 from icelift.staging.definition import FORMAT_VERSION, Definition
 from icelift.staging.private_table import Workbench, workbench
-from icelift.staging.snapshot_diff import Change
+from icelift.staging.snapshot_diff import SnapshotDiff
 from icelift.staging.snapshots import as_of
 from icelift.state.context import Context
 from icelift.verification import partition_predicates
@@ -66,7 +67,7 @@ def write_to_iceberg(context: Context, destination: IcebergDestination, write: W
                 append(bench, aligned.rows)
         change = bench.change()
 
-    def clashes(others: Change) -> bool:
+    def clashes(others: SnapshotDiff) -> bool:
         return {"append": False, "overwrite": change.meets(others), "merge": bool(others)}[write.mode]
 
     def approve(definition: Definition, _: Snapshot) -> Definition:
@@ -75,7 +76,7 @@ def write_to_iceberg(context: Context, destination: IcebergDestination, write: W
         return definition
 
     with context.step("publish", "Publishing"), discarding(context, [placed.path for placed in change.added]):
-        Landing(context, target, base, change, clashes, destination.branch, destination.marks, approve).land()
+        OverwriteFiles(context, target, base, change, clashes, destination.branch, destination.marks, approve).commit()
 
 
 def require_writable(target: Target, metadata: TableMetadata) -> None:

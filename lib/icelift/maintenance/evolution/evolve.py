@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.commit.table_commit import commit
+from icelift.commit.producer import PendingCommit, commit
 from icelift.core.columns import Column, Kind
 from icelift.core.errors import RefusedError
 from icelift.core.evolution_options import Wanted
@@ -88,7 +88,11 @@ def _apply(subject: Subject, wanted: Wanted, results: list[StepResult], *, rewri
         run_step(subject, "compact", lambda _: _rewrite_with(subject, foreseen, change), results.append)
     elif not context.controls.dry_run:
         with context.step("publish", "Publishing"):
-            commit(context, subject.target, definition, metadata.current_snapshot_id, partial(_is_like, after))
+            commit(
+                context,
+                subject.target,
+                PendingCommit(definition, metadata.current_snapshot_id, partial(_is_like, after)),
+            )
     return foreseen if context.controls.dry_run else subject.reloaded()
 
 

@@ -14,13 +14,15 @@ from pyiceberg.table.snapshots import Operation
 from icelift.catalogs.history import same_rows_note
 from icelift.catalogs.manifest_entries import entries_of
 from icelift.catalogs.manifests import live_manifests, over_manifests
-from icelift.commit.producer import discarding
-from icelift.commit.table_commit import commit
+from icelift.commit.producer import (
+    commit,
+    discarding,
+    produce,
+)
 from icelift.core.errors import DataDiffersError, RefusedError
 from icelift.core.file_tables import where
 from icelift.core.findings import Code, fault
 from icelift.core.locations import in_scheme
-from icelift.core.report import Amount
 from icelift.core.results.maintenance import Difference
 from icelift.core.units import counted
 from icelift.maintenance.entries import POSITIONS, read_entries
@@ -31,7 +33,7 @@ from icelift.migration.emptied_partitions import emptied_findings
 from icelift.migration.pipeline import retrying
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.manifests import open_manifest
-from icelift.staging.snapshots import SnapshotWriter, as_of, with_snapshot
+from icelift.staging.snapshots import SnapshotUpdate, as_of
 from icelift.state.cutover_backup import tag_on
 from icelift.state.locate import Found
 from icelift.state.model import CUTOVER_TAG
@@ -68,19 +70,20 @@ def _change(subject: Subject, scheme: str) -> None:
         new = over_manifests(context.engine, old).collect(
             partial(_respelled, stores, as_of(moved, None), snapshot_id, scheme)
         )
-    writer = SnapshotWriter(stores, moved, snapshot_id)
-    definition = with_snapshot(definition, writer.on_main(new, Amount(), Amount(), Operation.REPLACE))
-    if subject.state and (note := same_rows_note(definition.metadata(), subject.state.snapshot_id)):
-        definition = definition.then(update.SetPropertiesUpdate(updates=note))
+    dropped = frozenset(manifest.manifest_path for manifest in old)
+    change = SnapshotUpdate(snapshot_id, new, dropped_manifests=dropped, operation=Operation.REPLACE)
+    pending = produce(context, definition, change).pending()
+    if subject.state and (note := same_rows_note(pending.definition.metadata(), subject.state.snapshot_id)):
+        pending = pending.then(update.SetPropertiesUpdate(updates=note))
     if CUTOVER_TAG in metadata.refs:  # it goes on keeping the borrowed files that the table still has
-        definition = definition.then(tag_on(snapshot_id))
-    definition = definition.then(*removal_of(subject, {snapshot.snapshot_id for snapshot in metadata.snapshots}))
-    with discarding(context, [writer.manifest_list, *(manifest.manifest_path for manifest in new)]):
+        pending = pending.then(tag_on(snapshot_id))
+    pending = pending.then(*removal_of(subject, {snapshot.snapshot_id for snapshot in metadata.snapshots}))
+    with discarding(context, [*pending.files, *(manifest.manifest_path for manifest in new)]):
         if not _files(read_entries(context.engine, stores, moved, new)).equals(_files(subject.entries)):
             message = f"The new manifests of {subject} list other files than the old. They were not published."
             raise DataDiffersError.because(fault(Code.LISTING_DIFFERS, message))
         with context.step("publish", "Publishing"):
-            commit(context, subject.target, definition, snapshot_id)
+            commit(context, subject.target, pending)
 
 
 def _check(subject: Subject) -> None:

@@ -24,7 +24,7 @@ from icelift.maintenance.file_selection import (
     needy_groups,
     within_budget,
 )
-from icelift.maintenance.replace_commit import Replacement
+from icelift.maintenance.replace_commit import RewriteFiles
 from icelift.maintenance.rewrite import merge_position_deletes, rewrite_data
 from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.table import Subject
@@ -150,7 +150,7 @@ def compact_deletes(subject: Subject) -> Result:
     def drop() -> None:
         latest = subject.reloaded()
         if (files := dangling_deletes(latest.entries)).num_rows:
-            Replacement(latest, latest.metadata.new_snapshot_id(), removed=files).land()
+            RewriteFiles(latest, latest.metadata.new_snapshot_id(), removed=files).commit()
 
     def merge() -> None:
         latest = subject.reloaded()

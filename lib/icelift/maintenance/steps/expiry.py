@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyiceberg.table import update
 
 from icelift.catalogs.history import same_rows_note
-from icelift.commit.table_commit import commit
+from icelift.commit.producer import PendingCommit, commit, commit_rebasing
 from icelift.core.errors import LostRaceError
 from icelift.core.file_tables import excluding, first_path, paths_of, total
 from icelift.core.findings import Code, note, warning
@@ -22,7 +22,6 @@ from icelift.maintenance.shared_folders import require_sole_occupant, require_un
 from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.table import Subject
 from icelift.migration.emptied_partitions import unsettled
-from icelift.migration.pipeline import retrying
 from icelift.staging.definition import Definition
 from icelift.staging.snapshots import now_ms
 from icelift.state.expired_files import remember
@@ -57,7 +56,7 @@ def expire(subject: Subject) -> Result:
         return Result("planned", f"Would expire {_work(subject, expiry, apart_from(named, kept), 'delete')}", before)
 
     remember_others_imports(subject, named)
-    retrying(context, lambda: _commit(subject.reloaded(), expiry), tries=10)
+    commit_rebasing(context, subject.target, lambda: _prepare(subject.reloaded(), expiry))
     latest = subject.reloaded()
     needed = reachable(context, latest.table)
     freed = apart_from(named, needed)
@@ -105,7 +104,7 @@ def remember_others_imports(subject: Subject, named: pa.Table) -> None:
         remember(stores, subject.metadata, excluding(subject.ownership.borrowed(named), paths_of(ledger, retired)))
 
 
-def _commit(subject: Subject, planned: Expiry) -> None:
+def _prepare(subject: Subject, planned: Expiry) -> PendingCommit | None:
     """Only what was planned and is still due: a tag may have been set meanwhile."""
     subject.require_changeable()
     due, metadata = _expiry(subject), subject.metadata
@@ -113,14 +112,13 @@ def _commit(subject: Subject, planned: Expiry) -> None:
     updates = [*(update.RemoveSnapshotRefUpdate(ref_name=name) for name in sorted(refs)), *removal_of(subject, leaving)]
     if remembered := _told_by_history(subject):
         updates.append(update.SetPropertiesUpdate(updates=remembered))
-    if leaving or refs:
-        commit(
-            subject.context,
-            subject.target,
-            Definition(metadata, tuple(updates), asserts_refs=True),
-            metadata.current_snapshot_id,
-            lambda now: not (leaving & {snapshot.snapshot_id for snapshot in now.snapshots} or refs & now.refs.keys()),
-        )
+    if not (leaving or refs):
+        return None
+    return PendingCommit(
+        Definition(metadata, tuple(updates), asserts_refs=True),
+        metadata.current_snapshot_id,
+        lambda now: not (leaving & {snapshot.snapshot_id for snapshot in now.snapshots} or refs & now.refs.keys()),
+    )
 
 
 def _told_by_history(subject: Subject) -> dict[str, str]:
@@ -147,13 +145,10 @@ def _end_loan(subject: Subject) -> None:
     if subject.state and subject.state.cutover is None and metadata.properties.get(GC) == "false":
         definition = Definition(metadata, (update.SetPropertiesUpdate(updates={GC: "true"}),), asserts_refs=True)
         with suppress(LostRaceError):
-            commit(
-                subject.context,
-                subject.target,
-                definition,
-                metadata.current_snapshot_id,
-                lambda now: now.properties.get(GC) == "true",
+            pending = PendingCommit(
+                definition, metadata.current_snapshot_id, lambda now: now.properties.get(GC) == "true"
             )
+            commit(subject.context, subject.target, pending)
             message = (
                 f"{subject} borrows no file any more, so {GC} is true. A sync that borrows one turns it off again."
             )

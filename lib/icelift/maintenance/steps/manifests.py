@@ -19,7 +19,7 @@ from icelift.core.locations import canonical, join
 from icelift.core.units import counted
 from icelift.maintenance import actions
 from icelift.maintenance.entries import read_entries
-from icelift.maintenance.replace_commit import Replacement
+from icelift.maintenance.replace_commit import RewriteFiles
 from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.table import Subject
 from icelift.migration.pipeline import retrying
@@ -73,7 +73,7 @@ def _rewrite(subject: Subject) -> None:
             message = f"The new manifests of {subject} list other files than the old. They were not published."
             raise DataDiffersError.because(fault(Code.LISTING_DIFFERS, message))
         if new:
-            Replacement(subject, snapshot_id, new, rearranged=frozenset(m.manifest_path for m in replaced)).land()
+            RewriteFiles(subject, snapshot_id, new, rearranged=frozenset(m.manifest_path for m in replaced)).commit()
 
 
 def _moved_in(subject: Subject, manifest: ManifestFile, snapshot_id: int) -> ManifestFile:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyiceberg.table import update
 
 from icelift.catalogs.metadata.updates import USUAL_VERSIONS_KEPT, VERSIONS_KEPT
-from icelift.commit.table_commit import commit
+from icelift.commit.producer import PendingCommit, commit_rebasing
 from icelift.core.file_tables import first_path, total
 from icelift.core.inventory import rows_of, table_of
 from icelift.core.maintenance_policy import DAY, SET_BY_POLICY
@@ -17,7 +17,6 @@ from icelift.maintenance.reachable_files import NAMED, find_orphans
 from icelift.maintenance.shared_folders import is_metadata_file, require_sole_occupant
 from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.table import Subject
-from icelift.migration.pipeline import retrying
 from icelift.staging.definition import Definition, metadata_folder
 
 _NOT_SEARCHED = "its folder is outside the table's location, and may be shared"
@@ -29,7 +28,7 @@ def remove_old_metadata(subject: Subject) -> Result:
         return skipped(why)
     is_reset = subject.metadata.properties.get(VERSIONS_KEPT, str(USUAL_VERSIONS_KEPT)) != str(kept)
     if is_reset := is_reset and not subject.context.controls.dry_run:
-        retrying(subject.context, lambda: _keep_versions(subject.reloaded()), tries=10)
+        commit_rebasing(subject.context, subject.target, lambda: _keeping_versions(subject.reloaded()))
     listed = [entry for entry in stores.at(folder).walk(folder) if is_metadata_file(entry.path) and not entry.link_to]
     table = subject.reloaded().table
     logged = (table.metadata_location, *(entry.metadata_file for entry in table.metadata.metadata_log[-kept:]))
@@ -46,13 +45,11 @@ def remove_old_metadata(subject: Subject) -> Result:
     return _delete(subject, old, "old metadata file", figures, {"metadata_files": len(listed) - old.num_rows})
 
 
-def _keep_versions(subject: Subject) -> None:
+def _keeping_versions(subject: Subject) -> PendingCommit:
     """The table's own log must agree, or it would name deleted files, or forget those that are to stay."""
     wanted = {VERSIONS_KEPT: str(subject.policy.metadata_files)}
     wanted[SET_BY_POLICY] = f"{VERSIONS_KEPT}={subject.policy.metadata_files}"
-    commit(
-        subject.context,
-        subject.target,
+    return PendingCommit(
         Definition(subject.metadata, (update.SetPropertiesUpdate(updates=wanted),)),
         subject.metadata.current_snapshot_id,
         lambda now: wanted.items() <= now.properties.items(),

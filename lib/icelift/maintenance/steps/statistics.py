@@ -10,8 +10,11 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot, ancestors_of
 from pyiceberg.table.statistics import BlobMetadata, StatisticsFile
 
-from icelift.commit.producer import discarding
-from icelift.commit.table_commit import commit
+from icelift.commit.producer import (
+    PendingCommit,
+    commit_rebasing,
+    discarding,
+)
 from icelift.core.columns import Column, Kind
 from icelift.core.errors import LostRaceError, UsageError
 from icelift.core.iceberg_types import from_schema
@@ -21,7 +24,6 @@ from icelift.maintenance import actions
 from icelift.maintenance.entries import data_files
 from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.table import Subject
-from icelift.migration.pipeline import retrying
 from icelift.planning.names import find_column
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.private_table import workbench
@@ -73,19 +75,17 @@ def compute_statistics(subject: Subject) -> Result:
         context.stores.move(canonical(written.statistics_path), path)
     with discarding(context, [path]):
         file = written.model_copy(update={"statistics_path": path})
-        retrying(context, lambda: _commit(subject.reloaded(), file), tries=10)
+        commit_rebasing(context, subject.target, lambda: _prepare(subject.reloaded(), file))
     return Result("done", f"Counted {work}", before, {"statistics_files": len(subject.reloaded().metadata.statistics)})
 
 
-def _commit(subject: Subject, file: StatisticsFile) -> None:
+def _prepare(subject: Subject, file: StatisticsFile) -> PendingCommit:
     if subject.metadata.snapshot_by_id(file.snapshot_id) is None:
         raise LostRaceError(f"The snapshot of {subject} that was counted has expired. Run the command again.")
     counted_ids = {field for blob in file.blob_metadata for field in blob.fields}
     if _would_lose_blobs(subject.metadata, file.snapshot_id, counted_ids):
         raise LostRaceError(f"Another engine has analyzed {subject} meanwhile. Run the command again.")
-    commit(
-        subject.context,
-        subject.target,
+    return PendingCommit(
         Definition(subject.metadata, (update.SetStatisticsUpdate(statistics=file),)),
         subject.metadata.current_snapshot_id,
         lambda now: any(one.statistics_path == file.statistics_path for one in now.statistics),
