@@ -13,7 +13,6 @@ from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.core.errors import DataDiffersError
-from icelift.core.findings import Code, Finding, fault
 from icelift.core.report import Verification
 from icelift.maintenance.table import Subject
 from icelift.migration.ledger_comparison import view_of
@@ -22,9 +21,8 @@ from icelift.staging.definition import Definition
 from icelift.staging.file_removal import only_files
 from icelift.staging.snapshots import SnapshotWriter, as_of
 from icelift.state.context import Context
-from icelift.verification.full import checksums, scan_table, unequal
-from icelift.verification.labels import partition_label
-from icelift.verification.verifier import verify_table
+from icelift.verification.comparison import KnownRows, compare
+from icelift.verification.full import checksums
 
 
 @dataclass(frozen=True)
@@ -60,28 +58,22 @@ def prove_same_rows(subject: Subject, before: Table, after: Table, rows: int | N
     """`rows` is how many there are, where no deletes hide some."""
     context, level = subject.context, subject.policy.verify
     old, new = view_of(context, before), view_of(context, after)
+
+    def describe(partition: str) -> str:
+        return f"The rewrite changed the rows of {partition or subject}."
+
     with context.step("verify", f"Verifying the rewrite ({level})"):
-        verdict = verify_table(new, [], "metadata", expected_rows=rows)
-        differences: list[Finding] = verdict.differences
-        compared = probes = partitions = 0
-        if level == "full" and not differences:
-            with old.explaining_failures():
-                expected = checksums(old, old.rows())
-            found = scan_table(new)
-            differing = (partition_label(new.arrangement, key) for key in unequal(expected, found.checksums))
-            differences = [
-                *(fault(Code.ROWS_DIFFER, f"The rewrite changed the rows of {name or subject}.") for name in differing),
-                *found.findings,
-            ]
-            compared, probes, partitions = sum(sums[0] for sums in expected.values()), found.probes, len(expected)
+        found, differences, *_ = compare(
+            new, KnownRows(lambda: checksums(old, old.rows()), rows, describe=describe), level
+        )
     so_far = context.report.verification or Verification(level, True)
     context.report.verification = Verification(
         level,
         so_far.passed and not differences,
-        so_far.files_checked + verdict.verification.files_checked,
-        so_far.rows_compared + compared,
-        so_far.partitions_compared + partitions,
-        so_far.probes + probes,
+        so_far.files_checked + found.files_checked,
+        so_far.rows_compared + found.rows_compared,
+        so_far.partitions_compared + found.partitions_compared,
+        so_far.probes + found.probes,
     )
     if differences:
         raise DataDiffersError(f"{differences[0].message} It was not published.", differences[:20])

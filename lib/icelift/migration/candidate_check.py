@@ -19,8 +19,8 @@ from icelift.planning.plan import Plan
 from icelift.staging.attempt import Candidate
 from icelift.state.context import Context
 from icelift.state.model import State
+from icelift.verification.comparison import SourceFiles, Verdict, compare
 from icelift.verification.table_view import TableView
-from icelift.verification.verifier import Verdict, verify_table
 
 
 def verify_candidate(
@@ -32,7 +32,7 @@ def verify_candidate(
     view = TableView(context.engine, context.stores, candidate.added_location, source.shape.columns, plan.arrangement)
     whole = replace(view, metadata_location=candidate.location)
     with context.step("verify", f"Verifying ({level})"):
-        verdict = verify_table(view, [source], level, expected_rows=total(source.files, "rows"))
+        verdict = compare(view, SourceFiles([source], total(source.files, "rows")), level)
         if candidate.location != candidate.added_location and not verdict.differences:
             with view.explaining_failures():
                 whole.rows().head()
@@ -70,4 +70,4 @@ def _with_row_count(verdict: Verdict, whole: TableView, expected: int) -> Verdic
     if rows == expected:
         return verdict
     message = f"The source has {counted(expected, 'row')}, and after the rebuild the table would have {rows:,}."
-    return Verdict(replace(verdict.verification, passed=False), [fault(Code.ROWS_DIFFER, message)])
+    return verdict.with_differences(fault(Code.ROWS_DIFFER, message))

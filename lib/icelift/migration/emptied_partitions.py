@@ -32,7 +32,6 @@ from icelift.core.findings import Code, Finding, Severity, fault, note, warning
 from icelift.core.inventory import rows_of
 from icelift.core.locations import join
 from icelift.core.quoting import shell_word
-from icelift.core.report import Verification
 from icelift.core.units import counted
 from icelift.migration.ledger_comparison import accept, view_of
 from icelift.staging.definition import Definition
@@ -44,9 +43,9 @@ from icelift.state.context import Context
 from icelift.state.locate import Found
 from icelift.state.model import CUTOVER_TAG, Phase
 from icelift.state.transitions import Trigger, require_phase
-from icelift.verification.full import checksums, compare_checksums, scan_table
+from icelift.verification.comparison import KnownRows, compare
+from icelift.verification.full import checksums
 from icelift.verification.table_view import TableView
-from icelift.verification.verifier import Verdict
 from icelift.writers.to_iceberg import append, explaining_batch
 
 if TYPE_CHECKING:
@@ -353,15 +352,10 @@ def _restore(context: Context, found: Found, overwrites: list[Overwrite], settle
             append(bench, rows := reduce(_union, before))
         change = bench.change()
         with discarding(context, [placed.path for placed in change.added]):
-            with context.step("verify", "Verifying (full)"), view.explaining_failures():
-                expected, scan = (
-                    checksums(view, rows),
-                    scan_table(replace(view, metadata_location=bench.metadata_location)),
-                )
-            differences = [*compare_checksums(view, expected, scan.checksums), *scan.findings]
-            count = sum(sums[0] for sums in expected.values())
-            verification = Verification("full", not differences, len(change.added), count, len(expected), scan.probes)
-            accept(context, Verdict(verification, differences), " Nothing was published.")
+            with context.step("verify", "Verifying (full)"):
+                restored = replace(view, metadata_location=bench.metadata_location)
+                verdict = compare(restored, KnownRows(lambda: checksums(view, rows)))
+            accept(context, verdict, " Nothing was published.")
 
             def approve(definition: Definition, _: Snapshot) -> Definition:
                 return definition.then(update.SetPropertiesUpdate(updates=settled)) if settled else definition

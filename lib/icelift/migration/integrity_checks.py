@@ -42,9 +42,9 @@ from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
 from icelift.state.locate import Found
 from icelift.state.model import CUTOVER_TAG, Phase, State
+from icelift.verification.comparison import SourceFiles, compare
 from icelift.verification.containment import find_missing_rows
 from icelift.verification.full import checksums
-from icelift.verification.verifier import verify_table
 
 _INCOMPLETE = (Code.PARTITION_GONE, Code.UNFINISHED_JOB)
 _PADDING = ("_icelift_reserved", "_unused_")  # columns that only held field ids
@@ -170,7 +170,7 @@ def require_sound_loans(context: Context, found: Found) -> None:
     held = held_files(context.engine, context.stores, metadata.current_snapshot())
     if len(doubted := doubted_loans(context, metadata, found.state, held)[0]):
         with context.step("verify", "Checking files that were touched"):
-            verdict = verify_table(view_of(context, found.table), [], "full", expected_rows=None, exact=False)
+            verdict = compare(view_of(context, found.table), SourceFiles(exact=False))
         if differences := verdict.differences:
             message = f"{differences[0].message} The borrowed file {doubted[0]} was written to. Restore it."
             raise RefusedError(message, differences)

@@ -32,9 +32,9 @@ from icelift.readers.source_rows import SourceRows
 from icelift.sources.source import source_access
 from icelift.state.context import Context
 from icelift.state.model import Feed, State
+from icelift.verification.comparison import SourceFiles, Verdict, compare
 from icelift.verification.reconciler import Request
 from icelift.verification.table_view import TableView
-from icelift.verification.verifier import Verdict, verify_table
 
 
 class Comparison(NamedTuple):
@@ -99,9 +99,7 @@ def compare_with_ledger(
     exact = not (own_rows or stale.num_rows)
     if request and not exact and replace(request.checks, samples=Checks.samples, rules=(), profile=True) != Checks():
         raise UsageError(f"The table {why}, so filters, keys, tolerances and queries need a --source to compare with.")
-    verdict = verify_table(
-        view_of(context, table), sources, level, expected_rows=expected_rows, exact=exact, request=request
-    )
+    verdict = compare(view_of(context, table), SourceFiles(sources, expected_rows, exact, request), level)
     borrowed = pa.concat_tables(broken_parts)
     if borrowed.num_rows and not verdict.differences and table.metadata.current_snapshot_id == state.snapshot_id:
         message = f"The table borrows {first_path(borrowed)}, which has changed since it was verified. Restore it."

@@ -20,9 +20,9 @@ from icelift.planning.footer_survey import survey
 from icelift.readers.loss_check import describe_losses, find_losses
 from icelift.state.context import Context
 from icelift.state.model import Feed
+from icelift.verification.comparison import SourceFiles, Verdict, compare
 from icelift.verification.reconciler import Outcome, Request
 from icelift.verification.schemas import compare_schemas, describe
-from icelift.verification.verifier import Verdict, verify_table
 
 _SCHEMA_CODES = (Code.UNMATCHED_FIELD, Code.TYPE_CONFLICT)
 
@@ -103,7 +103,7 @@ def compare_with_listing(
     else:
         rows = replace(rows, delta=None if request and request.part_of_source else cross_check(context, inventory))
         expected = None if request and request.left_out else total(rows.files, "rows")
-        verdict = verify_table(view_of(context, table), [rows], level, expected_rows=expected, request=request)
+        verdict = compare(view_of(context, table), SourceFiles([rows], expected, request=request), level)
     return Comparison(_with_schema(verdict, schema, inventory, request) if request else verdict, None, notes)
 
 

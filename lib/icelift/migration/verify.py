@@ -18,8 +18,8 @@ from icelift.state.ledger import read_ledger
 from icelift.state.locate import Found, find_table
 from icelift.state.model import Phase
 from icelift.state.source_identity import feed_for
+from icelift.verification.comparison import SourceFiles, compare
 from icelift.verification.reconciler import Request
-from icelift.verification.verifier import verify_table
 
 
 def verify(context: Context, target: Target, source: str | None, options: Options) -> None:
@@ -65,4 +65,4 @@ def _with_last_sync(context: Context, found: Found, level: Level, request: Reque
             "Pass --verify metadata to check its files, or give a --source."
         )
         raise RefusedError.because(fault(Code.WRONG_PHASE, message))
-    return Comparison(verify_table(view_of(context, table), [], level, expected_rows=None), None, [])
+    return Comparison(compare(view_of(context, table), SourceFiles(), level), None, [])

@@ -24,7 +24,7 @@ from icelift.state.locate import Found, require_table
 from icelift.state.model import now, who
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.transitions import Trigger, require_phase
-from icelift.verification.verifier import Verdict, verify_table
+from icelift.verification.comparison import SourceFiles, Verdict, compare
 
 _REMEMBERED = 20
 
@@ -75,7 +75,7 @@ def _with_outcome(run: Run, result: Reconciliation | None, error: DataDiffersErr
 
 def _watch(context: Context, found: Found) -> Verdict:
     """The source stands still now, so what can go wrong is a job that still writes it, or a file that is lost."""
-    verdict = verify_table(view_of(context, found.table), [], "metadata", expected_rows=None)
+    verdict = compare(view_of(context, found.table), SourceFiles(), "metadata")
     if not found.state.has_ledger:
         return verdict
     drift = list_drift(context, found, read_ledger(context.stores, found.state.ledger))

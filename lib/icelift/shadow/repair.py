@@ -14,7 +14,6 @@ from icelift.commit.producer import discarding
 from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.options import Options
-from icelift.core.report import Verification
 from icelift.core.shadow_options import ShadowOptions
 from icelift.core.units import counted
 from icelift.migration.ledger_comparison import accept, view_of
@@ -35,14 +34,14 @@ from icelift.state.locate import Found, require_table
 from icelift.state.model import Phase, read_state
 from icelift.state.shadow_records import report_shadow, shadow_of
 from icelift.state.transitions import Trigger, require_phase
-from icelift.verification.full import checksums, compare_checksums, scan_table, unequal
+from icelift.verification.comparison import KnownRows, compare
+from icelift.verification.full import unequal
 from icelift.verification.labels import partition_label
 from icelift.verification.reconciler import Request, Sighting
 from icelift.verification.row_diff import SURPLUS
 from icelift.verification.scan import Checksums, Partition
 from icelift.verification.scope import in_partitions
 from icelift.verification.table_view import TableView
-from icelift.verification.verifier import Verdict
 from icelift.writers.journal import Journal
 from icelift.writers.to_iceberg import append, delete_partitions, explaining_batch
 
@@ -173,10 +172,8 @@ def _verify(
     writer = ManifestWriter(stores, start.location, start.format_version, start.schema(), start.spec(), snapshot_id)
     manifests = [writer.write(placed.file for placed in change.added)] if change.added else []
     added = SnapshotWriter(stores, start, snapshot_id).view(Definition(start, ()), start.location, "added", manifests)
-    scan = scan_table(replace(view, metadata_location=added))
     with view.explaining_failures():
         rows = in_partitions(replace(view, metadata_location=bench.metadata_location).rows(), view.arrangement, rebuilt)
-        differences = [*compare_checksums(view, expected, checksums(view, rows)), *scan.findings]
-    count = sum(sums[0] for sums in expected.values())
-    verification = Verification("full", not differences, len(change.added), count, len(rebuilt))
-    accept(context, Verdict(replace(verification, probes=scan.probes), differences), " Nothing was published.")
+    verdict = compare(replace(view, metadata_location=added), KnownRows(lambda: expected, found_in=rows))
+    verification = replace(verdict.verification, partitions_compared=len(rebuilt))  # an emptied one has no checksum
+    accept(context, verdict._replace(verification=verification), " Nothing was published.")

@@ -15,7 +15,6 @@ from icelift.core.errors import DataDiffersError
 from icelift.core.file_tables import excluding
 from icelift.core.inventory import FolderValues, Inventory, decode_folder
 from icelift.core.options import Options
-from icelift.core.report import Verification
 from icelift.core.values import encode_value
 from icelift.migration.ledger_comparison import as_rows
 from icelift.readers.partitions import Key, key_of
@@ -24,7 +23,8 @@ from icelift.state.context import Context
 from icelift.state.locate import Found
 from icelift.state.model import Feed
 from icelift.switchover.write_back.text_widths import as_migrated, respelled, text_as_migrated
-from icelift.verification.full import checksums, compare_checksums, source_checksums
+from icelift.verification.comparison import WrittenBack, compare
+from icelift.verification.full import checksums, source_checksums
 from icelift.verification.scan import Checksums
 from icelift.verification.table_view import TableView
 
@@ -75,9 +75,11 @@ class Comparer:
     def prove(self, written: Inventory, scope: Scope, expected: Checksums) -> None:
         """Reads what was written as a migration would, so every conversion on the way back is checked too."""
         with self.context.step("verify", "Verifying what was written back"):
-            differences = list(compare_checksums(self.view, self.of_source(written, scope), expected))
-        rows, files = sum(sums[0] for sums in expected.values()), self.files_in(written.files, scope).num_rows
-        self.context.report.verification = Verification("full", not differences, files, rows, len(expected))
+            files = self.files_in(written.files, scope).num_rows
+            verification, differences, *_ = compare(
+                self.view, WrittenBack(self.of_source(written, scope), expected, files)
+            )
+        self.context.report.verification = verification
         if differences:
             message = (
                 f"What was written back does not read as the table's rows. {differences[0].message} The table stays "
