@@ -80,8 +80,8 @@ def _prepare(
     context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options, *, syncing: bool
 ) -> tuple[Inventory, Prepared | None]:
     report, met = context.report, meet_target(context, strategy, source, target, options, syncing=syncing)
-    source, options, metadata = met.source, met.options, met.standing.metadata
-    feed, inventory = met.standing.feed_of(source), _list(context, met, syncing=syncing)
+    options, metadata = met.options, met.standing.metadata
+    feed, inventory = met.standing.feed_of(met.source), _list(context, met, syncing=syncing)
     location = metadata.location if metadata else target.new_location if target else None
     if target:
         guards.check_locations(target, metadata, location, inventory, options)
@@ -123,15 +123,23 @@ def _prepare(
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
     report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
-    infers_schema = feed.infers_schema if feed else not (metadata or options.schema)
-    allowed = with_read_options((feed.allowed if feed else {}) | options.remembered(), context.read_options(source))
-    if context.controls.repair and context.controls.discard_changes:
-        allowed.pop("removed_files", None)
-    scheme = feed.scheme if feed else scheme
-    feed = Feed(source, choice.strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme)
-    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
+    feed = _next_feed(context, met, choice.strategy, plan, inventory, scheme)
     command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
     return inventory, Prepared(plan, options, feed, standing, inventory, pending, met.follows, command, summary)
+
+
+def _next_feed(
+    context: Context, met: Meeting, strategy: Strategy, plan: Plan, inventory: Inventory, scheme: str | None
+) -> Feed:
+    """What the table will record of this source, and of the options with which later runs must read it."""
+    source, options, before = met.source, met.options, met.standing.feed_of(met.source)
+    infers_schema = before.infers_schema if before else not (met.standing.metadata or options.schema)
+    allowed = with_read_options((before.allowed if before else {}) | options.remembered(), context.read_options(source))
+    if context.controls.repair and context.controls.discard_changes:
+        allowed.pop("removed_files", None)
+    scheme = before.scheme if before else scheme
+    feed = Feed(source, strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme)
+    return replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
 
 
 def _list(context: Context, met: Meeting, *, syncing: bool) -> Inventory:

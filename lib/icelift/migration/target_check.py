@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+from pyiceberg.table import Table
+
 from icelift.catalogs.capabilities import Abilities
 from icelift.catalogs.placeholder import is_placeholder
 from icelift.catalogs.target import Target
@@ -15,7 +17,7 @@ from icelift.migration.rerun import options_for
 from icelift.migration.target_state import Standing, examine
 from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_options
 from icelift.state.context import Context
-from icelift.state.model import Feed, read_state
+from icelift.state.model import Feed, State, read_state
 from icelift.state.source_identity import recorded_name
 from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 
@@ -34,34 +36,42 @@ def meet_target(
     if options.partition_filter and strategy not in (None, "add-files"):
         raise UsageError(f"--partition-filter adds a part of a table, so it needs add-files and not {strategy}.")
     asked = Choice(strategy, "it was asked for") if strategy else None
-    table, report = target.load() if target else None, context.report
+    table = target.load() if target else None
     if target:
         context.admit([target.state_folder], {})
-    if target is None or table is None or is_placeholder(table):
-        if syncing:
-            raise LostRaceError(f"{target} was dropped or cut over meanwhile. Run the command again.")
-        if target and strategy != "ctas":
-            target.learn_abilities()
-        forced = choose_by_options(options) or choose_by_catalog(target.abilities if target else Abilities(), options)
-        return Meeting(source, asked or forced, options, Standing())
+    if target and table and not is_placeholder(table):
+        return _check_existing(context, asked, source, target, table, options, syncing=syncing)
+    if syncing:
+        raise LostRaceError(f"{target} was dropped or cut over meanwhile. Run the command again.")
+    if target and strategy != "ctas":
+        target.learn_abilities()
+    forced = choose_by_options(options) or choose_by_catalog(target.abilities if target else Abilities(), options)
+    return Meeting(source, asked or forced, options, Standing())
 
+
+def _check_existing(
+    context: Context,
+    asked: Choice | None,
+    source: str,
+    target: Target,
+    table: Table,
+    options: Options,
+    *,
+    syncing: bool,
+) -> Meeting:
     context.admit_table(target, table)
+    report, name = context.report, str(target)
     report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
-    name, state = str(target), read_state(table.metadata.properties, str(target))
+    state = read_state(table.metadata.properties, name)
     source = recorded_name(state, source)
     feed = state.feed_of(source) if state else None
     if syncing and not feed:
         raise LostRaceError(f"{target} was replaced meanwhile. Run the command again.")
     if state:
         context.recall(state)
-        command = Trigger.SYNC if syncing else Trigger.MIGRATE
-        require_phase(name, state, command, *([Trigger.REPAIR] if context.controls.repair else []))
-        if not state.has_ledger:
-            refuse_shadow(name, state, "Your own pipelines write it, so a sync would double rows. Run shadow repair.")
-        if not feed:
-            refuse_shadow(name, state, "It can have no second source. Choose another --target.")
-    same_again = Choice(feed.strategy, "the target was made that way, so this brings it up to date") if feed else None
-    choice = asked or same_again or Choice("add-files", "the target exists")
+        _require_takes_files(context, name, state, source, syncing=syncing)
+
+    choice = asked or _usual_choice(feed)
     if syncing and feed:
         options = _as_recorded(feed, options)
     else:
@@ -69,9 +79,26 @@ def meet_target(
     if state and not feed:
         message = f"The table also holds {state.feeds[0].source}. A file copied from there would double its rows."
         report.add(warning(Code.ANOTHER_SOURCE, message))
+
     standing = examine(context, choice.strategy, name, table, state)
-    only_adds = strategy == "add-files" or (options.partition_filter and not syncing) or options.keep_removed
-    return Meeting(source, choice, options, standing, bool(feed and standing.mirrors_sources and not only_adds))
+    asked_to_add = asked is not None and asked.strategy == "add-files"
+    only_adds = asked_to_add or (options.partition_filter and not syncing) or options.keep_removed
+    return Meeting(source, choice, options, standing, follows=bool(feed and standing.mirrors_sources and not only_adds))
+
+
+def _require_takes_files(context: Context, name: str, state: State, source: str, *, syncing: bool) -> None:
+    command = Trigger.SYNC if syncing else Trigger.MIGRATE
+    require_phase(name, state, command, *([Trigger.REPAIR] if context.controls.repair else []))
+    if not state.has_ledger:
+        refuse_shadow(name, state, "Your own pipelines write it, so a sync would double rows. Run shadow repair.")
+    if not state.feed_of(source):
+        refuse_shadow(name, state, "It can have no second source. Choose another --target.")
+
+
+def _usual_choice(feed: Feed | None) -> Choice:
+    if feed:
+        return Choice(feed.strategy, "the target was made that way, so this brings it up to date")
+    return Choice("add-files", "the target exists")
 
 
 def _as_recorded(feed: Feed, given: Options) -> Options:
