@@ -18,7 +18,7 @@ from icelift.core.units import format_size
 from icelift.maintenance.ownership import GC
 from icelift.maintenance.reachable_files import named_by
 from icelift.maintenance.shared_folders import require_sole_occupant
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.staging.sort_order import DEFAULT_FILE_SIZE
 from icelift.state.model import Phase
 
@@ -52,7 +52,7 @@ def _days(seconds: float) -> int:
     return max(1, math.ceil(seconds / DAY))
 
 
-def configure(subject: Subject, role: Arn) -> None:
+def configure(subject: MaintainedTable, role: Arn) -> None:
     spec, context = subject.target.spec, subject.context
     if spec is None or spec.kind != "glue":
         raise UsageError(f"Glue's optimizers look after tables of a Glue catalog, and {subject} is in none.")
@@ -94,7 +94,7 @@ def _change(
     ), after
 
 
-def _check_may_delete(subject: Subject) -> None:
+def _check_may_delete(subject: MaintainedTable) -> None:
     """Glue deletes whatever an expired snapshot names, wherever it lies."""
     state, ownership = subject.state, subject.ownership
     borrowed = ownership.borrowed(named_by(subject.context, subject.metadata.snapshots))
@@ -117,7 +117,7 @@ def _check_may_delete(subject: Subject) -> None:
     raise RefusedError.because(fault(Code.BORROWED_FILES, message, count=borrowed.num_rows or None))
 
 
-def _not_carried_over(subject: Subject, wanted: Mapping[str, Any]) -> Iterator[Finding]:
+def _not_carried_over(subject: MaintainedTable, wanted: Mapping[str, Any]) -> Iterator[Finding]:
     policy, size = subject.policy, subject.metadata.properties.get("write.target-file-size-bytes")
     if _COMPACTION in wanted and policy.target_file_size != int(size or DEFAULT_FILE_SIZE):
         message = (

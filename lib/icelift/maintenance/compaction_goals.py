@@ -11,13 +11,13 @@ from icelift.core.errors import UsageError
 from icelift.core.iceberg_types import from_schema
 from icelift.maintenance.entries import data_files
 from icelift.maintenance.file_selection import Z_FOLDER, CompactionGoal
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.planning.names import find_column
 from icelift.state.ledger import read_ledger
 from icelift.state.model import Phase
 
 
-def goal_of(subject: Subject) -> CompactionGoal:
+def goal_of(subject: MaintainedTable) -> CompactionGoal:
     metadata, policy = subject.metadata, subject.policy
     has_order = not metadata.sort_order().is_unsorted
     if policy.compaction == "sort" and not has_order:
@@ -36,7 +36,7 @@ def goal_of(subject: Subject) -> CompactionGoal:
     )
 
 
-def rewritable(subject: Subject) -> pa.Table:
+def rewritable(subject: MaintainedTable) -> pa.Table:
     """Files that add-files put into an older table stay apart, as a rollback takes them out again."""
     files, state = data_files(subject.entries), subject.state
     if not state or state.created or state.phase is not Phase.SYNCED or not state.has_ledger:

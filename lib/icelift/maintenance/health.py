@@ -31,7 +31,7 @@ from icelift.maintenance.scope import tables_named, turning_to
 from icelift.maintenance.shared_folders import SharedFolderError
 from icelift.maintenance.steps.manifests import spare_by_spec
 from icelift.maintenance.steps.statistics import MISSING, why_stale
-from icelift.maintenance.table import Asked, Subject, open_subject
+from icelift.maintenance.table import Asked, MaintainedTable, open_subject
 from icelift.staging.snapshots import now_ms
 from icelift.state.context import Context
 
@@ -100,7 +100,7 @@ def health(context: Context, name: str, asked: Asked, extras: Extras) -> None:
         )
 
 
-def grade(subject: Subject, extras: Extras) -> TableHealth:
+def grade(subject: MaintainedTable, extras: Extras) -> TableHealth:
     goal, owners = goal_of(subject), others_steps(subject)
     measures, problems = measure(subject, goal), list(_threats(subject, owners))
     needs = [*_of_files(subject, goal, measures), *_of_metadata(subject, measures)]
@@ -130,13 +130,13 @@ def grade(subject: Subject, extras: Extras) -> TableHealth:
     return TableHealth(str(subject), _weight(problems[0]) if problems else "healthy", measures, tuple(problems))
 
 
-def _threats(subject: Subject, owners: Mapping[StepName, str]) -> Iterator[Problem]:
+def _threats(subject: MaintainedTable, owners: Mapping[StepName, str]) -> Iterator[Problem]:
     if "expire" in owners and (count := subject.ownership.borrowed(subject.entries).num_rows):
         message = f"{owners['expire']} may delete the {counted(count, 'file')} that the table borrows. Turn it off."
         yield Problem("optimizer", "critical", message)
 
 
-def _of_files(subject: Subject, goal: CompactionGoal, measures: Measures) -> Iterator[_Need]:
+def _of_files(subject: MaintainedTable, goal: CompactionGoal, measures: Measures) -> Iterator[_Need]:
     policy, entries = subject.policy, subject.entries
     groups = needy_groups(entries, rewritable(subject), goal, policy, everything=False)
     reasons = {reason for group in groups for reason in group.reasons}
@@ -169,7 +169,7 @@ def _of_files(subject: Subject, goal: CompactionGoal, measures: Measures) -> Ite
         yield _Need("bounds", False, message, ("compact",), ("--rewrite-all",))
 
 
-def _of_metadata(subject: Subject, measures: Measures) -> Iterator[_Need]:
+def _of_metadata(subject: MaintainedTable, measures: Measures) -> Iterator[_Need]:
     policy = subject.policy
     if (spare := sum(spare_by_spec(subject).values())) >= policy.spare_manifests:
         message = f"Planning reads {counted(measures.manifests, 'manifest')}, {spare:,} more than it needs."
@@ -193,12 +193,12 @@ def _of_metadata(subject: Subject, measures: Measures) -> Iterator[_Need]:
         yield _Need("statistics", False, message, ("statistics",), is_note=why in MISSING)
 
 
-def _counts(subject: Subject, need: _Need) -> bool:
+def _counts(subject: MaintainedTable, need: _Need) -> bool:
     """A table whose policy wants no statistics does not lack them."""
     return need.check != "statistics" or "statistics" in subject.policy.steps
 
 
-def _problem(subject: Subject, need: _Need, owners: Mapping[StepName, str]) -> Problem:
+def _problem(subject: MaintainedTable, need: _Need, owners: Mapping[StepName, str]) -> Problem:
     level: Grade | Literal["note"] = "critical" if need.is_critical else "note" if need.is_note else "warning"
     if (owner := owners.get(need.steps[0])) and not need.flags:
         return Problem(need.check, level, f"{need.message} That is for {owner} to mend.")

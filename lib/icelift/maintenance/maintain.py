@@ -21,11 +21,11 @@ from icelift.maintenance.steps.manifests import rewrite_manifests
 from icelift.maintenance.steps.orphan_files import check_orphan_age, remove_old_metadata, remove_orphans
 from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.steps.statistics import compute_statistics
-from icelift.maintenance.table import Asked, Subject, open_subject
+from icelift.maintenance.table import Asked, MaintainedTable, open_subject
 from icelift.state.context import Context
 
 _LOG = logging.getLogger("icelift")
-_STEPS: dict[StepName, Callable[[Subject], Result]] = {
+_STEPS: dict[StepName, Callable[[MaintainedTable], Result]] = {
     "compact": compact,
     "deletes": compact_deletes,
     "manifests": rewrite_manifests,
@@ -57,7 +57,7 @@ def maintain(context: Context, name: str, asked: Asked) -> None:
         )
 
 
-def maintain_table(subject: Subject, record: Callable[[StepResult], None]) -> None:
+def maintain_table(subject: MaintainedTable, record: Callable[[StepResult], None]) -> None:
     subject.require_changeable()
     if "orphans" in subject.policy.steps:
         check_orphan_age(subject)
@@ -72,11 +72,11 @@ def maintain_table(subject: Subject, record: Callable[[StepResult], None]) -> No
             run_step(subject := subject.reloaded(), step, _STEPS[step], record)
 
 
-def _pass_over(subject: Subject, step: StepName, why: str, record: Callable[[StepResult], None]) -> None:
+def _pass_over(subject: MaintainedTable, step: StepName, why: str, record: Callable[[StepResult], None]) -> None:
     run_step(subject, step, lambda _: skipped(why), record)
 
 
-def others_steps(subject: Subject) -> dict[StepName, str]:
+def others_steps(subject: MaintainedTable) -> dict[StepName, str]:
     if (owners := owners_of_steps(subject.target)) is None:
         message = f"Glue did not say whether optimizers look after {subject}. That needs glue:BatchGetTableOptimizer."
         subject.context.report.add(warning(Code.OPTIMIZERS_UNKNOWN, message))
@@ -84,7 +84,7 @@ def others_steps(subject: Subject) -> dict[StepName, str]:
 
 
 def run_step(
-    subject: Subject, step: str, work: Callable[[Subject], Result], record: Callable[[StepResult], None]
+    subject: MaintainedTable, step: str, work: Callable[[MaintainedTable], Result], record: Callable[[StepResult], None]
 ) -> None:
     started, result = time.monotonic(), Result("failed", "It was interrupted.")
     subject.context.engine.announce(f"{subject}: {step}")

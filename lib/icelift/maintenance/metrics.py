@@ -13,14 +13,14 @@ from icelift.core.results.maintenance import Measures
 from icelift.maintenance.entries import EQUALITIES, POSITIONS, data_files, delete_files
 from icelift.maintenance.file_selection import CompactionGoal
 from icelift.maintenance.steps.manifests import manifests_of
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.borrowed_files import damaged
 from icelift.spark.shards import shard
 
 _DRIVER_FILES = 20_000
 
 
-def measure(subject: Subject, goal: CompactionGoal) -> Measures:
+def measure(subject: MaintainedTable, goal: CompactionGoal) -> Measures:
     metadata, policy, entries = subject.metadata, subject.policy, subject.entries
     files, oldest = data_files(entries), min((s.timestamp_ms for s in metadata.snapshots), default=None)
     sizes = files["size"]
@@ -54,7 +54,7 @@ def measure(subject: Subject, goal: CompactionGoal) -> Measures:
     )
 
 
-def missing_files(subject: Subject) -> pa.Table:
+def missing_files(subject: MaintainedTable) -> pa.Table:
     """Those of main that have gone, or have another size."""
     files = subject.entries.select(["path", "size"]).append_column("token", pa.repeat("", subject.entries.num_rows))
     look = partial(damaged, subject.context.stores, by_token=False)

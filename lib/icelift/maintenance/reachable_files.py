@@ -19,7 +19,7 @@ from icelift.core.errors import UsageError
 from icelift.core.inventory import table_of
 from icelift.core.locations import canonical, join
 from icelift.maintenance.shared_folders import OTHER_LOGS, is_metadata_file, require_sole_occupant
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.state.context import Context
 
 NAMED = schema_of((PATH, SIZE))
@@ -70,7 +70,7 @@ def apart_from(files: pa.Table, needed: pa.Table, *, by_name: bool = False) -> p
     return files.filter(pc.invert(pc.is_in(keys(files), value_set=keys(needed))))
 
 
-def find_orphans(subject: Subject, moment: float) -> pa.Table:
+def find_orphans(subject: MaintainedTable, moment: float) -> pa.Table:
     """Older than `moment`. The table is loaded after the listing, so that what was committed meanwhile counts."""
     marks: list[str] = []
 
@@ -91,7 +91,7 @@ def find_orphans(subject: Subject, moment: float) -> pa.Table:
     return apart_from(listed, pa.concat_tables([needed, unpublished]), by_name=True)
 
 
-def _unpublished(subject: Subject) -> pa.Table:
+def _unpublished(subject: MaintainedTable) -> pa.Table:
     """The finished batches of a long migration, which a rerun adopts."""
     context, parts = subject.context, [NAMED.empty_table()]
     with suppress(UsageError):  # there is no state folder

@@ -21,7 +21,7 @@ from icelift.commit.producer import (
 from icelift.core.file_tables import among, amount_of, excluding, total, where
 from icelift.core.inventory import rows_of
 from icelift.maintenance.entries import ENTRIES, EQUALITIES, POSITIONS, data_files, delete_files, read_entries
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.staging.definition import Definition
 from icelift.staging.snapshots import SnapshotUpdate
 
@@ -30,7 +30,7 @@ from icelift.staging.snapshots import SnapshotUpdate
 class RewriteFiles:
     """Files or manifests to replace by others that hold the same rows."""
 
-    base: Subject
+    base: MaintainedTable
     snapshot_id: int
     manifests: Sequence[ManifestFile] = ()  # new ones
     removed: pa.Table = field(default_factory=ENTRIES.empty_table)
@@ -68,7 +68,7 @@ class RewriteFiles:
         )
         return produce(context, definition, change).pending()
 
-    def _located(self, latest: Subject, current: Mapping[str, ManifestFile]) -> pa.Table:
+    def _located(self, latest: MaintainedTable, current: Mapping[str, ManifestFile]) -> pa.Table:
         """The files to remove, each with the manifest that lists it now."""
         if not self.removed.num_rows:
             return self.removed
@@ -100,7 +100,7 @@ def misses_deletes(rewritten: pa.Table, deletes: pa.Table, new_specs: set[int]) 
     )
 
 
-def _line_of(head: Snapshot, subject: Subject) -> set[int | None]:
+def _line_of(head: Snapshot, subject: MaintainedTable) -> set[int | None]:
     line = list(ancestors_of(head, subject.metadata))
     return {*(snapshot.snapshot_id for snapshot in line), line[-1].parent_snapshot_id}
 

@@ -25,7 +25,7 @@ from icelift.maintenance.entries import data_files, delete_files
 from icelift.maintenance.file_selection import CompactionGoal, files_after
 from icelift.maintenance.replace_commit import RewriteFiles
 from icelift.maintenance.scratch_table import prove_same_rows, scratch_tables
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.integrity_checks import require_unchanged_loans
 from icelift.planning.partitioning import arrangement_of
 from icelift.staging.definition import Definition, spelled_data_folder, spelled_metadata_folder
@@ -36,7 +36,7 @@ from icelift.staging.sort_order import arranged
 
 
 def rewrite_data(
-    subject: Subject, files: pa.Table, goal: CompactionGoal, updates: tuple[update.TableUpdate, ...] = ()
+    subject: MaintainedTable, files: pa.Table, goal: CompactionGoal, updates: tuple[update.TableUpdate, ...] = ()
 ) -> None:
     """`updates` change the table's definition in the same commit."""
     context, metadata = subject.context, Definition(subject.metadata, updates).metadata()
@@ -74,7 +74,7 @@ def rewrite_data(
                 RewriteFiles(subject, snapshot_id, manifests, files, updates=updates).commit()
 
 
-def merge_position_deletes(subject: Subject, merged: pa.Table) -> None:
+def merge_position_deletes(subject: MaintainedTable, merged: pa.Table) -> None:
     context, metadata, entries = subject.context, subject.metadata, subject.entries
     data, snapshot_id = _in_partitions_of(data_files(entries), merged), metadata.new_snapshot_id()
     with scratch_tables(subject) as private:
@@ -95,7 +95,7 @@ def merge_position_deletes(subject: Subject, merged: pa.Table) -> None:
 
 
 def _delete_manifest(
-    subject: Subject, spec_id: int, snapshot_id: int, entries: Sequence[ManifestEntry]
+    subject: MaintainedTable, spec_id: int, snapshot_id: int, entries: Sequence[ManifestEntry]
 ) -> ManifestFile:
     stores, folder = subject.context.stores, spelled_metadata_folder(subject.metadata)
     with open_manifest(stores, folder, subject.metadata, spec_id, snapshot_id, ManifestContent.DELETES) as writer:
@@ -104,7 +104,7 @@ def _delete_manifest(
     return writer.to_manifest_file()
 
 
-def _new_delete_entries(subject: Subject, bench: Table, old: pa.Table) -> list[tuple[int, ManifestEntry]]:
+def _new_delete_entries(subject: MaintainedTable, bench: Table, old: pa.Table) -> list[tuple[int, ManifestEntry]]:
     io, known = subject.context.stores.file_io(), set(old["path"].to_pylist())
     of_deletes = [manifest for manifest in live_manifests(bench.metadata.current_snapshot(), io) if manifest.content]
     entries = listed_entries(io, of_deletes)
@@ -121,7 +121,7 @@ def _in_partitions_of(files: pa.Table, others: pa.Table) -> pa.Table:
     return files.filter(pc.is_in(files["partition"], value_set=others["partition"].unique()))
 
 
-def _for_writing(subject: Subject, metadata: TableMetadata, goal: CompactionGoal) -> TableMetadata:
+def _for_writing(subject: MaintainedTable, metadata: TableMetadata, goal: CompactionGoal) -> TableMetadata:
     properties = metadata.properties | {"write.target-file-size-bytes": str(subject.policy.target_file_size)}
     if not goal.z_folder:
         return metadata.model_copy(update={"properties": properties})
@@ -133,7 +133,7 @@ def _for_writing(subject: Subject, metadata: TableMetadata, goal: CompactionGoal
     return metadata.model_copy(update={"properties": properties, **unsorted})
 
 
-def _options(subject: Subject) -> dict[str, object]:
+def _options(subject: MaintainedTable) -> dict[str, object]:
     policy, size = subject.policy, subject.policy.target_file_size
     limits = {
         "min-file-size-bytes": int(size * policy.small_file),
@@ -142,11 +142,11 @@ def _options(subject: Subject) -> dict[str, object]:
     return {"target-file-size-bytes": size, **limits, **_concurrency(subject)}
 
 
-def _concurrency(subject: Subject) -> dict[str, object]:
+def _concurrency(subject: MaintainedTable) -> dict[str, object]:
     return {"max-concurrent-file-group-rewrites": subject.context.engine.parallelism}
 
 
-def _z_order(subject: Subject, bench: Workbench, files: pa.Table) -> None:
+def _z_order(subject: MaintainedTable, bench: Workbench, files: pa.Table) -> None:
     """By rank, as ctas does. Iceberg's own z-order reads 8 bytes of a value, and takes no decimals."""
     start, policy = bench.start, subject.policy
     arrangement = arrangement_of(start, from_schema(start.schema()), Options(z_order_by=policy.z_order_by))

@@ -14,7 +14,7 @@ from pyiceberg.table.metadata import TableMetadata
 
 from icelift.core.errors import DataDiffersError
 from icelift.core.report import Verification
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.ledger_comparison import view_of
 from icelift.staging.attempt import attempt_folder
 from icelift.staging.definition import Definition
@@ -44,7 +44,7 @@ class ScratchTables:
 
 
 @contextmanager
-def scratch_tables(subject: Subject, metadata: TableMetadata | None = None) -> Iterator[ScratchTables]:
+def scratch_tables(subject: MaintainedTable, metadata: TableMetadata | None = None) -> Iterator[ScratchTables]:
     context, metadata = subject.context, metadata or subject.metadata
     context.admit([subject.target.state_folder], {})
     folder = attempt_folder(subject.target.state_folder)
@@ -54,7 +54,7 @@ def scratch_tables(subject: Subject, metadata: TableMetadata | None = None) -> I
         context.stores.at(folder).delete_folder(folder)
 
 
-def prove_same_rows(subject: Subject, before: Table, after: Table, rows: int | None) -> None:
+def prove_same_rows(subject: MaintainedTable, before: Table, after: Table, rows: int | None) -> None:
     """`rows` is how many there are, where no deletes hide some."""
     context, level = subject.context, subject.policy.verify
     old, new = view_of(context, before), view_of(context, after)

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.shared_files.guards import later_users
 from icelift.staging.definition import metadata_folder
 from icelift.state.locate import Found
@@ -40,7 +40,7 @@ def is_metadata_file(path: str) -> bool:
 
 
 def require_sole_occupant(
-    subject: Subject, paths: Sequence[str] | None = None, *, other_tables_matter: bool = True
+    subject: MaintainedTable, paths: Sequence[str] | None = None, *, other_tables_matter: bool = True
 ) -> None:
     """A renamed table keeps its folder, and a new one of its old name gets the same. So does a second catalog entry.
 
@@ -70,7 +70,7 @@ def require_sole_occupant(
             raise SharedFolderError.because(fault(Code.SHARED_LOCATION, message, file=one.path))
 
 
-def require_unshared_loans(subject: Subject, freed: pa.Table) -> None:
+def require_unshared_loans(subject: MaintainedTable, freed: pa.Table) -> None:
     """`freed` are about to be deleted. Those that were borrowed lie where any other table may have found them."""
     if subject.state and subject.ownership.is_handed_over:
         found = Found(subject.target, subject.table, subject.state)

@@ -41,7 +41,7 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class Subject:
+class MaintainedTable:
     """As it was when it was loaded."""
 
     context: Context
@@ -73,14 +73,14 @@ class Subject:
         in_table_bucket = self.context.stores.is_table_bucket(self.metadata.location)
         return ownership_of(self.metadata, self.state, in_table_bucket=in_table_bucket)
 
-    def reloaded(self) -> Subject:
+    def reloaded(self) -> MaintainedTable:
         table = self.target.require()
         if table.metadata.table_uuid != self.metadata.table_uuid:
             raise RefusedError.because(fault(Code.TARGET_TAKEN, f"{self} is another table now. Run this again."))
         self.context.admit_table(self.target, table)
         return self if table.metadata_location == self.table.metadata_location else replace(self, table=table)
 
-    def with_metadata(self, metadata: TableMetadata) -> Subject:
+    def with_metadata(self, metadata: TableMetadata) -> MaintainedTable:
         """As it would be, for a dry run."""
         table = copy(self.table)
         table.metadata = metadata
@@ -97,7 +97,7 @@ class Subject:
 
 def open_subject(
     context: Context, target: Target, asked: Asked, properties: Mapping[str, str] | None = None
-) -> Subject:
+) -> MaintainedTable:
     """`properties` are about to be set."""
     found = find_table(context, target)
     target, table = (found.target, found.table) if found else (target, target.require())
@@ -119,4 +119,4 @@ def open_subject(
         *own,
         Layer("command line", asked.settings),
     ]
-    return Subject(context, target, table, asked, *combined(layers))
+    return MaintainedTable(context, target, table, asked, *combined(layers))

@@ -16,7 +16,7 @@ from icelift.migration.preparation import Prepared
 from icelift.migration.quality_checks import pass_gate
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
-from icelift.staging.attempt import Candidate
+from icelift.staging.attempt import CandidateTable
 from icelift.state.context import Context
 from icelift.state.model import State
 from icelift.verification.comparison import SourceFiles, Verdict, compare
@@ -24,7 +24,7 @@ from icelift.verification.table_view import TableView
 
 
 def verify_candidate(
-    context: Context, prepared: Prepared, candidate: Candidate, state: State, ledger: pa.Table
+    context: Context, prepared: Prepared, candidate: CandidateTable, state: State, ledger: pa.Table
 ) -> None:
     """`state` and `ledger` are the candidate's own."""
     plan, level = prepared.plan, prepared.options.verify
@@ -56,7 +56,7 @@ def verify_candidate(
     pass_gate(context, whole, " Nothing was published.")
 
 
-def _read_alike(plan: Plan, candidate: Candidate) -> pa.Table:
+def _read_alike(plan: Plan, candidate: CandidateTable) -> pa.Table:
     """The rewritten files, less those that Arrow rewrote and Spark verifies."""
     rewritten = plan.files_to(Action.REWRITE)
     for_spark = [index for index, layout in enumerate(plan.source.layouts) if not layout.needs_arrow]

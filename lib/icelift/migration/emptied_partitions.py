@@ -59,6 +59,8 @@ Partition = tuple[int, tuple[str | None, ...]]  # its spec, and its values
 
 
 class Overwrite(NamedTuple):
+    """A commit that emptied partitions to which it wrote nothing."""
+
     snapshot_id: int
     origin: str  # which commit it was, for the user to look up
     before: Snapshot | None  # where its rows can be read, if anywhere

@@ -31,7 +31,7 @@ from icelift.migration.read_option_changes import reread
 from icelift.migration.repair import find_repairs
 from icelift.migration.schema_drift import record_of, redeclared
 from icelift.migration.shared_files.guards import require_no_owner
-from icelift.migration.target_check import Meeting, meet_target
+from icelift.migration.target_check import TargetCheck, check_target
 from icelift.migration.target_state import Standing
 from icelift.migration.touched_files import clear_doubt, touched_in_source
 from icelift.planning.footer_survey import Survey, survey
@@ -79,7 +79,7 @@ def prepare_sync(context: Context, source: str, target: Target, options: Options
 def _prepare(
     context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options, *, syncing: bool
 ) -> tuple[Inventory, Prepared | None]:
-    report, met = context.report, meet_target(context, strategy, source, target, options, syncing=syncing)
+    report, met = context.report, check_target(context, strategy, source, target, options, syncing=syncing)
     options, metadata = met.options, met.standing.metadata
     feed, inventory = met.standing.feed_of(met.source), _list(context, met, syncing=syncing)
     location = metadata.location if metadata else target.new_location if target else None
@@ -129,7 +129,7 @@ def _prepare(
 
 
 def _next_feed(
-    context: Context, met: Meeting, strategy: Strategy, plan: Plan, inventory: Inventory, scheme: str | None
+    context: Context, met: TargetCheck, strategy: Strategy, plan: Plan, inventory: Inventory, scheme: str | None
 ) -> Feed:
     """What the table will record of this source, and of the options with which later runs must read it."""
     source, options, before = met.source, met.options, met.standing.feed_of(met.source)
@@ -142,7 +142,7 @@ def _next_feed(
     return replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
 
 
-def _list(context: Context, met: Meeting, *, syncing: bool) -> Inventory:
+def _list(context: Context, met: TargetCheck, *, syncing: bool) -> Inventory:
     source, feed, options = met.source, met.standing.feed_of(met.source), met.options
     may_be_gone = syncing and options.keep_removed
     with context.step("list", "Listing the source"):
@@ -162,7 +162,7 @@ def _list(context: Context, met: Meeting, *, syncing: bool) -> Inventory:
 
 
 def _find_work(
-    context: Context, inventory: Inventory, met: Meeting, record_in: Target | None
+    context: Context, inventory: Inventory, met: TargetCheck, record_in: Target | None
 ) -> tuple[Standing, Pending, bool]:
     options = met.options
 
@@ -227,7 +227,9 @@ def _additions(
     return pending
 
 
-def _planner(context: Context, inventory: Inventory, pending: Pending, met: Meeting, abilities: Abilities) -> Planner:
+def _planner(
+    context: Context, inventory: Inventory, pending: Pending, met: TargetCheck, abilities: Abilities
+) -> Planner:
     feed, metadata = met.standing.feed_of(inventory.source), met.standing.metadata
     inferred = bool(feed and feed.infers_schema)
     caught = excluding(where(met.standing.ledger, "reason", Code.STATISTICS.value), pending.stale["path"])

@@ -22,7 +22,9 @@ from icelift.state.source_identity import recorded_name
 from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 
 
-class Meeting(NamedTuple):
+class TargetCheck(NamedTuple):
+    """What the target settles about a run, before the source is listed."""
+
     source: str  # as the table knows it
     choice: Choice | None  # None where only the files can decide the strategy
     options: Options
@@ -30,9 +32,9 @@ class Meeting(NamedTuple):
     follows: bool = False  # changed and removed files too
 
 
-def meet_target(
+def check_target(
     context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options, *, syncing: bool
-) -> Meeting:
+) -> TargetCheck:
     if options.partition_filter and strategy not in (None, "add-files"):
         raise UsageError(f"--partition-filter adds a part of a table, so it needs add-files and not {strategy}.")
     asked = Choice(strategy, "it was asked for") if strategy else None
@@ -46,7 +48,7 @@ def meet_target(
     if target and strategy != "ctas":
         target.learn_abilities()
     forced = choose_by_options(options) or choose_by_catalog(target.abilities if target else Abilities(), options)
-    return Meeting(source, asked or forced, options, Standing())
+    return TargetCheck(source, asked or forced, options, Standing())
 
 
 def _check_existing(
@@ -58,7 +60,7 @@ def _check_existing(
     options: Options,
     *,
     syncing: bool,
-) -> Meeting:
+) -> TargetCheck:
     context.admit_table(target, table)
     report, name = context.report, str(target)
     report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
@@ -83,7 +85,9 @@ def _check_existing(
     standing = examine(context, choice.strategy, name, table, state)
     asked_to_add = asked is not None and asked.strategy == "add-files"
     only_adds = asked_to_add or (options.partition_filter and not syncing) or options.keep_removed
-    return Meeting(source, choice, options, standing, follows=bool(feed and standing.mirrors_sources and not only_adds))
+    return TargetCheck(
+        source, choice, options, standing, follows=bool(feed and standing.mirrors_sources and not only_adds)
+    )
 
 
 def _require_takes_files(context: Context, name: str, state: State, source: str, *, syncing: bool) -> None:

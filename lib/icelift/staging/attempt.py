@@ -26,7 +26,7 @@ from icelift.staging.snapshots import SnapshotUpdate, SnapshotWriter, with_snaps
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateTable:
     """The metadata files through which a staged snapshot is read, which no catalog knows."""
 
     location: str  # the table as it will be
@@ -92,7 +92,7 @@ class Attempt:
         )
         return SnapshotUpdate(self.snapshot_id, manifests, added, removed, amount_of(where(removed, "deletes", False)))
 
-    def candidate(self, snapshot: Snapshot, manifests: Sequence[ManifestFile]) -> Candidate:
+    def candidate(self, snapshot: Snapshot, manifests: Sequence[ManifestFile]) -> CandidateTable:
         """Of the snapshot that was produced from `update`, with all of its manifests."""
         stores, definition, added = self._stores, self._definition, self._manifests
         location = added_location = write_metadata(
@@ -101,7 +101,7 @@ class Attempt:
         if len(manifests) > len(added):
             writer = SnapshotWriter(stores, self._metadata, self.snapshot_id)
             added_location = writer.view(definition, self._folder, "added", added)
-        return Candidate(location, added_location, self._rewriter.copied)
+        return CandidateTable(location, added_location, self._rewriter.copied)
 
     def finish(self) -> None:
         """After the commit: remove the scaffolding, and none of the table's files."""

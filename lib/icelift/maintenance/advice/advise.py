@@ -25,7 +25,7 @@ from icelift.maintenance.advice.queries import QueryReader, WorkloadQuery
 from icelift.maintenance.advice.trials import TrialSample, planned_files, trial_of, try_layout
 from icelift.maintenance.entries import data_files
 from icelift.maintenance.scratch_table import ScratchTables, scratch_tables
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.ledger_comparison import view_of
 from icelift.planning.partitioning import arrangement_of
 from icelift.spark import frames, sql
@@ -37,7 +37,7 @@ _OPEN_COST = 1 / 128  # of a file of the target size, as Iceberg's 4 MB is of 51
 _WORTH_A_REWRITE = 0.8
 
 
-def advise(subject: Subject, text: str, dialects: Sequence[str], sample_rows: int) -> None:
+def advise(subject: MaintainedTable, text: str, dialects: Sequence[str], sample_rows: int) -> None:
     context, metadata, files = subject.context, subject.metadata, data_files(subject.entries)
     queries = _queries(subject, text, dialects)
     scans = [scan for query in queries for scan in query.scans]
@@ -74,7 +74,7 @@ def advise(subject: Subject, text: str, dialects: Sequence[str], sample_rows: in
     context.report.advice = Advice(texts, sample.count, sample.file_size, current, tuple(trials), commands)
 
 
-def _queries(subject: Subject, text: str, dialects: Sequence[str]) -> list[WorkloadQuery]:
+def _queries(subject: MaintainedTable, text: str, dialects: Sequence[str]) -> list[WorkloadQuery]:
     """Queries from before a migration name its source."""
     names = [subject.target.identifier[-2:]]
     names += (
@@ -97,7 +97,7 @@ def _queries(subject: Subject, text: str, dialects: Sequence[str]) -> list[Workl
     return queries
 
 
-def _sample(subject: Subject, private: ScratchTables, paths: Sequence[Path], wanted: int) -> TrialSample:
+def _sample(subject: MaintainedTable, private: ScratchTables, paths: Sequence[Path], wanted: int) -> TrialSample:
     """Of the columns that matter, and in a large table from files that are spread evenly over its partitions."""
     files, context = (
         data_files(subject.entries).sort_by([("partition", "ascending"), ("path", "ascending")]),
@@ -127,7 +127,7 @@ def _distinct(sample: TrialSample, paths: Sequence[Path]) -> dict[Term, int]:
     return dict(zip(terms, sample.rows.selectExpr(*counts).collect()[0], strict=True))
 
 
-def _commands(subject: Subject, best: Trial, sample: TrialSample) -> tuple[str, ...]:
+def _commands(subject: MaintainedTable, best: Trial, sample: TrialSample) -> tuple[str, ...]:
     flags = ["--partition-by", ", ".join(best.partition_by) or "none", "--sort-by", ", ".join(best.sort_by) or "none"]
     if sample.file_size != subject.policy.target_file_size or "target_file_size" in subject.asked.settings:
         flags += ["--target-file-size", str(sample.file_size)]

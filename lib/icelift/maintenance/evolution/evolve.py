@@ -29,7 +29,7 @@ from icelift.maintenance.maintain import run_step
 from icelift.maintenance.rewrite import rewrite_data
 from icelift.maintenance.steps.compaction import compact, file_figures
 from icelift.maintenance.steps.result import Result
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.pipeline import retrying
 from icelift.planning.partitioning import Arrangement, arrange_new, arrangement_of
 from icelift.staging.definition import Definition
@@ -43,7 +43,7 @@ class _Change(NamedTuple):
     columns: ColumnChanges
 
 
-def evolve(subject: Subject, wanted: Wanted, *, rewrites: bool) -> None:
+def evolve(subject: MaintainedTable, wanted: Wanted, *, rewrites: bool) -> None:
     context, results = subject.context, list[StepResult]()
     # Old data is all that is rewritten, and all of it, unless this command gives a budget.
     policy = replace(subject.policy, old_layouts="rewrite", budget=subject.asked.settings.get("budget"))
@@ -60,7 +60,7 @@ def evolve(subject: Subject, wanted: Wanted, *, rewrites: bool) -> None:
         _tell_of_old_files(evolved)
 
 
-def _apply(subject: Subject, wanted: Wanted, results: list[StepResult], *, rewrites: bool) -> Subject:
+def _apply(subject: MaintainedTable, wanted: Wanted, results: list[StepResult], *, rewrites: bool) -> MaintainedTable:
     """Gives the table as it is afterwards, or as it would be."""
     context, metadata = subject.context, subject.metadata
     subject.require_changeable()
@@ -96,7 +96,7 @@ def _apply(subject: Subject, wanted: Wanted, results: list[StepResult], *, rewri
     return foreseen if context.controls.dry_run else subject.reloaded()
 
 
-def _plan(subject: Subject, wanted: Wanted) -> _Change:
+def _plan(subject: MaintainedTable, wanted: Wanted) -> _Change:
     metadata, before = subject.metadata, from_schema(subject.metadata.schema())
     columns = evolved_columns(metadata, wanted)
     old = arrangement_of(metadata, before, Options())
@@ -163,7 +163,7 @@ def _is_like(wanted: TableMetadata, now: TableMetadata) -> bool:
     return ours == theirs and wanted.properties.items() <= now.properties.items()
 
 
-def _rewrite_with(subject: Subject, foreseen: Subject, change: _Change) -> Result:
+def _rewrite_with(subject: MaintainedTable, foreseen: MaintainedTable, change: _Change) -> Result:
     """The new type and the new files come in one commit."""
     files = data_files(subject.entries)
     work, before = f"{counted(files.num_rows, 'file')}, whose floats become doubles.", file_figures(subject)
@@ -173,7 +173,7 @@ def _rewrite_with(subject: Subject, foreseen: Subject, change: _Change) -> Resul
     return Result("done", f"Rewrote {work}", before, file_figures(subject.reloaded()))
 
 
-def _tell_of_old_files(subject: Subject) -> None:
+def _tell_of_old_files(subject: MaintainedTable) -> None:
     files = data_files(subject.entries)
     if (old := goal_of(subject).outdated(files)).num_rows:
         message = (

@@ -15,7 +15,7 @@ from icelift.core.iceberg_types import from_schema
 from icelift.core.locations import contains, parent, resolve
 from icelift.core.results.shadow import Stage
 from icelift.maintenance.entries import data_files
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.planning.partitioning import Arrangement
 from icelift.planning.type_faults import type_faults
 from icelift.state.ledger import read_ledger
@@ -25,7 +25,7 @@ from icelift.state.model import Phase, State
 class ColumnChanges:
     """A table's columns before and after an evolution, and the checks on that change."""
 
-    def __init__(self, subject: Subject, columns: Sequence[Column]) -> None:
+    def __init__(self, subject: MaintainedTable, columns: Sequence[Column]) -> None:
         self._subject, self._metadata, self._columns = subject, subject.metadata, columns
         self._old, self._new = (
             {column.field_id: (dotted(path), column) for path, column in walk(side)}
@@ -160,7 +160,7 @@ class ColumnChanges:
             raise RefusedError.because(fault(Code.WRONG_PHASE, message))
 
 
-def check_folders(subject: Subject, properties: Mapping[str, str]) -> None:
+def check_folders(subject: MaintainedTable, properties: Mapping[str, str]) -> None:
     for key in properties.keys() & {"write.data.path", "write.metadata.path"}:
         folder, roots = (
             resolve(properties[key]),

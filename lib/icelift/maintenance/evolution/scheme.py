@@ -28,7 +28,7 @@ from icelift.core.units import counted
 from icelift.maintenance.entries import POSITIONS, read_entries
 from icelift.maintenance.reachable_files import named_by
 from icelift.maintenance.steps.expiry import remember_others_imports, removal_of
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.emptied_partitions import emptied_findings
 from icelift.migration.pipeline import retrying
 from icelift.staging.definition import Definition, spelled_metadata_folder
@@ -43,11 +43,11 @@ _FILE_PATH = 1  # in PyIceberg's DataFile, which has no setters
 _FOLDERS = ("write.data.path", "write.metadata.path")
 
 
-def change_scheme(subject: Subject, scheme: str) -> None:
+def change_scheme(subject: MaintainedTable, scheme: str) -> None:
     retrying(subject.context, lambda: _change(subject.reloaded(), scheme))
 
 
-def _change(subject: Subject, scheme: str) -> None:
+def _change(subject: MaintainedTable, scheme: str) -> None:
     """The history goes in the same commit: to Iceberg's expiry an old spelling is another file, free to be deleted."""
     context, metadata, stores = subject.context, subject.metadata, subject.context.stores
     subject.require_changeable()
@@ -86,7 +86,7 @@ def _change(subject: Subject, scheme: str) -> None:
             commit(context, subject.target, pending)
 
 
-def _check(subject: Subject) -> None:
+def _check(subject: MaintainedTable) -> None:
     found = subject.state and Found(subject.target, subject.table, subject.state)
     if emptied := found and emptied_findings(subject.context, found):  # only the history has their rows
         raise RefusedError.because(*emptied)
@@ -99,7 +99,7 @@ def _check(subject: Subject) -> None:
         raise RefusedError.because(fault(Code.UNSAFE_CHANGE, message))
 
 
-def _respelling(subject: Subject, scheme: str) -> tuple[update.TableUpdate, ...]:
+def _respelling(subject: MaintainedTable, scheme: str) -> tuple[update.TableUpdate, ...]:
     metadata, state = subject.metadata, subject.state
     properties = {key: in_scheme(metadata.properties[key], scheme) for key in _FOLDERS if key in metadata.properties}
     if state:

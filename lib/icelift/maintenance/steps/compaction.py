@@ -27,7 +27,7 @@ from icelift.maintenance.file_selection import (
 from icelift.maintenance.replace_commit import RewriteFiles
 from icelift.maintenance.rewrite import merge_position_deletes, rewrite_data
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.integrity_checks import doubted_loans
 from icelift.migration.ledger_comparison import view_of
 from icelift.migration.pipeline import retrying
@@ -44,7 +44,7 @@ _REASONS = {
 }
 
 
-def compact(subject: Subject, only_for: Collection[Reason] | None = None) -> Result:
+def compact(subject: MaintainedTable, only_for: Collection[Reason] | None = None) -> Result:
     policy, goal, before = subject.policy, goal_of(subject), file_figures(subject)
     allowed = _narrowed(subject, free := rewritable(subject))
     if held := before["data_files"] - free.num_rows:
@@ -86,7 +86,7 @@ def compact(subject: Subject, only_for: Collection[Reason] | None = None) -> Res
     return Result("done", f"Rewrote {work}", before, file_figures(subject.reloaded()))
 
 
-def _rewrite(subject: Subject, batch: pa.Table) -> int:
+def _rewrite(subject: MaintainedTable, batch: pa.Table) -> int:
     """After a conflict, what is left of the batch is rewritten afresh. Gives how many files were not replaced."""
 
     def attempt() -> int:
@@ -102,7 +102,7 @@ def _rewrite(subject: Subject, batch: pa.Table) -> int:
         return int(batch.num_rows)
 
 
-def _narrowed(subject: Subject, files: pa.Table) -> pa.Table:
+def _narrowed(subject: MaintainedTable, files: pa.Table) -> pa.Table:
     if wanted := subject.asked.partitions:
         everything = data_files(subject.entries)
         for name in wanted:
@@ -119,7 +119,7 @@ def _narrowed(subject: Subject, files: pa.Table) -> pa.Table:
     return files
 
 
-def _why_not(subject: Subject, free: pa.Table, allowed: pa.Table, needy: Sequence[FileGroup]) -> str:
+def _why_not(subject: MaintainedTable, free: pa.Table, allowed: pa.Table, needy: Sequence[FileGroup]) -> str:
     if needy:
         return f"the budget of {format_size(subject.policy.budget or 0)} is too small for any partition's files"
     if not data_files(subject.entries).num_rows:
@@ -132,12 +132,12 @@ def _why_not(subject: Subject, free: pa.Table, allowed: pa.Table, needy: Sequenc
     return f"no partition has {subject.policy.min_files} small files to merge, {others}"
 
 
-def file_figures(subject: Subject) -> dict[str, int]:
+def file_figures(subject: MaintainedTable) -> dict[str, int]:
     files = data_files(subject.entries)
     return {"data_files": files.num_rows, "bytes": total(files, "size"), "rows": total(files, "rows")}
 
 
-def compact_deletes(subject: Subject) -> Result:
+def compact_deletes(subject: MaintainedTable) -> Result:
     before = _delete_figures(subject)
     dangling, merged = dangling_deletes(subject.entries), mergeable_deletes(subject.entries, subject.policy)
     if not (dangling.num_rows or merged.num_rows):
@@ -164,6 +164,6 @@ def compact_deletes(subject: Subject) -> Result:
     )
 
 
-def _delete_figures(subject: Subject) -> dict[str, int]:
+def _delete_figures(subject: MaintainedTable) -> dict[str, int]:
     files = delete_files(subject.entries)
     return {"delete_files": files.num_rows, "delete_rows": total(files, "rows")}

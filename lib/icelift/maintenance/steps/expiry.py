@@ -20,7 +20,7 @@ from icelift.maintenance.reachable_files import apart_from, named_by, reachable,
 from icelift.maintenance.retention import Expiry, expiry_of
 from icelift.maintenance.shared_folders import require_sole_occupant, require_unshared_loans
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.emptied_partitions import unsettled
 from icelift.staging.definition import Definition
 from icelift.staging.snapshots import now_ms
@@ -30,7 +30,7 @@ from icelift.state.locate import Found
 from icelift.state.model import Phase
 
 
-def expire(subject: Subject) -> Result:
+def expire(subject: MaintainedTable) -> Result:
     context, policy, before = subject.context, subject.policy, {"snapshots": len(subject.metadata.snapshots)}
     if subject.ownership.why_nothing:
         return skipped(subject.ownership.why_nothing, before)
@@ -72,7 +72,7 @@ def expire(subject: Subject) -> Result:
     return Result("done", f"Expired {_work(latest, expiry, freed, 'deleted')}", before, after)
 
 
-def _expiry(subject: Subject) -> Expiry:
+def _expiry(subject: MaintainedTable) -> Expiry:
     expiry, state = expiry_of(subject.metadata, subject.state, subject.policy, now_ms()), subject.state
     if not (state and expiry.snapshots):
         return expiry
@@ -83,7 +83,7 @@ def _expiry(subject: Subject) -> Expiry:
     return expiry._replace(snapshots=[one for one in expiry.snapshots if one not in needed])
 
 
-def _named(subject: Subject, expiry: Expiry) -> pa.Table:
+def _named(subject: MaintainedTable, expiry: Expiry) -> pa.Table:
     metadata, leaving = subject.metadata, set(expiry.snapshots)
     staying = metadata.model_copy(
         update={
@@ -96,7 +96,7 @@ def _named(subject: Subject, expiry: Expiry) -> pa.Table:
     return pa.concat_tables([named_by(subject.context, snapshots), statistics])
 
 
-def remember_others_imports(subject: Subject, named: pa.Table) -> None:
+def remember_others_imports(subject: MaintainedTable, named: pa.Table) -> None:
     """The ledger lacks the source files that another tool has added, so only these snapshots tell add-files of them."""
     state, stores = subject.state, subject.context.stores
     if state and state.has_ledger and state.phase is not Phase.FINALIZED:
@@ -104,7 +104,7 @@ def remember_others_imports(subject: Subject, named: pa.Table) -> None:
         remember(stores, subject.metadata, excluding(subject.ownership.borrowed(named), paths_of(ledger, retired)))
 
 
-def _prepare(subject: Subject, planned: Expiry) -> PendingCommit | None:
+def _prepare(subject: MaintainedTable, planned: Expiry) -> PendingCommit | None:
     """Only what was planned and is still due: a tag may have been set meanwhile."""
     subject.require_changeable()
     due, metadata = _expiry(subject), subject.metadata
@@ -121,7 +121,7 @@ def _prepare(subject: Subject, planned: Expiry) -> PendingCommit | None:
     )
 
 
-def _told_by_history(subject: Subject) -> dict[str, str]:
+def _told_by_history(subject: MaintainedTable) -> dict[str, str]:
     """The properties that go on saying what the expired snapshots showed."""
     if subject.state is None:
         return {}
@@ -129,7 +129,7 @@ def _told_by_history(subject: Subject) -> dict[str, str]:
     return same_rows_note(subject.metadata, subject.state.snapshot_id) | overwrites.properties
 
 
-def removal_of(subject: Subject, leaving: set[int]) -> Iterator[update.TableUpdate]:
+def removal_of(subject: MaintainedTable, leaving: set[int]) -> Iterator[update.TableUpdate]:
     for file in subject.metadata.partition_statistics:
         if file.snapshot_id in leaving:
             yield update.RemovePartitionStatisticsUpdate(snapshot_id=file.snapshot_id)
@@ -138,7 +138,7 @@ def removal_of(subject: Subject, leaving: set[int]) -> Iterator[update.TableUpda
     yield from (update.RemoveSnapshotsUpdate(snapshot_ids=group) for group in groups if group)
 
 
-def _end_loan(subject: Subject) -> None:
+def _end_loan(subject: MaintainedTable) -> None:
     """No snapshot names a file of the source any more. If a sync gets in first, the flag rightly stays."""
     metadata = subject.metadata
     # After a cutover the flag also keeps others from expiring what a rollback needs.
@@ -155,7 +155,7 @@ def _end_loan(subject: Subject) -> None:
             subject.context.report.add(note(Code.BORROWED_FILES, message))
 
 
-def _work(subject: Subject, expiry: Expiry, freed: pa.Table, verb: str) -> str:
+def _work(subject: MaintainedTable, expiry: Expiry, freed: pa.Table, verb: str) -> str:
     own, borrowed = subject.ownership.own(freed), subject.ownership.borrowed(freed)
     if borrowed.num_rows:
         remedy = (

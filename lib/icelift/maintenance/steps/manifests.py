@@ -21,7 +21,7 @@ from icelift.maintenance import actions
 from icelift.maintenance.entries import read_entries
 from icelift.maintenance.replace_commit import RewriteFiles
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.migration.pipeline import retrying
 from icelift.staging.definition import spelled_metadata_folder
 from icelift.staging.manifests import manifest_size
@@ -30,12 +30,12 @@ from icelift.staging.private_table import workbench
 _PATH, _ADDED_BY = 0, 6  # positions in PyIceberg's ManifestFile, which has no setters for them
 
 
-def manifests_of(subject: Subject) -> list[ManifestFile]:
+def manifests_of(subject: MaintainedTable) -> list[ManifestFile]:
     head = subject.metadata.current_snapshot()
     return list(head.manifests(subject.context.stores.file_io())) if head else []
 
 
-def spare_by_spec(subject: Subject) -> dict[int, int]:
+def spare_by_spec(subject: MaintainedTable) -> dict[int, int]:
     """How many more manifests there are than their bytes need."""
     size, sizes = manifest_size(subject.metadata.properties), defaultdict(list)
     for manifest in filter(live_count, manifests_of(subject)):
@@ -46,7 +46,7 @@ def spare_by_spec(subject: Subject) -> dict[int, int]:
     return {spec_id: count for spec_id, count in spare.items() if count}
 
 
-def rewrite_manifests(subject: Subject) -> Result:
+def rewrite_manifests(subject: MaintainedTable) -> Result:
     before, spare = _figures(subject), sum(spare_by_spec(subject).values())
     if spare < subject.policy.spare_manifests:
         return skipped(f"merging would save fewer than {subject.policy.spare_manifests} manifests", before)
@@ -56,7 +56,7 @@ def rewrite_manifests(subject: Subject) -> Result:
     return Result("done", f"Merged {counted(before['manifests'], 'manifest')}.", before, _figures(subject.reloaded()))
 
 
-def _rewrite(subject: Subject) -> None:
+def _rewrite(subject: MaintainedTable) -> None:
     context, metadata, old = subject.context, subject.metadata, manifests_of(subject)
     snapshot_id = metadata.new_snapshot_id()
     context.admit([subject.target.state_folder], {})
@@ -76,7 +76,7 @@ def _rewrite(subject: Subject) -> None:
             RewriteFiles(subject, snapshot_id, new, rearranged=frozenset(m.manifest_path for m in replaced)).commit()
 
 
-def _moved_in(subject: Subject, manifest: ManifestFile, snapshot_id: int) -> ManifestFile:
+def _moved_in(subject: MaintainedTable, manifest: ManifestFile, snapshot_id: int) -> ManifestFile:
     moved = deepcopy(manifest)
     moved[_PATH], moved[_ADDED_BY] = (
         join(spelled_metadata_folder(subject.metadata), f"{uuid.uuid4()}-m0.avro"),
@@ -87,13 +87,13 @@ def _moved_in(subject: Subject, manifest: ManifestFile, snapshot_id: int) -> Man
     return moved
 
 
-def _listing(subject: Subject, manifests: Sequence[ManifestFile]) -> pa.Table:
+def _listing(subject: MaintainedTable, manifests: Sequence[ManifestFile]) -> pa.Table:
     entries = read_entries(subject.context.engine, subject.context.stores, subject.metadata, manifests)
     return entries.drop_columns(["manifest", "added_sequence"]).sort_by(
         [("path", "ascending"), ("sequence", "ascending")]
     )
 
 
-def _figures(subject: Subject) -> dict[str, int]:
+def _figures(subject: MaintainedTable) -> dict[str, int]:
     manifests = manifests_of(subject)
     return {"manifests": len(manifests), "bytes": sum(manifest.manifest_length for manifest in manifests)}

@@ -16,13 +16,13 @@ from icelift.core.units import counted, format_duration, format_size
 from icelift.maintenance.reachable_files import NAMED, find_orphans
 from icelift.maintenance.shared_folders import is_metadata_file, require_sole_occupant
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.staging.definition import Definition, metadata_folder
 
 _NOT_SEARCHED = "its folder is outside the table's location, and may be shared"
 
 
-def remove_old_metadata(subject: Subject) -> Result:
+def remove_old_metadata(subject: MaintainedTable) -> Result:
     kept, folder, stores = subject.policy.metadata_files, metadata_folder(subject.metadata), subject.context.stores
     if why := subject.ownership.why_nothing or (folder not in subject.ownership.searched and _NOT_SEARCHED):
         return skipped(why)
@@ -45,7 +45,7 @@ def remove_old_metadata(subject: Subject) -> Result:
     return _delete(subject, old, "old metadata file", figures, {"metadata_files": len(listed) - old.num_rows})
 
 
-def _keeping_versions(subject: Subject) -> PendingCommit:
+def _keeping_versions(subject: MaintainedTable) -> PendingCommit:
     """The table's own log must agree, or it would name deleted files, or forget those that are to stay."""
     wanted = {VERSIONS_KEPT: str(subject.policy.metadata_files)}
     wanted[SET_BY_POLICY] = f"{VERSIONS_KEPT}={subject.policy.metadata_files}"
@@ -56,7 +56,7 @@ def _keeping_versions(subject: Subject) -> PendingCommit:
     )
 
 
-def check_orphan_age(subject: Subject) -> None:
+def check_orphan_age(subject: MaintainedTable) -> None:
     if subject.policy.orphan_age < DAY:
         subject.context.controls.confirm(
             f"An orphan-age of {format_duration(subject.policy.orphan_age)}, under a day, can delete the files of a "
@@ -64,7 +64,7 @@ def check_orphan_age(subject: Subject) -> None:
         )
 
 
-def remove_orphans(subject: Subject) -> Result:
+def remove_orphans(subject: MaintainedTable) -> Result:
     age = subject.policy.orphan_age
     if why := subject.ownership.why_nothing or (not subject.ownership.searched and _NOT_SEARCHED):
         return skipped(why)
@@ -75,7 +75,9 @@ def remove_orphans(subject: Subject) -> Result:
     return _delete(subject, orphans, "orphan", figures, dict.fromkeys(figures, 0))
 
 
-def _delete(subject: Subject, files: pa.Table, noun: str, before: dict[str, int], after: dict[str, int]) -> Result:
+def _delete(
+    subject: MaintainedTable, files: pa.Table, noun: str, before: dict[str, int], after: dict[str, int]
+) -> Result:
     work = f"{counted(files.num_rows, noun)} ({format_size(total(files, 'size'))}), such as {first_path(files)}."
     if subject.context.controls.dry_run:
         return Result("planned", f"Would delete {work}", before)

@@ -23,7 +23,7 @@ from icelift.core.units import counted, percent
 from icelift.maintenance import actions
 from icelift.maintenance.entries import data_files
 from icelift.maintenance.steps.result import Result, skipped
-from icelift.maintenance.table import Subject
+from icelift.maintenance.table import MaintainedTable
 from icelift.planning.names import find_column
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.private_table import workbench
@@ -36,7 +36,7 @@ MISSING = _ALL_MISSING, _SOME_MISSING = "it has no statistics", "some columns ha
 _CHANGES = ("added-records", "deleted-records", "added-position-deletes", "added-equality-deletes")
 
 
-def why_stale(subject: Subject) -> str | None:
+def why_stale(subject: MaintainedTable) -> str | None:
     """As a clause. A rewrite makes them stale too, since Spark reads only those of the snapshot that it scans."""
     metadata, wanted = subject.metadata, {column.field_id for column in _columns(subject)}
     head = metadata.current_snapshot()
@@ -54,7 +54,7 @@ def why_stale(subject: Subject) -> str | None:
     return _ALL_MISSING
 
 
-def compute_statistics(subject: Subject) -> Result:
+def compute_statistics(subject: MaintainedTable) -> Result:
     context, before = subject.context, {"statistics_files": len(subject.metadata.statistics)}
     if _has_others_statistics(subject):
         return skipped(_OTHERS, before)
@@ -79,7 +79,7 @@ def compute_statistics(subject: Subject) -> Result:
     return Result("done", f"Counted {work}", before, {"statistics_files": len(subject.reloaded().metadata.statistics)})
 
 
-def _prepare(subject: Subject, file: StatisticsFile) -> PendingCommit:
+def _prepare(subject: MaintainedTable, file: StatisticsFile) -> PendingCommit:
     if subject.metadata.snapshot_by_id(file.snapshot_id) is None:
         raise LostRaceError(f"The snapshot of {subject} that was counted has expired. Run the command again.")
     counted_ids = {field for blob in file.blob_metadata for field in blob.fields}
@@ -109,17 +109,17 @@ def _would_lose_blobs(metadata: TableMetadata, snapshot_id: int | None, field_id
     )
 
 
-def _has_others_statistics(subject: Subject) -> bool:
+def _has_others_statistics(subject: MaintainedTable) -> bool:
     countable = {column.field_id for column in _countable(subject)}
     return _would_lose_blobs(subject.metadata, subject.metadata.current_snapshot_id, countable)
 
 
-def _countable(subject: Subject) -> list[Column]:
+def _countable(subject: MaintainedTable) -> list[Column]:
     columns = from_schema(subject.metadata.schema())
     return [c for c in columns if not c.nested and c.kind not in _UNSKETCHED and not {".", "`"} & set(c.name)]
 
 
-def _columns(subject: Subject) -> list[Column]:
+def _columns(subject: MaintainedTable) -> list[Column]:
     columns, countable = from_schema(subject.metadata.schema()), _countable(subject)
     named = [find_column(columns, path, "--statistics-columns")[1] for path in subject.policy.statistics_columns]
     if other := next((column for column in named if column not in countable), None):
