@@ -79,7 +79,7 @@ def _drop(context: Context, found: Found) -> None:
     require_legal(str(target), found.state, None, "drop")
     names = [str(target), *([state.cutover.name] if state.cutover else [])]
     marker = Note("undone", str(table.metadata.table_uuid), names)
-    is_managed = target.spec is not None and target.spec.kind == "s3tables"
+    is_managed = target.abilities.owns_files
     if keeps_files:
         message = (
             f"A cutover had begun, so the table's own files stay under {table.metadata.location}. Delete them later."
