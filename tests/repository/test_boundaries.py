@@ -1,4 +1,4 @@
-"""Rules over the source that imports alone cannot hold: where PySpark's private names may stand."""
+"""Rules over the source that imports alone cannot hold: who may ask whether a source is Delta, and use Py4J."""
 
 import ast
 import re
@@ -13,6 +13,39 @@ _PRIVATE_TO_PYSPARK = re.compile(
     r"_(jvm|jsc|jdf|jc|jrdd|j(reader|write|conf|spark)\w*|gateway|sc|origin|active\w+|collect_as_\w+)"
 )
 _BELOW_DATAFRAMES = {"rdd", "parallelize", "mapPartitions", "mapPartitionsWithIndex", "defaultParallelism", "jvm"}
+
+
+# Its implementation; in each layer that needs them, its module and its table; and the command that is Delta's alone.
+_KNOW_DELTA = (
+    "sources/",
+    "spark/",
+    *("readers/delta_rows.py", "readers/own_reader.py"),
+    *("writers/to_delta.py", "writers/own_writer.py"),
+    *("switchover/write_back/to_delta.py", "switchover/write_back/own_commits.py"),
+    "consumers/connectors.py",
+    "migration/shared_files/guards.py",
+    *("migration/uniform.py", "planning/uniform.py"),
+    "consumers/sql_trees.py",  # the formats that users' SQL can name
+)
+
+
+def asks_for_delta(node):
+    """By name, or by proxy. DELTA_UPKEEP and the like are statements in users' jobs."""
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name) | ast.FunctionDef(name=name):
+            return re.search("(?<!time)(?<!relative)[Dd]elta", name)
+        case ast.Import() | ast.ImportFrom():
+            return re.search(r"icelift.*[Dd]elta|HiveSource", ast.unparse(node))
+        case ast.If(test=test) | ast.IfExp(test=test) | ast.Assign(value=test) | ast.keyword(value=test):
+            return any(isinstance(n, ast.Compare) and _asks_for_a_kind(n) for n in ast.walk(test))
+    return isinstance(node, ast.Constant) and node.value == "delta"
+
+
+def _asks_for_a_kind(comparison):
+    return re.search(
+        r"\b(feed|feeds\[0\]|inventory)\.(version is|kind(\.name)? (==|!=|is|in) )|\.kind\.name ",
+        ast.unparse(comparison),
+    )
 
 
 def private_spark_names(node):
@@ -39,6 +72,10 @@ def breaches(rule, allowed):
     ]
 
 
+def test_nothing_else_asks_whether_a_source_is_delta():
+    assert breaches(asks_for_delta, _KNOW_DELTA) == []
+
+
 def test_the_private_names_of_pyspark_are_in_one_module():
     assert breaches(private_spark_names, ("spark/internals.py", "api/batches.py")) == []
 
@@ -50,6 +87,11 @@ def test_py4j_and_rdds_stay_in_the_spark_package():
 @pytest.mark.parametrize(
     ("rule", "code"),
     [
+        (asks_for_delta, "source.delta_root"),
+        (asks_for_delta, "table.kind == 'delta'"),
+        (asks_for_delta, "from icelift.sources.delta import read_snapshot"),
+        (asks_for_delta, "by_token = feed.version is None"),
+        (asks_for_delta, "if source.kind.name != 'hive': pass"),
         (private_spark_names, "frame._jdf.count()"),
         (private_spark_names, "getattr(spark, '_jsparkSession')"),
         (py4j_or_rdds, "frame.rdd.count()"),

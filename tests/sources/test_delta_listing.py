@@ -121,7 +121,7 @@ def test_partition_values_under_another_key_are_not_taken_for_nulls(log):
 def test_a_table_without_files(log, partition_by):
     log.commit(protocol(), metadata(field("id"), field("p"), partition_by=partition_by))
     inventory = log.inventory()
-    assert (inventory.files.num_rows, inventory.files.schema, inventory.delta_version) == (0, FILES, 0)
+    assert (inventory.files.num_rows, inventory.files.schema, inventory.version) == (0, FILES, 0)
     assert [column.name for column in inventory.declared.columns] == ["id", "p"]
 
 

@@ -63,7 +63,7 @@ def test_every_version_agrees_with_deltalake(log):
     DeltaTable(log.root).optimize.compact()
     write([7], ["z"], "overwrite")
     DeltaTable(log.root).restore(2)
-    assert log.inventory().delta_version == DeltaTable(log.root).version() == 5
+    assert log.inventory().version == DeltaTable(log.root).version() == 5
     for version in range(6):
         theirs = pa.table(DeltaTable(log.root, version=version).get_add_actions(flatten=False)).to_pylist()
         ours = log.inventory(version).files.to_pylist()

@@ -20,7 +20,6 @@ from icelift.core.options import Options
 from icelift.core.units import MB
 from icelift.metastore.glue import GlueMetastore
 from icelift.metastore.port import TableName
-from icelift.metastore.spark_table import stated_location
 from icelift.planning.field_ids import assign_ids
 from icelift.planning.names import lowered
 from icelift.planning.partitioning import arrange_new
@@ -55,8 +54,8 @@ def generate(context: Context, source: str, wishes: Wishes, options: Options) ->
     assert found.entry
     table = found.entry
     columns: tuple[Column, ...] = ()
-    context.report.source_folders = [canonical(found.delta_root or stated_location(table))] * bool(table.location)
-    if not found.delta_root:  # whose schema is in its log, where the Spark engine finds it
+    context.report.source_folders = [canonical(found.folder)] * bool(table.location)
+    if not found.kind.has_log:  # whose schema is in its log, where the Spark engine finds it
         check_migratable(table, source)
         avro = declared_avro_schema(table, found.reachable(context.stores), source) if is_avro(table) else None
         columns = assign_ids(lowered(tuple(map(optional, table_schema(table, avro, source).columns))), {}, 0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from icelift.consumers.connectors import Connector, connector_for
 from icelift.consumers.consumer_view import ViewColumn
 from icelift.core.columns import INT96S, Column, Kind, Path, Stored, by_key, map_leaves, optional, walk, walk_keys
 from icelift.core.inventory import Inventory
@@ -14,8 +15,6 @@ from icelift.migration.ledger_comparison import as_rows, source_columns
 from icelift.planning.footer_survey import survey
 from icelift.state.context import Context
 from icelift.state.locate import Found
-
-_MILLISECONDS = 3  # all that Trino reads of a Hive or Delta timestamp, unless it is told otherwise
 
 
 @dataclass(frozen=True)
@@ -32,13 +31,19 @@ class PairedColumns:
     def left_out(self) -> list[Column]:
         return [column for column in self.own if column.key not in self.twins]
 
+    @property
+    def connector(self) -> Connector:
+        return connector_for(self.inventory.kind)
+
     def of_source(self, dialect: Dialect) -> list[ViewColumn]:
         """Spark infers a raw source's types by its own rules, so those are always cast."""
-        is_delta = self.inventory.is_delta
         keys, is_inferred = by_key(self.inventory.partition_columns), not self.inventory.declared
         return [
             ViewColumn(
-                column, column.name, not column.nested and (is_inferred or column.key in keys), from_delta=is_delta
+                column,
+                column.name,
+                not column.nested and (is_inferred or column.key in keys),
+                connector=self.connector,
             )
             for column in self._as_read(dialect)
         ]
@@ -46,7 +51,7 @@ class PairedColumns:
     def of_table(self, dialect: Dialect) -> list[ViewColumn]:
         instants = self._instants(dialect)
         return [
-            ViewColumn(column, twin.name, _needs_cast(twin, column), twin, self.zone, instants, self.inventory.is_delta)
+            ViewColumn(column, twin.name, _needs_cast(twin, column), twin, self.zone, instants, self.connector)
             for column in self._as_read(dialect)
             for twin in [self.twins[column.key]]
         ]
@@ -54,7 +59,7 @@ class PairedColumns:
     def _as_read(self, dialect: Dialect) -> list[Column]:
         columns = [optional(column) for column in self.own if column.key in self.twins]
         if dialect == "trino":
-            return list(map_leaves(columns, _in_trino_from_delta if self.inventory.is_delta else _in_trino_from_hive))
+            return list(map_leaves(columns, self.connector.in_trino))
         keys = by_key(self.inventory.partition_columns)  # Spark prunes no partition through a narrowing cast
         return [replace(column, narrow_bits=0) if column.key in keys else column for column in columns]
 
@@ -94,14 +99,3 @@ def _is_instant(column: Column, layout: Layout, dialect: Dialect) -> bool:
     if column.stored in (Stored.WALL_CLOCK, Stored.TEXT):
         return dialect == "spark"  # which reads them in its JVM's zone, and that is taken to be the source's
     return column.kind is Kind.TIMESTAMPTZ and (column.stored not in INT96S or layout.int96_instants)
-
-
-def _in_trino_from_hive(column: Column) -> Column:
-    if column.kind is not Kind.TIMESTAMPTZ:
-        return column
-    return replace(column, kind=column.kind if column.zoned else Kind.TIMESTAMP, precision=_MILLISECONDS)
-
-
-def _in_trino_from_delta(column: Column) -> Column:
-    precision = _MILLISECONDS if column.kind is Kind.TIMESTAMPTZ else column.precision
-    return replace(column, precision=precision, max_length=0)

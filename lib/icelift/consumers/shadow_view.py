@@ -86,5 +86,5 @@ def _relation(view: CatalogSpec, table: Target) -> Relation:
 
 def _source_relation(context: Context, view: CatalogSpec, source: str) -> Relation:
     if is_location(source):
-        return Relation(path=source, format="delta" if context.require_source(source).delta_root else "parquet")
+        return Relation(path=source, format=context.require_source(source).kind.path_format)
     return _relation(view, named(context, source))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 
+from icelift.consumers.connectors import HIVE, Connector
 from icelift.consumers.sql_trees import Name
 from icelift.core.columns import Column, Kind, fold, leaves
 from icelift.core.results.impact import ColumnChange
@@ -25,11 +26,7 @@ _TRINO = {
     ">": ")",
     "timestamp with local time zone": "timestamp(3) with time zone",
 }
-_TRINO_TIMESTAMPS = {
-    "hive": {"timestamp": "timestamp(3)", "timestamp_ntz": "timestamp(3)"},
-    "delta": {"timestamp": "timestamp(3) with time zone", "timestamp_ntz": "timestamp(6)"},
-    "iceberg": {"timestamp": "timestamp(6) with time zone", "timestamp_ntz": "timestamp(6)"},
-}
+_ICEBERG_TIMESTAMPS = {"timestamp": "timestamp(6) with time zone", "timestamp_ntz": "timestamp(6)"}
 
 
 class Shift(Enum):
@@ -66,7 +63,7 @@ class TableChange:
     after: tuple[Column, ...]
     keys: tuple[str, ...] = ()  # the source's partition columns, folded
     partition_by: tuple[str, ...] = ()  # the Iceberg table's terms, folded
-    is_delta: bool = False
+    connector: Connector = HIVE
     dynamic_overwrite: bool | None = None  # by the table's own rule, where that wins over a session's
     trims_char: bool = False
     takes_name: bool = True
@@ -115,11 +112,12 @@ class TableChange:
                 yield Shift.RETYPED
             elif one.width:
                 yield Shift.TRIMMED if self.trims_char else Shift.PADDED
-            elif one.kind is Kind.TIMESTAMPTZ and self.name and not (self.is_delta or one.zoned):
+            elif one.kind is Kind.TIMESTAMPTZ and self.name and not (self.connector.reads_instants or one.zoned):
                 yield Shift.GAINS_ZONE
 
     def _types(self, spark: str, *, is_old: bool) -> dict[str, str]:
-        words = _TRINO | _TRINO_TIMESTAMPS["iceberg" if not is_old else "delta" if self.is_delta else "hive"]
+        old = {"timestamp": self.connector.timestamp_type, "timestamp_ntz": self.connector.timestamp_ntz_type}
+        words = _TRINO | (old if is_old else _ICEBERG_TIMESTAMPS)
         spark = re.sub(r"(?<=[:,]) ", "", spark).replace("`", "")
         trino = _TYPE_WORD.sub(lambda found: words.get(found[0], found[0].replace(":", " ")), spark)
         return dict(zip(ENGINES, (spark, trino, trino), strict=True))
@@ -135,8 +133,7 @@ def dangers_of(change: TableChange) -> tuple[str, ...]:
         )
     if change.is_repartitioned:
         dangers.append("a dynamic overwrite would replace other rows, since the partitions are others")
-    if change.is_delta:
-        dangers.append("a write with Delta's replaceWhere would replace the whole table")
+    dangers += change.connector.dangers
     texts = {
         Shift.PADDED: "a constant without the padding would no longer equal the CHAR {}",
         Shift.TRIMMED: "the length of the CHAR {} would change",

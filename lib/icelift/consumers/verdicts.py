@@ -131,9 +131,8 @@ def for_any_job(change: TableChange) -> Iterator[Effect]:
         partitions = (Operation.SHOW_PARTITIONS, Operation.ADD_PARTITION, Operation.DROP_PARTITION, Operation.REPAIR)
         overwrite = TableAccess(Operation.OVERWRITE, dynamic=True)
         yield from _overwrite(change, overwrite, Session(dynamic_overwrite=change.is_repartitioned))
-        own = (
-            (Operation.REPLACE_WHERE, Operation.DELTA_UPKEEP) if change.is_delta else partitions if change.keys else ()
-        )
+        has_partitions = bool(change.keys) and change.connector.has_catalog_partitions
+        own = (*change.connector.own_statements, *(partitions if has_partitions else ()))
         for action in (
             *own,
             Operation.ANALYZE,
@@ -142,7 +141,7 @@ def for_any_job(change: TableChange) -> Iterator[Effect]:
             Operation.REPLACE_TABLE,
         ):
             yield by_rule(change, action, "spark")
-        if change.keys and not change.is_delta:
+        if has_partitions:
             yield from (by_rule(change, one, "trino") for one in (Operation.SYNC_PARTITIONS, Operation.READ_PARTITIONS))
             why = "A sensor that waits for a partition in the catalog waits for ever."
             yield Effect(_FAILS, why, _filled("SELECT 1 FROM {t} WHERE {where} LIMIT 1", change, "spark"))
@@ -234,8 +233,8 @@ def _set_up(change: TableChange, engine: EngineName, session: Session) -> Iterat
     settings = settings_for(engine, change.catalog)
     if engine == "trino":
         why = "Trino's hive catalog fails on the table unless it redirects to an Iceberg catalog."
-        if change.is_delta:
-            why, settings = "Trino's Delta catalog fails on the table. Query it through an Iceberg catalog.", ()
+        if change.connector.trino_dead_end:
+            why, settings = change.connector.trino_dead_end, ()
         yield Effect(Verdict.NEEDS_SETTING, why, settings=settings)
     elif engine == "spark" and session.catalog != SESSION_CATALOG:
         why = "Without Iceberg's jar and catalog, Spark fails on every use of the table."

@@ -15,6 +15,7 @@ from icelift.core.columns import Column, Path
 from icelift.core.findings import Finding
 from icelift.core.globs import NOTHING, Globs
 from icelift.core.report import Amount
+from icelift.core.source_kind import PLAIN_FILES, SourceKind
 
 FILES = pa.schema(
     [
@@ -70,6 +71,8 @@ class Declaration:
 
 @dataclass(frozen=True)
 class Inventory:
+    """A source's files at one moment, with all that its catalog or log says about them."""
+
     source: str
     root: str
     files: pa.Table
@@ -79,16 +82,13 @@ class Inventory:
     declared: Declaration | None = None
     readings: tuple[Reading, ...] = (Reading(),)
     other_roots: tuple[str, ...] = ()  # folders outside `root` that hold listed files
-    delta_version: int | None = None
+    version: int | None = None  # where the kind has versions
     archived: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))  # paths in an offline storage class
     locations: tuple[str, ...] = ()  # the folders that a catalog names as holding the listed files
     excluded: Globs = NOTHING
     disowned: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))  # left out by a writer's markers
     scheme: str | None = None  # of its location, as its catalog spells that
-
-    @property
-    def is_delta(self) -> bool:
-        return self.delta_version is not None
+    kind: SourceKind = PLAIN_FILES
 
     @property
     def roots(self) -> tuple[str, ...]:

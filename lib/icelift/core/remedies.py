@@ -11,6 +11,7 @@ from icelift.core.globs import exclude_flag
 from icelift.core.options import Options
 from icelift.core.partition_filter import parse_filter
 from icelift.core.quoting import shell_word
+from icelift.core.source_kind import SourceKind
 from icelift.core.syntax import show_name, show_path
 
 ANEW = " in a new --target"  # a table's columns cannot be given again
@@ -49,6 +50,5 @@ def retyping(path: Path, type_name: str, options: Options) -> str:
     return f"pass {cast_flag(path, type_name)}"
 
 
-def or_exclude(remedy: str, path: str, is_delta: bool = False) -> str:
-    """No file can be left out of a Delta table."""
-    return f"{remedy}." if is_delta else f"{remedy}, or leave it out with {exclude_flag(path)}."
+def or_exclude(remedy: str, path: str, kind: SourceKind) -> str:
+    return f"{remedy}." if kind.has_log else f"{remedy}, or leave it out with {exclude_flag(path)}."

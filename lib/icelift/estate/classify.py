@@ -16,6 +16,7 @@ from icelift.core.results.impact import TableImpact, Verdict
 from icelift.core.units import GB, MB, TB, counted, format_size
 from icelift.estate.decisions import decisions_for, risks
 from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_files
+from icelift.sources.kinds import kind_labelled
 
 # Core seconds with full verification, rounded from docs/reference/performance.md.
 _PER_FILE = 0.025
@@ -78,8 +79,8 @@ def _choice(table: TableAssessment, abilities: Abilities) -> Choice:
         return forced
     if table.shares_location_with:
         return Choice("ctas", "another table uses the same folder, so the files could never be handed over")
-    if table.kind == "delta":
-        return Choice("ctas", "a VACUUM of the source would delete borrowed files")
+    if cleanup := kind_labelled(table.kind).cleanup_command:
+        return Choice("ctas", f"a {cleanup} of the source would delete borrowed files")
     if any(finding.code is Code.LIFECYCLE_RULE for finding in table.findings):
         return Choice("ctas", "a lifecycle rule of the bucket would take borrowed files away")
     unsafe = Amount(bool(table.unsafe_bytes), table.unsafe_bytes)

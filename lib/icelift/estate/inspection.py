@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -18,37 +18,15 @@ from icelift.core.findings import Code, Finding, warning
 from icelift.core.inventory import Inventory
 from icelift.core.locations import canonical
 from icelift.core.options import Options
-from icelift.core.partition_filter import Condition
-from icelift.core.progress import Progress
-from icelift.core.read_options import ReadOptions
 from icelift.core.results.estate import AssessedColumn, TableAssessment
 from icelift.metastore.spark_table import stated_location
 from icelift.migration.preparation import prepare
 from icelift.planning.chosen_types import as_chosen
 from icelift.sources.source import Source
 from icelift.state.context import Context
-from icelift.storage import Stores
 
 QUICK_FILES = 32
 _LARGEST = 2
-
-
-@dataclass(frozen=True)
-class _Listed(Source):
-    """A source that has been listed, and maybe cut down to a sample."""
-
-    inventory: Inventory | None = None
-
-    def list(
-        self,
-        stores: Stores,
-        conditions: Sequence[Condition],
-        version: int | None,
-        progress: Progress,
-        read: ReadOptions,
-    ) -> Inventory:
-        assert self.inventory
-        return self.inventory
 
 
 def inspect_table(context: Context, name: str, table_bucket: Arn | None, *, quick: bool) -> TableAssessment:
@@ -56,7 +34,7 @@ def inspect_table(context: Context, name: str, table_bucket: Arn | None, *, quic
     table, inventory, preflight = TableAssessment(name, "parquet"), None, Preflight(context, table_bucket)
     try:
         source = context.require_source(name)
-        table = replace(table, kind="delta" if source.delta_root else source.spec.kind if source.spec else "parquet")
+        table = replace(table, kind=source.label)
         if source.entry and (stated := stated_location(source.entry)):
             table = replace(table, folders=(canonical(stated).rstrip("/"),))
         inventory = context.list_source(source)
@@ -98,7 +76,7 @@ def _with_plan(
             "estimates, and other files may have other faults."
         )
         context.report.add(warning(Code.SAMPLED, message, count=table.sampled_files))
-    listed = _Listed(source.name, source.delta_root, source.spec, source.entry, source.access, inventory=inventory)
+    listed = source.intercepted(lambda *_: inventory)
     context.replaced[source.name] = lambda: listed
     prepared = prepare(context, "snapshot", source.name, None, Options(max_rewrite=2**62))
     assert prepared  # without a target there is always work

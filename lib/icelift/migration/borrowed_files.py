@@ -32,11 +32,11 @@ def lifecycle_warnings(stores: Stores, borrowed: pa.Table) -> Iterator[Finding]:
 
 
 def broken_loans(stores: Stores, feed: Feed, ledger: pa.Table, changes: Changes) -> pa.Table:
-    """The registered files that are gone or changed. A Hive or Delta table may drop a file and leave it intact."""
-    is_delta = feed.version is not None  # its log does not show what has happened to the files themselves
-    suspects = where(ledger, "source", feed.source) if is_delta else changes.stale
+    """The registered files that are gone or changed. A table may drop a file and leave it intact."""
+    has_log = feed.kind.has_log  # a log does not show what has happened to the files themselves
+    suspects = where(ledger, "source", feed.source) if has_log else changes.stale
     suspects = where(suspects, "action", Action.REGISTER.value)
-    return damaged(stores, suspects, by_token=not is_delta) if feed.declared else suspects
+    return damaged(stores, suspects, by_token=not has_log) if feed.declared else suspects
 
 
 def damaged(stores: Stores, files: pa.Table, *, by_token: bool) -> pa.Table:

@@ -38,7 +38,7 @@ def verify_candidate(
                 whole.rows().head()
                 if plan.rebuild.removed.num_rows or prepared.pending.stale.num_rows:
                     verdict = _with_row_count(verdict, whole, total(ledger, "rows"))
-    shared = set(verdict.verification.source_readers) - {"delta"}
+    shared = set(verdict.verification.source_readers) - source.own_readers
     if shared and (rewritten := _read_alike(plan, candidate)).num_rows:
         readers = " and ".join(sorted(reader.title() for reader in plan.source.only(rewritten).readers))
         message = (

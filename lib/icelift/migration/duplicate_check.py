@@ -12,6 +12,7 @@ from icelift.core.file_tables import first_path, where
 from icelift.core.findings import Code, fault
 from icelift.core.globs import exclude_flag
 from icelift.core.inventory import rows_of
+from icelift.core.source_kind import SourceKind
 from icelift.migration.new_files import SYNC_FOLLOWS
 from icelift.state.source_identity import aliases
 from icelift.storage import Stores
@@ -52,9 +53,9 @@ def refuse_aliases(new: pa.Table, given: pa.Table) -> None:
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=path))
 
 
-def plain_appends(new: pa.Table, stale: pa.Table, *, is_delta: bool) -> pa.Table:
+def plain_appends(new: pa.Table, stale: pa.Table, *, kind: SourceKind) -> pa.Table:
     """The new files that cannot be standing in for any of the stale ones."""
-    if is_delta and stale.num_rows:
+    if kind.moves_rows and stale.num_rows:
         return new.slice(0, 0)
     beside = pc.is_in(new["folder"], value_set=stale["folder"].combine_chunks())
     moved = pc.is_in(_name_and_size(new), value_set=_name_and_size(stale).combine_chunks())

@@ -103,8 +103,8 @@ def _has_touched_files(context: Context, found: Found) -> bool:
     metadata, state, stores = found.table.metadata, found.state, context.stores
     ledger = read_ledger(stores, state.ledger)
     own = excluding(held_files(context.engine, stores, metadata.current_snapshot()), ledger["path"])
-    # Only Delta's tokens are not the storage's own.
-    folders = [data_folder(metadata), *(feed.root for feed in state.feeds if feed.root and feed.version is not None)]
+    # Only a log's tokens are not the storage's own.
+    folders = [data_folder(metadata), *(feed.root for feed in state.feeds if feed.root and feed.kind.has_log)]
     files = pa.concat_tables(part.select(["path", "snapshot_id"]) for part in (own, ledger))
     return bool(touched(stores, metadata, state, files, folders).num_rows)
 
@@ -224,15 +224,15 @@ def doubted_loans(
     is_synced, stores, doubted = state.phase is Phase.SYNCED, context.stores, []
     for feed in state.feeds:
         own = where(among(loans, files["path"]), "source", feed.source)
-        suspects = damaged(stores, own, by_token=feed.version is None)
+        suspects = damaged(stores, own, by_token=not feed.kind.has_log)
         # A restored file has a new token, and only a sync can record that.
         if (changed := suspects if is_synced else damaged(stores, suspects, by_token=False)).num_rows:
             message = (
                 f"The borrowed file {first_path(changed)} has changed or gone since it was verified, so it is not "
-                f"compacted. {'Run sync first' if is_synced and feed.version is None else 'Restore it'}."
+                f"compacted. {'Run sync first' if is_synced and not feed.kind.has_log else 'Restore it'}."
             )
             raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(changed)))
-        folders = [feed.root] if feed.root and feed.version is not None and own.num_rows else []
+        folders = [feed.root] if feed.root and feed.kind.has_log and own.num_rows else []
         doubted += [suspects, touched(stores, metadata, state, own, folders)]
     paths = pa.chunked_array([paths_of(*doubted).unique()])
     if not len(paths) or context.controls.accept_stray:

@@ -82,8 +82,8 @@ def compare_with_ledger(
         if intact.num_rows:
             rows, findings = as_rows(context, table, replace(inventory, files=intact), feed.recorded, feed)
             require_every_column(findings if to_switch else ())
-            whole_delta = inventory.delta_version is not None and intact.num_rows == inventory.files.num_rows
-            sources.append(replace(rows, delta=cross_check(context, inventory)) if whole_delta else rows)
+            is_whole_version = inventory.kind.has_versions and intact.num_rows == inventory.files.num_rows
+            sources.append(replace(rows, own_reader=cross_check(context, inventory)) if is_whole_version else rows)
         broken_parts.append(broken_loans(context.stores, feed, ledger, changes))
         stale_parts.append(stale)
     stale, lag = pa.concat_tables(stale_parts), sum(lags, Lag())
@@ -131,9 +131,9 @@ def listing_or_nothing(context: Context, feed: Feed) -> Inventory:
 
 
 def present_listing(context: Context, feed: Feed) -> Inventory:
-    """A Delta log goes on naming the files that someone has deleted."""
+    """A log goes on naming the files that someone has deleted."""
     inventory = listing_or_nothing(context, feed)
-    if not inventory.is_delta:
+    if not inventory.kind.has_log:
         return inventory
     return replace(
         inventory, files=excluding(inventory.files, damaged(context.stores, inventory.files, by_token=False)["path"])
@@ -141,8 +141,8 @@ def present_listing(context: Context, feed: Feed) -> Inventory:
 
 
 def as_migrated(context: Context, feed: Feed, latest: Inventory) -> Inventory:
-    """A Delta table at the version that was migrated, as long as its log and its files reach back that far."""
-    if feed.version is None or latest.delta_version in (None, feed.version):
+    """The source at the version that was migrated, as long as its log and its files reach back that far."""
+    if not feed.kind.has_versions or latest.version in (None, feed.version):
         return latest
     try:
         then = context.list_source(feed.source, version=feed.version)
@@ -179,7 +179,7 @@ def as_rows(
     if unsupported := [finding for finding in findings if finding.code is Code.UNSUPPORTED_TYPE]:
         raise RefusedError.because(*unsupported)
     rows = SourceRows(context.engine, context.stores, shape, surveyed.layouts, surveyed.files)
-    return replace(rows, is_delta=inventory.is_delta), findings
+    return replace(rows, kind=inventory.kind), findings
 
 
 def view_of(context: Context, table: Table) -> TableView:

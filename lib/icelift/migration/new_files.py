@@ -16,6 +16,7 @@ from icelift.core.file_tables import among, excluding, first_path, paths_of, unl
 from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.inventory import Inventory, decode_folder
 from icelift.core.partition_filter import Condition, matches
+from icelift.core.source_kind import PLAIN_FILES, SourceKind
 from icelift.core.units import counted
 from icelift.planning.placement import Action
 from icelift.planning.rebuild import Rebuild
@@ -59,7 +60,7 @@ def find_pending(
     table: TableMetadata | None,
     *,
     others_wrote: bool,
-    is_delta: bool,
+    kind: SourceKind,
 ) -> Pending:
     """For a run that only adds."""
     new, used_before = changes.new, among(changes.new, retired["path"])["path"]
@@ -81,8 +82,8 @@ def find_pending(
             )
             findings.append(note(Code.ALREADY_ADDED, message, file=first_path(added), count=added.num_rows))
         new, used_before = excluding(new, added["path"]), paths_of(used_before, replaced)
-    _refuse_changes(changes.changed, "changed", is_delta=is_delta)
-    _refuse_changes(removed, "gone", is_delta=is_delta)
+    _refuse_changes(changes.changed, "changed", kind=kind)
+    _refuse_changes(removed, "gone", kind=kind)
     if count := changes.removed.num_rows:
         message = (
             f"The source no longer has {counted(count, 'file')}, such as {first_path(changes.removed)}. The rows stay."
@@ -117,15 +118,15 @@ def skipped_though_deleted(stores: Stores, skipped: pa.Table, ledger: pa.Table, 
     return [warning(Code.ROWS_DELETED, message, file=first_path(suspects), count=suspects.num_rows)]
 
 
-def _refuse_changes(files: pa.Table, how: str, *, is_delta: bool = False) -> None:
+def _refuse_changes(files: pa.Table, how: str, *, kind: SourceKind = PLAIN_FILES) -> None:
     if files.num_rows:
         more = f" (with {counted(files.num_rows - 1, 'other')})" if files.num_rows > 1 else ""
         change = f"{first_path(files)} has {how} since it was migrated"
-        if is_delta:
-            change = f"A later Delta version has removed {first_path(files)}, or rows of it"
+        if kind.has_versions:
+            change = f"A later {kind.title} version has removed {first_path(files)}, or rows of it"
         remedy = (
             "restore the file"
-            if how == "gone" or is_delta
+            if how == "gone" or kind.has_log
             else "restore the file, or --exclude it if its rows were copied"
         )
         message = f"{change}{more}, and this run only adds new files. {SYNC_FOLLOWS} In that case {remedy}."

@@ -95,9 +95,9 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
     """`table` is the one that the commit builds on."""
     plan, options, before = prepared.plan, prepared.options, prepared.standing.state
     check_access(context, plan, [data_folder(definition.metadata()), target.state_folder])
-    delta = cross_check(context, prepared.inventory, options.partition_filter)
+    reader = cross_check(context, prepared.inventory, options.partition_filter)
     whole = plan.source.files.num_rows == prepared.inventory.files.num_rows and not plan.source.cut
-    plan = replace(plan, source=replace(plan.source, stores=context.stores, delta=delta if whole else None))
+    plan = replace(plan, source=replace(plan.source, stores=context.stores, own_reader=reader if whole else None))
     epoch = str(before.snapshot_id if before else table and table.metadata.table_uuid)
     attempt = Attempt(plan, definition, target.state_folder, epoch, options.batch_size, prepared.feed.scheme)
     ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")
@@ -170,7 +170,7 @@ def _stage(context: Context, plan: Plan, attempt: Attempt) -> None:
 
 
 def _check_source_unchanged(context: Context, prepared: Prepared) -> None:
-    if prepared.inventory.delta_version is not None:  # a version never changes
+    if prepared.inventory.kind.has_versions:  # a version never changes
         return
     # An overwrite half done lists old files beside new ones, so a run that follows removals needs all to stay.
     planned = prepared.inventory.files if prepared.follows else prepared.plan.source.files

@@ -48,7 +48,7 @@ def _summary(
 ) -> PlanSummary:
     schema = tuple(ColumnSummary(column.name, column.type_name, column.required) for column in columns)
     layout, skip = (arrangement.partition_text, arrangement.sort_text), inventory.skipped + amount_of(inventory.files)
-    return PlanSummary(*choice, schema, *layout, location, Amount(), Amount(), skip, inventory.delta_version)
+    return PlanSummary(*choice, schema, *layout, location, Amount(), Amount(), skip, inventory.version)
 
 
 def _drop_outdated_advice(report: Report, columns: tuple[Column, ...]) -> None:

@@ -139,7 +139,7 @@ def _next_feed(
         allowed.pop("removed_files", None)
     scheme = before.scheme if before else scheme
     feed = Feed(source, strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme)
-    return replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
+    return replace(feed, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
 
 
 def _list(context: Context, met: TargetCheck, *, syncing: bool) -> Inventory:
@@ -169,7 +169,7 @@ def _find_work(
     @cache
     def unfiltered() -> Inventory:
         if options.partition_filter:
-            return context.list_source(inventory.source, version=inventory.delta_version)
+            return context.list_source(inventory.source, version=inventory.version)
         return inventory
 
     changes = changes_since(met.standing.ledger, inventory, options.partition_filter)
@@ -200,11 +200,10 @@ def _additions(
     options: Options,
     standing: Standing,
 ) -> Pending:
-    is_delta = inventory.delta_version is not None
     if standing.is_record:  # the rest is reported, and never followed
         nothing = changes.stale.slice(0, 0)
         changes = Changes(
-            duplicate_check.plain_appends(changes.new, changes.stale, is_delta=is_delta), nothing, nothing
+            duplicate_check.plain_appends(changes.new, changes.stale, kind=inventory.kind), nothing, nothing
         )
     pending = find_pending(
         context.stores,
@@ -213,7 +212,7 @@ def _additions(
         standing.retired,
         standing.metadata,
         others_wrote=standing.others_wrote,
-        is_delta=is_delta,
+        kind=inventory.kind,
     )
     if standing.metadata and standing.others_wrote and not standing.is_record:
         skipped = excluding(inventory.files, pending.files["path"])
@@ -222,7 +221,7 @@ def _additions(
     if standing.ledger.num_rows and not (options.keep_removed or standing.is_record):
         duplicate_check.refuse_overwrites(pending.files, changes.removed)
         duplicate_check.refuse_moves(context.stores, pending.files, standing.ledger)
-        if is_delta:
+        if inventory.kind.moves_rows:
             duplicate_check.refuse_updates(pending.files, changes_since(standing.ledger, unfiltered()).stale)
     return pending
 

@@ -32,7 +32,7 @@ def reread(
     if earlier == now:  # the other options change the listing, which the ledger then shows
         return Redeclared(no_paths())
     inventory = listed()
-    then = context.require_source(source).list(context.stores, (), inventory.delta_version, Silent(), earlier)
+    then = context.require_source(source).list(context.stores, (), inventory.version, Silent(), earlier)
     then = replace(then, readings=tuple(replace(reading, contested=Contest.NONE) for reading in then.readings))
     old, new = (_layouts(context, one, standing.ledger) for one in (then, inventory))
     outdated = [path for path, layout in new.items() if old.get(path, layout) != layout]

@@ -76,7 +76,7 @@ def redeclared(
     added = {keys: column for keys, column in walk_keys(inventory.declared.columns) if show_path(keys) not in before}
     migrated = among(whole.files, ledger["path"])
     found: list[tuple[pa.ChunkedArray, Finding]] = []
-    if added and migrated.num_rows and whole.delta_version is None:  # Delta never uncovers old values
+    if added and migrated.num_rows and not whole.kind.tracks_columns:
         found += _holding(context, replace(whole, files=migrated), added)
     orc = among(migrated, where(where(ledger, "format", "orc"), "action", Action.REGISTER.value)["path"])
     if orc.num_rows and any(before[key][1] == Kind.INT != now[key][1] for key in before.keys() & now.keys()):

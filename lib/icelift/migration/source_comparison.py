@@ -77,7 +77,7 @@ def prove_equal(
 
 def _check_pinned(context: Context, inventory: Inventory) -> None:
     """New files are not read, so appends do no harm. A file that changed while it was read is no difference."""
-    if inventory.delta_version is None and inventory.files.num_rows:
+    if not inventory.kind.has_versions and inventory.files.num_rows:
         files, now = inventory.files, context.list_source(inventory.source).files
         if (moved := changed_or_gone(files, now, "token")).num_rows:
             raise LostRaceError(f"{first_path(moved)} changed while it was being compared. Run the command again.")
@@ -101,7 +101,7 @@ def compare_with_listing(
         differences = [replace(f, code=Code.SCHEMA_DIFFERS) if f.code in _SCHEMA_CODES else f for f in errors]
         verdict = Verdict(Verification(level, passed=False), differences)
     else:
-        rows = replace(rows, delta=None if request and request.part_of_source else cross_check(context, inventory))
+        rows = replace(rows, own_reader=None if request and request.part_of_source else cross_check(context, inventory))
         expected = None if request and request.left_out else total(rows.files, "rows")
         verdict = compare(view_of(context, table), SourceFiles([rows], expected, request=request), level)
     return Comparison(_with_schema(verdict, schema, inventory, request) if request else verdict, None, notes)
@@ -111,7 +111,7 @@ def _with_schema(
     verdict: Verdict, schema: tuple[SchemaDifference, ...], inventory: Inventory, request: Request
 ) -> Verdict:
     outcome, strict = verdict.outcome or Outcome(Reconciliation()), request.checks.strict_schema
-    result = replace(outcome.reconciliation, schema=schema, source_version=inventory.delta_version)
+    result = replace(outcome.reconciliation, schema=schema, source_version=inventory.version)
     named = {finding.column for finding in verdict.differences if finding.code is Code.SCHEMA_DIFFERS}
     found = [describe(difference, strict=strict) for difference in schema if difference.column not in named]
     differences = [*verdict.differences, *(found if strict else ())]

@@ -23,6 +23,7 @@ from icelift.planning.footer_survey import survey
 from icelift.planning.planner import Planner, refuse_on_errors
 from icelift.readers.source_rows import SourceRows
 from icelift.sources.delta import Snapshot, read_snapshot
+from icelift.sources.delta.source import DeltaSource
 from icelift.sources.source import Source
 from icelift.spark import failures, optional_jars, sql
 from icelift.spark.delta_writes import set_uniform_properties
@@ -41,11 +42,11 @@ class UniFormView(NamedTuple):
 
 def enable_uniform(context: Context, name: str, options: Options, *, dry_run: bool) -> None:
     source, report = context.require_source(name), context.report
-    if source.delta_root is None:
+    if not isinstance(source, DeltaSource):
         raise UsageError(f"{name} is not a Delta table, and UniForm is Delta's. Use snapshot or ctas.")
     with context.step("list", "Reading the Delta log"):
         inventory = context.list_source(source)
-        snapshot = read_snapshot(context.stores, inventory.root, inventory.delta_version)
+        snapshot = read_snapshot(context.stores, inventory.root, inventory.version)
     with context.step("plan", "Checking the preconditions"):
         _check_preconditions(context, inventory, snapshot)
     if dry_run:

@@ -47,9 +47,9 @@ def advise(plan: Plan, inventory: Inventory) -> Iterator[Finding]:
             "table, but DuckDB and some others do not. ctas writes Parquet."
         )
         yield warning(Code.ORC_REGISTERED, message, file=first_path(orc), count=orc.num_rows)
-    if inventory.delta_version is not None:
+    if cleanup := inventory.kind.cleanup_command:
         yield warning(
             Code.VACUUM,
-            "Once Delta replaces a borrowed file, by an update, a delete or OPTIMIZE, a VACUUM of the source removes "
-            "it and breaks this table. Stop VACUUM there, or use ctas.",
+            f"Once {inventory.kind.title} replaces a borrowed file, by an update, a delete or OPTIMIZE, a {cleanup} of "
+            f"the source removes it and breaks this table. Stop {cleanup} there, or use ctas.",
         )

@@ -18,7 +18,7 @@ def as_chosen(
 ) -> tuple[Column, ...]:
     """The source's columns before any cast. Only a raw folder needs `uses`: its Hive timestamps are the INT96 ones."""
     chosen = map_leaves(columns, lambda column: replace(column, trimmed=options.trim_char and bool(column.width)))
-    if not options.local_timestamps or inventory.is_delta:
+    if not options.local_timestamps or inventory.kind.has_zoned_timestamps:
         return chosen
     if inventory.declared:
         named = {keys for keys, column in walk_keys(columns) if not column.zoned}

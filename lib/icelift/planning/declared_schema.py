@@ -28,13 +28,13 @@ def declared_columns(inventory: Inventory, uses: Sequence[LayoutUse]) -> tuple[t
     held = [_Held(by_key(use.layout.columns), use) for use in uses if use.amount.rows]
     findings: list[Finding] = []
     columns = _with_spellings(inventory.declared.columns, held, (), findings)
-    # A Delta file's other columns were dropped on purpose, and a partition's value is never in doubt.
+    # A partition's value is never in doubt.
     partition_names = {column.name for column in inventory.partition_columns}
     findings = [
         finding
         for finding in findings
         if finding.column not in partition_names
-        and not (finding.code is Code.UNDECLARED_COLUMN and inventory.delta_version is not None)
+        and not (finding.code is Code.UNDECLARED_COLUMN and inventory.kind.tracks_columns)
     ]
     return tuple(replace(column, cast=column.key in keys) for column in _narrowed(columns, (), uses)), findings
 

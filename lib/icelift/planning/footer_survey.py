@@ -18,6 +18,7 @@ from icelift.core.inventory import Inventory, Reading, rows_of
 from icelift.core.locations import scheme_of
 from icelift.core.remedies import or_exclude
 from icelift.core.report import Amount
+from icelift.core.source_kind import PLAIN_FILES, SourceKind
 from icelift.core.units import counted
 from icelift.formats.footer import Digits, Footer, Layout, UnusableFileError
 from icelift.formats.inspection import inspect_file, scanned_bytes
@@ -91,21 +92,21 @@ class _Summary(NamedTuple):
 
 def survey(engine: Engine, stores: Stores, inventory: Inventory) -> Survey:
     files = inventory.files
-    read = partial(read_footers, stores, inventory.readings, is_delta=inventory.is_delta)
+    read = partial(read_footers, stores, inventory.readings, kind=inventory.kind)
     try:
         shards = shard(engine, files, scanned_bytes(files)).map(partial(sparing_the_driver, read))
         summaries = shards.collect(_summarise)
     except Exception as error:
         if not is_crash(error):
             raise
-        raise explain_crash(engine, files, read, is_delta=inventory.is_delta) from error
+        raise explain_crash(engine, files, read, kind=inventory.kind) from error
     if trouble := next(filter(None, (summary.trouble for summary in summaries)), None):
         raise RetryableError(f"{trouble}. Nothing was published. Run the command again.")
     if vanished := next(filter(None, (summary.vanished for summary in summaries)), None):
-        if inventory.is_delta:
+        if inventory.kind.has_log:
             message = (
-                f"{vanished} is gone, but version {inventory.delta_version} of the Delta table needs it. "
-                "If a VACUUM removed it, migrate a later version. Otherwise restore it."
+                f"{vanished} is gone, but version {inventory.version} of the {inventory.kind.title} table needs it. "
+                f"If a {inventory.kind.cleanup_command} removed it, migrate a later version. Otherwise restore it."
             )
             raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=vanished))
         raise LostRaceError(f"{vanished} vanished after it was listed. Run the command again.")
@@ -121,7 +122,9 @@ def survey(engine: Engine, stores: Stores, inventory: Inventory) -> Survey:
     return Survey(shards, tuple(uses.values()), files.append_column("layout", pa.chunked_array(layouts, pa.int32())))
 
 
-def read_footers(stores: Stores, readings: Sequence[Reading], files: pa.Table, is_delta: bool = False) -> SurveyedShard:
+def read_footers(
+    stores: Stores, readings: Sequence[Reading], files: pa.Table, kind: SourceKind = PLAIN_FILES
+) -> SurveyedShard:
     troubles: list[str] = []
 
     def read(file: tuple[str, int, str, int, str | None]) -> Footer | Finding | str | None:
@@ -137,9 +140,7 @@ def read_footers(stores: Stores, readings: Sequence[Reading], files: pa.Table, i
             remedy = _REMEDIES.get(error.code, "Write the file again without that")
             if noted := next((key for key, _ in readings[reading].settings if key in (QUOTED, JSON_PATH)), None):
                 remedy = f"Mend the file or the table's {noted}, or pass --crawler-settings ignore"
-            message = (
-                f"{path} {error.complaint}. {remedy if remedy.endswith('.') else or_exclude(remedy, path, is_delta)}"
-            )
+            message = f"{path} {error.complaint}. {remedy if remedy.endswith('.') else or_exclude(remedy, path, kind)}"
             return fault(error.code, message, file=path, column=error.column)
         except FileNotFoundError:
             return path
@@ -150,7 +151,7 @@ def read_footers(stores: Stores, readings: Sequence[Reading], files: pa.Table, i
             troubles.append(f"Storage failed at {path}: {error.strerror or error}")
             return None
         except OSError as error:
-            message = f"{path} cannot be read: {error.strerror or error}. {or_exclude('Mend that', path, is_delta)}"
+            message = f"{path} cannot be read: {error.strerror or error}. {or_exclude('Mend that', path, kind)}"
             return fault(Code.UNREADABLE_FILE, message, file=path)
 
     listed = list(rows_of(files, "path", "size", "format", "reading", "deletes"))

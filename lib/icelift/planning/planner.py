@@ -86,7 +86,7 @@ class Planner:
         barred |= {Code.PATH_USED_BEFORE: self.table.used_before} if self.table else {}
         rules = Rules(self.stores, Placer(shape, arrangement.partition, in_place), fits, barred, self.distrusted)
         source = SourceRows(
-            self.engine, self.stores, shape, self.survey.layouts, self.survey.files, is_delta=self.inventory.is_delta
+            self.engine, self.stores, shape, self.survey.layouts, self.survey.files, kind=self.inventory.kind
         )
         with source.explaining_failures():
             decisions = decide_files(self.survey, rules)

@@ -12,6 +12,7 @@ from icelift.core.errors import IceliftError, RefusedError, RetryableError
 from icelift.core.file_tables import total
 from icelift.core.findings import Code, fault
 from icelift.core.remedies import or_exclude
+from icelift.core.source_kind import SourceKind
 from icelift.spark.isolation import CrashError, isolated
 from icelift.spark.session import Engine
 from icelift.spark.shards import shard
@@ -19,12 +20,12 @@ from icelift.spark.shards import shard
 Read = Callable[[pa.Table], object]  # of a table of one file
 
 
-def explain_crash(engine: Engine, files: pa.Table, read: Read, *, is_delta: bool) -> IceliftError:
+def explain_crash(engine: Engine, files: pa.Table, read: Read, *, kind: SourceKind) -> IceliftError:
     found = shard(engine, files, total(files, "size")).collect(partial(_first_crash, read))
     if not (crash := next(filter(None, found), None)):
         return RetryableError("A Python worker died, and no file makes it. It may lack memory. Run the command again.")
     path, how = crash
-    message = f"{path} crashes the library that reads it: {how}. {or_exclude('Write it again', path, is_delta)}"
+    message = f"{path} crashes the library that reads it: {how}. {or_exclude('Write it again', path, kind)}"
     return RefusedError.because(fault(Code.READER_CRASHED, message, file=path))
 
 

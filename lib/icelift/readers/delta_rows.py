@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from icelift.core.columns import Column, Kind, optional, walk
+from icelift.core.columns import Column, optional
 from icelift.core.inventory import Inventory
+from icelift.core.locations import canonical
 from icelift.formats.footer import Layout
-from icelift.spark import sql
+from icelift.spark import frames, sql
 from icelift.spark.session import Engine
 
 if TYPE_CHECKING:
@@ -16,31 +18,35 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class DeltaVersion:
+class DeltaReader:
+    """The `OwnReader` of one version of a Delta table."""
+
     root: str
     version: int
     columns: tuple[Column, ...]
+    title = "Delta's own reader"
 
     @classmethod
-    def of(cls, inventory: Inventory) -> DeltaVersion | None:
-        if inventory.delta_version is None or inventory.declared is None:
-            return None
-        return cls(inventory.root, inventory.delta_version, inventory.declared.columns)
+    def of(cls, inventory: Inventory) -> DeltaReader:
+        assert inventory.version is not None
+        assert inventory.declared
+        return cls(inventory.root, inventory.version, inventory.declared.columns)
 
     @property
     def layout(self) -> Layout:
         return Layout("delta", tuple(map(optional, self.columns)))
 
-    def table(self, engine: Engine) -> DataFrame:
+    def session(self, engine: Engine) -> AbstractContextManager[object]:
+        return engine.on_delta()
+
+    def paths(self, engine: Engine) -> list[str]:
+        """Delta gives paths as they are, where Spark's own listing escapes them."""
+        return list(map(canonical, frames.input_files(self._table(engine))))
+
+    def _table(self, engine: Engine) -> DataFrame:
         return engine.delta_spark.read.format("delta").option("versionAsOf", self.version).load(self.root)
 
     def rows(self, engine: Engine) -> DataFrame:
         """In the types that the layout names, where Spark has narrower integers."""
-        table = self.table(engine)
-        return table.selectExpr(*(widened(column) for column in self.columns if column.name in table.columns))
-
-
-def widened(column: Column) -> str:
-    name = sql.name(column.name)
-    castable = all(part.kind not in (Kind.UNSUPPORTED, Kind.INTERVAL, Kind.VOID) for _, part in walk([column]))
-    return f"cast({name} as {sql.type_of(column)}) as {name}" if castable else name
+        table = self._table(engine)
+        return table.selectExpr(*(sql.widened(column) for column in self.columns if column.name in table.columns))

@@ -10,12 +10,13 @@ from icelift.core.errors import IceliftError, LostRaceError, RefusedError, Retry
 from icelift.core.findings import Code, fault
 from icelift.core.inventory import rows_of
 from icelift.core.remedies import or_exclude
+from icelift.core.source_kind import SourceKind
 from icelift.sources.file_versions import has_changed
 from icelift.spark import failures
 from icelift.storage import Stores
 
 
-def explain(stores: Stores, files: pa.Table, error: Exception, *, computes: bool, is_delta: bool) -> IceliftError:
+def explain(stores: Stores, files: pa.Table, error: Exception, *, computes: bool, kind: SourceKind) -> IceliftError:
     cause, text = failures.root_cause(error), failures.full_text(error)
     if failures.may_pass(error):
         return RetryableError(f"Spark failed: {cause}. Nothing was published. Run the command again.")
@@ -29,9 +30,9 @@ def explain(stores: Stores, files: pa.Table, error: Exception, *, computes: bool
     text += unquote(text)
     if named := [file for file in rows_of(files, "path", "size", "token") if file[0] in text]:
         path, size, token = max(named, key=lambda file: len(file[0]))
-        if has_changed(stores, path, size, token, by_token=not is_delta):
+        if has_changed(stores, path, size, token, by_token=not kind.has_log):
             return LostRaceError(f"{path} changed while it was being read. Run the command again.")
-        remedy = or_exclude("Mend or restore it", path, is_delta)
+        remedy = or_exclude("Mend or restore it", path, kind)
         message = f"{path} cannot be read: {cause.replace(f'{path}: ', '')}. {remedy}"
         return RefusedError.because(fault(Code.DAMAGED_FILE, message, file=path))
     if computes and failures.is_bad_value(error):

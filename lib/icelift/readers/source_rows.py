@@ -16,12 +16,13 @@ from icelift.core.columns import Column, Kind, by_key
 from icelift.core.errors import IceliftError
 from icelift.core.file_tables import among, excluding, total
 from icelift.core.inventory import decode_folder, rows_of
+from icelift.core.source_kind import PLAIN_FILES, SourceKind
 from icelift.core.values import encode_value
 from icelift.formats.footer import Layout
 from icelift.readers.conversion import Check, Converted, Converter, Flaw
 from icelift.readers.crashes import explain_crash
-from icelift.readers.delta_rows import DeltaVersion
 from icelift.readers.file_readers import FILE, FILE_KEY, Opened, open_files, read_through, reader_name
+from icelift.readers.own_reader import OwnReader
 from icelift.readers.partitions import PartitionSet
 from icelift.readers.read_failures import explain
 from icelift.readers.row_schema import Shape
@@ -58,18 +59,22 @@ class SourceRows:
     shape: Shape
     layouts: tuple[Layout, ...]
     files: pa.Table  # the inventory's columns, with `rows` and `layout`, an index into `layouts`
-    delta: DeltaVersion | None = None  # set where the files hold all of its rows
+    own_reader: OwnReader | None = None  # set where the files hold all of its rows
     cut: Cut | None = None
     folders_agree: bool = False  # footers show that no file holds another value than its folder's
-    is_delta: bool = False
+    kind: SourceKind = PLAIN_FILES
 
     def only(self, files: pa.Table) -> SourceRows:
         whole = total(files, "rows") == total(self.files, "rows")
-        return replace(self, files=files, delta=self.delta if whole else None)
+        return replace(self, files=files, own_reader=self.own_reader if whole else None)
 
     @property
     def readers(self) -> set[str]:
         return {reader_name(self.layouts[index]) for index in self.files["layout"].unique().to_pylist()}
+
+    @property
+    def own_readers(self) -> set[str]:
+        return {self.own_reader.layout.format} if self.own_reader else set()
 
     def groups(self) -> Iterator[Group]:
         used = {index: self.layouts[index] for index in self.files["layout"].unique().to_pylist()}
@@ -94,12 +99,11 @@ class SourceRows:
             return whole.frame(names).union(rows.selectExpr(*map(sql.name, (*wanted, FILE))))
         return frames.union([self._project(group, columns, checks=False) for group in self.groups()])
 
-    def delta_frame(self) -> DataFrame:
-        """The same rows as `frame`, by way of Delta's own reader."""
-        assert self.delta
-        return self.converted(
-            self.delta.rows(self.engine).selectExpr("*", f"input_file_name() as {FILE}"), self.delta.layout
-        )
+    def own_frame(self) -> DataFrame:
+        """The same rows as `frame`, by way of the source's own reader."""
+        assert self.own_reader
+        rows = self.own_reader.rows(self.engine).selectExpr("*", f"input_file_name() as {FILE}")
+        return self.converted(rows, self.own_reader.layout)
 
     def converted(self, rows: DataFrame, layout: Layout) -> DataFrame:
         """Rows that are at hand, with a file column, as if they had been read from files of this layout."""
@@ -123,8 +127,8 @@ class SourceRows:
     def _explain(self, error: Exception) -> IceliftError:
         if failures.is_crash(error):
             read = partial(read_through, self.stores, self.layouts)
-            return explain_crash(self.engine, self.files, read, is_delta=self.is_delta)
-        return explain(self.stores, self.files, error, computes=bool(self.shape.computed), is_delta=self.is_delta)
+            return explain_crash(self.engine, self.files, read, kind=self.kind)
+        return explain(self.stores, self.files, error, computes=bool(self.shape.computed), kind=self.kind)
 
     def _converter(self, group: Group, *, validates_utf8: bool) -> Converter:
         return Converter(self.shape.source_timezone, self.shape.truncate_nanoseconds, validates_utf8, group.layout)

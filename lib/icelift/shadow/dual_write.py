@@ -31,11 +31,11 @@ from icelift.state.context import Context
 from icelift.state.locate import Found, require_table
 from icelift.state.model import now, read_state
 from icelift.state.shadow_records import ShadowRecords, Signpost, shadow_of
-from icelift.writers import to_delta
 from icelift.writers.align_schema import Materialized, align, materialize
 from icelift.writers.batch import Write, refuse_batch
 from icelift.writers.journal import Journal
 from icelift.writers.new_folder import filling
+from icelift.writers.own_writer import own_writer
 from icelift.writers.partition_locations import file_table
 from icelift.writers.to_files import place_files, stage_files
 from icelift.writers.to_iceberg import IcebergDestination, write_to_iceberg
@@ -130,19 +130,19 @@ class DualWrite:
             return False
         if self._journal.is_done(self._name) or (found and self._is_marked(found.table.metadata)):
             return True
-        if found and found.state.feeds[0].version is None:
+        if found and not found.state.feeds[0].kind.has_commits:
             return False
         if found and found.is_record and not self._journal.is_done(self._begun):
             return False
         source = self._context.find_source(signpost.source)
-        if not (source and source.delta_root):
+        if not (source and (writer := own_writer(source.kind))):
             return False
-        self._context.admit([source.delta_root], source.access)
-        return to_delta.has_batch(self._context, source.delta_root, self._write.id)
+        self._context.admit([source.folder], source.access)
+        return writer.has_batch(self._context, source.folder, self._write.id)
 
     @property
     def _begun(self) -> str:
-        """Recorded before a write to Delta, which then need not be asked about batches that never went there."""
+        """Recorded before a commit to the source, which then need not be asked about batches that never went there."""
         return f"{self._name}-begun"
 
     def _is_marked(self, metadata: TableMetadata) -> bool:
@@ -166,12 +166,12 @@ class DualWrite:
             except Exception as error:
                 raise CallersError(error) from None
             self._journal.mark_unsynced(self._name)
-        elif source.delta_root:
-            context.admit([source.delta_root], source.access)
+        elif writer := own_writer(source.kind):
+            context.admit([source.folder], source.access)
             batch = self._batch
             self._journal.mark_done(self._begun)
             lease.check()
-            to_delta.write_to_delta(context, source.delta_root, write, batch)
+            writer.write_batch(context, source.folder, write, batch)
             self._journal.mark_unsynced(self._name)
         else:
             is_first = self._to_files(found, source, signpost, lease)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import uuid
 from dataclasses import replace
 
@@ -23,7 +22,6 @@ from icelift.migration import pipeline
 from icelift.migration.ledger_comparison import as_rows
 from icelift.migration.schema_drift import record_of
 from icelift.planning.planner import refuse_on_errors
-from icelift.sources.delta import read_snapshot
 from icelift.state.context import Context
 from icelift.state.ledger import LEDGER
 from icelift.state.locate import Found, find_table, named, require_table
@@ -33,6 +31,7 @@ from icelift.state.source_identity import recorded_name
 from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 from icelift.writers.journal import Journal
 from icelift.writers.limits import obstacle_to_write_back
+from icelift.writers.own_writer import own_writer
 from icelift.writers.partition_locations import file_table
 from icelift.writers.to_iceberg import require_writable
 
@@ -135,7 +134,7 @@ def _forget_other_sources_batches(context: Context, target: Target, source: str)
 def _adopted(context: Context, target: Target, inventory: Inventory, options: Options) -> State:
     """For a table that the user's own pipelines have made and filled."""
     feed = Feed(inventory.source, "ctas", options.shaping(), options.leniency())
-    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.delta_version, root=inventory.root)
+    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
     refuse_on_errors(as_rows(context, target.require(), inventory, options, feed)[1])
     ledger = join(target.state_folder, "ledgers", f"0-{uuid.uuid4().hex[:8]}.parquet")
     context.stores.write_table(ledger, LEDGER.empty_table())
@@ -153,16 +152,10 @@ def _keys(context: Context, found: Found, inventory: Inventory) -> list[Column]:
 
 
 def with_filled_columns(context: Context, inventory: Inventory, shadow: Shadow) -> Shadow:
-    if inventory.delta_version is None:
+    if (writer := own_writer(inventory.kind)) is None:
         return shadow
-    fields = json.loads(read_snapshot(context.stores, inventory.root, inventory.delta_version).schema_json)["fields"]
-    filled: dict[str, str | None] = {}
-    for name, metadata in ((field["name"], field.get("metadata") or {}) for field in fields):
-        expression = metadata.get("delta.generationExpression") or metadata.get("CURRENT_DEFAULT")
-        if expression or "delta.identity.start" in metadata:
-            filled[name] = expression
-    defaulted = (field["name"] for field in fields if "CURRENT_DEFAULT" in (field.get("metadata") or {}))
-    return replace(shadow, filled=filled, defaulted=tuple(defaulted))
+    filled = writer.filled_columns(context, inventory)
+    return replace(shadow, filled=filled.expressions, defaulted=filled.defaulted)
 
 
 def _look_ahead(context: Context, found: Found) -> None:
@@ -173,7 +166,7 @@ def _look_ahead(context: Context, found: Found) -> None:
             f"From iceberg-only, shadow revert could not write changes back, and only discard them, because {obstacle}."
         )
         report.add(warning(Code.NO_WRITE_BACK, message))
-    if found.state.has_ledger and not source.delta_root:
+    if found.state.has_ledger and not source.kind.has_commits:
         try:
             file_table(source.reachable(context.stores), source, (), feed.recorded)
         except RefusedError as error:

@@ -4,7 +4,7 @@ from icelift.storage import Stores
 
 
 def has_changed(stores: Stores, path: str, size: int, token: str, *, by_token: bool) -> bool:
-    """Delta never changes a file, and its tokens come from the log, so its files go by size alone."""
+    """Tokens that come from a log say nothing of the file itself, so those files go by size alone."""
     now = stores.at(path).stat(path)
     # A text file's token ends in its SerDe's settings.
     return now is None or now.size != size or (by_token and not f"{token}:".startswith(f"{now.token}:"))

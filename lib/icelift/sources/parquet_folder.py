@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,11 +19,35 @@ from icelift.core.locations import parent
 from icelift.core.partition_filter import Condition, matches, may_match
 from icelift.core.progress import Progress
 from icelift.core.read_options import BY_SIGNS, ReadOptions
+from icelift.core.source_kind import PLAIN_FILES
 from icelift.sources.folder_values import infer_column, is_hidden, is_partition_folder, parse_folder_name
 from icelift.sources.listing import Tally, committed, data_files
 from icelift.sources.null_folders import spells_null, with_null_folders
+from icelift.sources.source import ListRequest, Source
 from icelift.sources.stream_log import committed_names
+from icelift.sources.table_formats import check_not_inside_a_table
 from icelift.storage import Stores
+
+
+@dataclass(frozen=True)
+class ParquetFolder(Source):
+    """Takes every folder that no other kind knows, and a single file."""
+
+    kind = PLAIN_FILES
+
+    @classmethod
+    def at_location(cls, location: str, stores: Stores) -> Self | None:
+        storage = stores.at(location)
+        return cls(location) if storage.is_folder(location) or storage.stat(location) else None
+
+    @property
+    def folder(self) -> str:
+        return self.name
+
+    def list_files(self, request: ListRequest) -> Inventory:
+        inventory = list_parquet(request.stores, self.name, request.conditions, request.progress, request.read)
+        check_not_inside_a_table(request.stores.at(inventory.root), inventory.root)
+        return inventory
 
 
 @dataclass

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from icelift.core.clauses import Term
-from icelift.core.columns import BYTES, FLOATS, Column, Kind, Path
+from icelift.core.columns import BYTES, FLOATS, Column, Kind, Path, walk
 from icelift.spark.session import FUNCTIONS
 
 _TYPES = {
@@ -129,3 +129,10 @@ def transformed(term: Term, column: Column) -> str:
         value = f"unhex(replace({value}, '-', ''))"
     width = f"{term.width}, " if term.width else ""
     return f"{FUNCTIONS}.system.{_TRANSFORMS.get(term.transform, term.transform)}({width}{value})"
+
+
+def widened(column: Column) -> str:
+    """The column in the type that we give it, where Spark has narrower integers."""
+    quoted = name(column.name)
+    castable = all(part.kind not in (Kind.UNSUPPORTED, Kind.INTERVAL, Kind.VOID) for _, part in walk([column]))
+    return f"cast({quoted} as {type_of(column)}) as {quoted}" if castable else quoted

@@ -22,7 +22,8 @@ from icelift.core.locations import canonical, scheme_of
 from icelift.core.partition_filter import Condition
 from icelift.core.read_options import ReadOptions
 from icelift.core.report import Report
-from icelift.sources.source import Source, find_source, is_location
+from icelift.sources.kinds import find_source
+from icelift.sources.source import Source, is_location
 from icelift.spark.s3_access import Access
 from icelift.spark.session import Engine
 from icelift.staging.definition import data_folder, metadata_folder
@@ -75,8 +76,8 @@ class Context:
         source = self.replaced[name]() if name in self.replaced else find_source(name, self.config, self.stores)
         if source is None or (feed := self._feeds.get(name)) is None:
             return source
-        if feed.version is not None and not (source.delta_root or source.entry):
-            return None  # without its log, a Delta table's folder would pass for Parquet, dead files and all
+        if feed.kind.has_log and not (source.kind.has_log or source.entry):
+            return None  # without its log, the table's folder would pass for Parquet, dead files and all
         return source.known_at(feed.root)
 
     def scheme_of(self, root: str, stated: str | None = None) -> str | None:

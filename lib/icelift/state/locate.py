@@ -5,7 +5,6 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -22,7 +21,8 @@ from icelift.core.syntax import Scanner, show_path
 from icelift.metastore.factory import open_switch
 from icelift.metastore.saved_entry import SavedEntry
 from icelift.metastore.switch import NameSwitch
-from icelift.sources.source import Source, is_location, source_of_entry
+from icelift.sources.kinds import source_of_entry
+from icelift.sources.source import Source, is_location
 from icelift.state.context import Context
 from icelift.state.cutover_backup import backup_path, has_way_back, keep_backup, read_backup
 from icelift.state.model import Cutover, Phase, State, read_state
@@ -217,7 +217,7 @@ def board_of(context: Context, source: str) -> NameSwitch:
 def source_of(context: Context, source: str, saved: SavedEntry) -> Source:
     spec = named(context, source).spec
     assert spec
-    return replace(source_of_entry(source, spec, saved.hive_table(), context.config), partitions=saved.hive_partitions)
+    return source_of_entry(source, spec, saved.hive_table(), context.config, saved.hive_partitions)
 
 
 def write_entry(context: Context, target: Target, saved: SavedEntry) -> str:

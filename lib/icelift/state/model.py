@@ -16,6 +16,8 @@ from icelift.core.findings import Code, fault
 from icelift.core.options import Options, Strategy, parse_options
 from icelift.core.report import Step, Switch
 from icelift.core.results.shadow import Dialect, Move, Stage
+from icelift.core.source_kind import SourceKind
+from icelift.sources.kinds import recorded_kind
 from icelift.storage.records import (
     ADDED_LATER,
     DAMAGE,
@@ -58,9 +60,13 @@ class Feed:
     infers_schema: bool = False
     source_schema: str | None = None  # kept where options name columns that later files may lack
     declared: dict[str, list[str]] | None = None  # the schema that its catalog or log gave
-    version: int | None = None  # a Delta table's
+    version: int | None = None  # where its kind has versions
     root: str | None = None  # its folder
     scheme: str | None = field(default=None, metadata=ADDED_LATER)  # s3a or s3n, if the user spells its files so
+
+    @property
+    def kind(self) -> SourceKind:
+        return recorded_kind(has_version=self.version is not None, has_schema=self.declared is not None)
 
     @property
     def recorded(self) -> Options:
@@ -154,7 +160,7 @@ class State:
     @property
     def takes_appends(self) -> bool:
         """After a cutover. During a rollback, the new files of a Delta table or a shadow's source may be our own."""
-        is_written_apart = self.feeds[0].version is None and not self.shadow
+        is_written_apart = not (self.feeds[0].kind.has_commits or self.shadow)
         return self.phase is Phase.CUTOVER or (self.phase is Phase.ROLLING_BACK and is_written_apart)
 
     def after(self, step: Step) -> State:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
 
+from icelift.consumers.connectors import connector_for
 from icelift.consumers.impact import impact_on, summary_of
 from icelift.consumers.table_change import TableChange
 from icelift.consumers.usage import Workload
@@ -67,7 +68,7 @@ def change_of(
         after,
         keys,
         partition_by,
-        inventory.is_delta,
+        connector_for(inventory.kind),
         trims_char=options.trim_char,
         takes_name=entry is not None,
         recreates_views=context.controls.recreate_views,
@@ -75,7 +76,7 @@ def change_of(
     if entry is None or source.spec is None:
         return change
     option = entry.descriptor.option("partitionOverwriteMode")
-    fields = () if inventory.is_delta else (*entry.descriptor.columns, *entry.keys)
+    fields = () if inventory.kind.has_log else (*entry.descriptor.columns, *entry.keys)
     return replace(
         change,
         roots=tuple(dict.fromkeys(filter(None, (*change.roots, canonical(stated_location(entry)).rstrip("/"))))),
@@ -83,7 +84,7 @@ def change_of(
         dynamic_overwrite=option.lower() == "dynamic"
         if option
         else None
-        if provider_of(entry) or inventory.is_delta
+        if provider_of(entry) or inventory.kind.has_commits
         else True,
         declared={fold(field.name): field.type.lower() for field in fields if "array<string>" not in field.type},
     )

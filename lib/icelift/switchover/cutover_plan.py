@@ -9,8 +9,8 @@ from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault, note, warning
 from icelift.core.options import Options
 from icelift.core.report import Switch
-from icelift.metastore.spark_table import stated_location
-from icelift.sources.source import Source, is_location
+from icelift.sources.parquet_folder import ParquetFolder
+from icelift.sources.source import is_location
 from icelift.state.context import Context
 from icelift.state.locate import named
 from icelift.state.model import State
@@ -40,11 +40,11 @@ def look_ahead(
     context: Context, name: str, target: Target, method: Method, options: Options, *, mirrored: bool
 ) -> None:
     report, source = context.report, context.require_source(name) if mirrored else context.find_source(name)
-    source = source or Source(name)
+    source = source or ParquetFolder(name)
     report.cutover = Switch(str(target) if method == "mark" else name, method)
     if source.spec and source.entry:
         with context.step("plan", "Looking for views, crawlers and grants"):
-            roots = [root for root in (source.delta_root or stated_location(source.entry),) if root]
+            roots = [source.folder] if source.folder else []
             report.add(*find_dependents(source.spec, source.identifier, roots))
     if method == "mark":
         message = (
@@ -67,7 +67,7 @@ def look_ahead(
             "No --pause-command was given. Appends may go on, but stop every job that overwrites or deletes first."
         )
         report.add(note(Code.WRITERS_RUNNING, message))
-    report.add(*losses_in_write_back(options) if source.entry or source.delta_root else ())
+    report.add(*losses_in_write_back(options) if source.kind.declares_schema else ())
     if obstacle := obstacle_to_write_back(source, options) if mirrored else OTHER_ROWS:
         message = f"A rollback could not write changes back, and only discard them, because {obstacle}."
         report.add(warning(Code.NO_WRITE_BACK, message))

@@ -140,6 +140,6 @@ def _unused(context: Context, found: Found, listed: pa.Table, ever: pa.Table) ->
     parts = []
     for feed in found.state.feeds:
         files = where(excluding(listed, ever["path"]), "source", feed.source)
-        others = shard(context.engine, files).collect(partial(damaged, context.stores, by_token=feed.version is None))
+        others = shard(context.engine, files).collect(partial(damaged, context.stores, by_token=not feed.kind.has_log))
         parts.append(excluding(files, paths_of(*others)))
     return not_needed_for(pa.concat_tables(parts), ever["path"])

@@ -9,6 +9,7 @@ from icelift.core.file_tables import excluding, first_path, total
 from icelift.core.findings import Code, fault, warning
 from icelift.core.globs import exclude_flag
 from icelift.core.options import Options
+from icelift.core.source_kind import SourceKind
 from icelift.core.units import counted
 from icelift.migration.duplicate_check import plain_appends
 from icelift.migration.integrity_checks import require_complete_before_pause
@@ -43,7 +44,7 @@ def keeping_lost_rows(context: Context, found: Found, options: Options) -> State
         if not kept:
             if lost := list(lost_loans(context, found, ledger, drift)):
                 raise RefusedError.because(*lost)
-            _require_no_stand_ins(changes, is_delta=feed.version is not None)
+            _require_no_stand_ins(changes, feed.kind)
             message = (
                 f"{feed.source} {'lists no files' if is_gone else 'has lost files'}, so {found.target} would keep the "
                 f"last copy of {counted(rows, 'row')}, and no rollback could write them back."
@@ -62,11 +63,11 @@ def keeping_lost_rows(context: Context, found: Found, options: Options) -> State
     return replace(found.state, feeds=tuple(feeds), shadow=None)
 
 
-def _require_no_stand_ins(changes: Changes, *, is_delta: bool) -> None:
+def _require_no_stand_ins(changes: Changes, kind: SourceKind) -> None:
     """A compaction or an overwrite leaves new files for the old, and the table would get the rows of both."""
-    doubtful = excluding(changes.new, plain_appends(changes.new, changes.stale, is_delta=is_delta)["path"])
+    doubtful = excluding(changes.new, plain_appends(changes.new, changes.stale, kind=kind)["path"])
     if (files := changes.changed if changes.changed.num_rows else doubtful).num_rows:
         how = "has changed" if changes.changed.num_rows else "is new, and may stand in for a file that has gone"
-        keep = "" if is_delta else f" To keep the old rows without it, pass {exclude_flag(first_path(files))} too."
+        keep = "" if kind.has_log else f" To keep the old rows without it, pass {exclude_flag(first_path(files))} too."
         message = f"{first_path(files)} {how}. To follow the source, leave out --removed-files.{keep}"
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(files), count=files.num_rows))

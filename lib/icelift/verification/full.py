@@ -50,8 +50,8 @@ class TableScan(NamedTuple):
 def source_checksums(view: TableView, sources: Sequence[SourceRows]) -> SourceScan:
     result = SourceScan({}, set(), [])
     for source in sources:
-        found = through_delta(source, lambda rows: checksums(view, rows), result.notes)
-        result.readers.update(source.readers if found is None else ["delta"])
+        found = through_own_reader(source, lambda rows: checksums(view, rows), result.notes)
+        result.readers.update(source.readers if found is None else source.own_readers)
         if found is None:
             with source.explaining_failures():
                 found = checksums(view, source.frame())
@@ -69,19 +69,19 @@ def checksums(view: TableView, rows: DataFrame) -> Checksums:
     return {tuple(partition): tuple(sums) for partition, *sums in found}
 
 
-def through_delta(source: SourceRows, work: Callable[[DataFrame], T], notes: list[Finding]) -> T | None:
-    """None where Delta's own reader cannot give the source's rows."""
-    # Delta's reader hides which values were INT96 or a partition's text, and only those are in the source's zone.
-    if source.delta is None or source.shape.source_timezone != "UTC":
+def through_own_reader(source: SourceRows, work: Callable[[DataFrame], T], notes: list[Finding]) -> T | None:
+    """None where its own reader cannot give the source's rows."""
+    # Such a reader hides which values were INT96 or a partition's text, and only those are in the source's zone.
+    if (reader := source.own_reader) is None or source.shape.source_timezone != "UTC":
         return None
     try:
-        with source.engine.on_delta():
-            return work(source.delta_frame())
+        with reader.session(source.engine):
+            return work(source.own_frame())
     except Exception as error:
         if not failures.is_spark_failure(error):
             raise
         cause = "on a value" if failures.is_bad_value(error) else f"({failures.root_cause(error)})"  # it may be secret
-        message = f"Delta's own reader failed {cause}, so the files were read directly."
+        message = f"{reader.title} failed {cause}, so the files were read directly."
         notes.append(warning(Code.ENGINE_CHECK_SKIPPED, message))
         return None
 

@@ -1,4 +1,4 @@
-"""Holding our list of a Hive or Delta table's files against the engine's own. A checksum sees only listed files."""
+"""Holding our list of a table's files against the engine's own. A checksum sees only listed files."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from icelift.core.file_tables import among, excluding, first_path
 from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.globs import exclude_flag
 from icelift.core.inventory import Inventory, rows_of
-from icelift.core.locations import canonical
 from icelift.core.units import counted
-from icelift.readers.delta_rows import DeltaVersion
 from icelift.readers.file_readers import path_of
+from icelift.readers.own_reader import own_reader
 from icelift.spark import failures, frames
 from icelift.spark.session import Engine
 from icelift.storage import Stores
@@ -24,23 +23,23 @@ _SUMMARIES = ("_metadata", "_common_metadata")
 
 def engine_listing(engine: Engine, inventory: Inventory) -> pa.Table | Finding | None:
     """The paths that Spark would read; a finding if it cannot say; None where it has no list of its own."""
-    delta = DeltaVersion.of(inventory)
-    if not (delta or inventory.locations):
+    reader = own_reader(inventory)
+    if not (reader or inventory.locations):
         return None
     try:
-        if delta:
-            with engine.on_delta():
-                uris = frames.input_files(delta.table(engine))
+        if reader:
+            with reader.session(engine):
+                paths = reader.paths(engine)
         else:
-            uris = frames.input_files(frames.read_files(engine.spark, "text", inventory.locations, "value string", {}))
+            files = frames.read_files(engine.spark, "text", inventory.locations, "value string", {})
+            paths = list(map(path_of, frames.input_files(files)))
     except Exception as error:
         if not (isinstance(error, IceliftError) or failures.is_spark_failure(error)):
             raise
         cause = str(error).rstrip(".") if isinstance(error, IceliftError) else failures.root_cause(error)
-        name = "Delta's own reader" if delta else "Spark"
+        name = reader.title if reader else "Spark"
         return warning(Code.ENGINE_CHECK_SKIPPED, f"{name} could not list the source to check our list: {cause}.")
-    # Delta gives paths as they are, and Spark's own listing escapes them.
-    return pa.table({"path": pa.array(map(canonical if delta else path_of, uris), pa.string())})
+    return pa.table({"path": pa.array(paths, pa.string())})
 
 
 def listing_differences(

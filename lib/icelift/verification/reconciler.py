@@ -30,7 +30,7 @@ from icelift.spark import frames, sql
 from icelift.verification.bounds import BoundsAudit
 from icelift.verification.checksum import HASH
 from icelift.verification.explanation import Explanation, explain
-from icelift.verification.full import TableScan, scan_table, through_delta, unequal
+from icelift.verification.full import TableScan, scan_table, through_own_reader, unequal
 from icelift.verification.labels import partition_label
 from icelift.verification.profiler import Profiler
 from icelift.verification.queries import Query, QuerySide, compare_query, queries_of
@@ -163,8 +163,9 @@ class Reconciler:
     def _on_source(self, work: Callable[[DataFrame], T], notes: list[Finding]) -> tuple[T, set[str]]:
         """With the readers that gave the rows."""
         sources = self._sources
-        if len(sources) == 1 and (found := through_delta(sources[0], lambda rows: work(self._scope.of(rows)), notes)):
-            return found, {"delta"}
+        in_scope = self._scope.of
+        if len(sources) == 1 and (found := through_own_reader(sources[0], lambda rows: work(in_scope(rows)), notes)):
+            return found, sources[0].own_readers
         with self._reading(sources):
             return work(self._source_rows(sources)), {reader for source in sources for reader in source.readers}
 

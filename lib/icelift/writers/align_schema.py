@@ -20,7 +20,6 @@ from icelift.formats.footer import Layout
 from icelift.planning.footer_survey import survey
 from icelift.planning.table_schema import GivenSchema, shape_table
 from icelift.readers.conversion import Flaw
-from icelift.readers.delta_rows import widened
 from icelift.readers.expressions import expression_type
 from icelift.readers.file_readers import FILE
 from icelift.readers.loss_check import Loss, find_losses
@@ -104,7 +103,7 @@ def align(
     if delete is not None:
         rows, given = _with_delete_flag(rows, given, options, delete)
     columns = optional(column_of("", rows.schema.jsonValue())).children
-    rows, layout = rows.selectExpr(*map(widened, columns), f"'' as {FILE}"), Layout("batch", columns)
+    rows, layout = rows.selectExpr(*map(sql.widened, columns), f"'' as {FILE}"), Layout("batch", columns)
     inventory = Inventory("the batch", "", FILES.empty_table(), declared=Declaration(_as_chars(columns, widths or {})))
     surveyed, type_of = survey(context.engine, context.stores, inventory), partial(expression_type, context.engine)
     options = replace(_for_columns(options, columns), source_timezone=batch.timezone)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import uuid
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from icelift.core.columns import Path
 from icelift.core.errors import RefusedError
@@ -61,3 +61,10 @@ class Write:
 
 def refuse_batch(message: str, column: str | None = None) -> RefusedError:
     return RefusedError.because(fault(Code.BATCH_REFUSED, f"{message} Nothing was written.", column=column))
+
+
+class FilledColumns(NamedTuple):
+    """The columns that a source's own writer fills in where a batch leaves them out."""
+
+    expressions: dict[str, str | None]  # SQL by column, or None for an identity column
+    defaulted: tuple[str, ...]  # those that it fills in new rows alone

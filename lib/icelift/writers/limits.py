@@ -18,13 +18,13 @@ OTHER_ROWS = "the table also holds rows that never were in the source"
 
 def obstacle_to_write_back(source: Source, options: Options, *, in_place: bool = False) -> str | None:
     """As a clause. Unless `in_place`, raw Parquet is written whole, in the table's columns, which always works."""
-    if not (source.entry or source.delta_root or in_place):
+    if not (source.kind.declares_schema or in_place):
         return None
     if options.drops:
         return f"the table lacks the source's column {dotted(options.drops[0])!r}"
     if options.source_timezone != "UTC":
         return "--source-timezone has shifted the table's timestamps"
-    if source.entry and not source.delta_root:
+    if source.entry and not source.kind.has_commits:
         if (provider := provider_of(source.entry)) and provider not in WRITTEN_FORMATS:
             return f"the source is a Spark table USING {provider}, and icelift writes only Parquet and ORC"
         if source.entry.flag("projection.enabled") and source.entry.parameter("storage.location.template"):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import json
+
 from icelift.core.columns import optional
+from icelift.core.inventory import Inventory
 from icelift.core.options import Options
 from icelift.core.spark_types import column_of
 from icelift.planning.table_schema import GivenSchema
+from icelift.sources.delta import read_snapshot
 from icelift.spark import catalyst, frames, sql
 from icelift.spark.delta_writes import transaction_version
 from icelift.state.context import Context
 from icelift.writers.align_schema import DELETE, Materialized, align
-from icelift.writers.batch import BatchId, Write
+from icelift.writers.batch import BatchId, FilledColumns, Write
 from icelift.writers.to_iceberg import explaining_batch
 
 
@@ -18,7 +22,7 @@ def has_batch(context: Context, root: str, batch: BatchId) -> bool:
     return transaction_version(context.engine, root, batch.series) >= batch.position
 
 
-def write_to_delta(context: Context, root: str, write: Write, batch: Materialized) -> None:
+def write_batch(context: Context, root: str, write: Write, batch: Materialized) -> None:
     from pyspark.sql.functions import col
 
     with context.engine.on_delta() as session, explaining_batch():
@@ -39,3 +43,14 @@ def write_to_delta(context: Context, root: str, write: Write, batch: Materialize
         else:
             overwriting = {"partitionOverwriteMode": "dynamic"} if write.mode == "overwrite" else {}
             rows.write.format("delta").mode(write.mode).options(**overwriting).save(root)
+
+
+def filled_columns(context: Context, inventory: Inventory) -> FilledColumns:
+    fields = json.loads(read_snapshot(context.stores, inventory.root, inventory.version).schema_json)["fields"]
+    rules = {field["name"]: field.get("metadata") or {} for field in fields}
+    expressions: dict[str, str | None] = {}
+    for name, metadata in rules.items():
+        expression = metadata.get("delta.generationExpression") or metadata.get("CURRENT_DEFAULT")
+        if expression or "delta.identity.start" in metadata:
+            expressions[name] = expression
+    return FilledColumns(expressions, tuple(name for name, metadata in rules.items() if "CURRENT_DEFAULT" in metadata))

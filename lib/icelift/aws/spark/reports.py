@@ -65,7 +65,7 @@ def _why_excluded(path: str, size: int, inventory: Inventory) -> str:
         return Code.HIDDEN_FILE.value
     if not size:
         return Code.EMPTY_FILE.value
-    has_log = inventory.delta_version is not None or any(f.code is Code.UNCOMMITTED_FILE for f in inventory.findings)
+    has_log = inventory.kind.has_log or any(f.code is Code.UNCOMMITTED_FILE for f in inventory.findings)
     return (Code.UNCOMMITTED_FILE if has_log else Code.UNREGISTERED_FOLDER).value
 
 

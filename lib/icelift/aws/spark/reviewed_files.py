@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -11,41 +10,21 @@ from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, changed_or_gone, excluding, first_path
 from icelift.core.findings import Code, fault, note
 from icelift.core.inventory import Inventory
-from icelift.core.partition_filter import Condition
-from icelift.core.progress import Progress
-from icelift.core.read_options import ReadOptions
 from icelift.core.units import counted
-from icelift.sources.source import Source
-from icelift.storage import Stores
-
-
-@dataclass(frozen=True)
-class _Watched(Source):
-    seen: Callable[[Inventory], Inventory] = field(default=lambda inventory: inventory)
-    version: int | None = None
-
-    def list(
-        self,
-        stores: Stores,
-        conditions: Sequence[Condition],
-        version: int | None,
-        progress: Progress,
-        read: ReadOptions,
-    ) -> Inventory:
-        version = self.version if version is None else version
-        return self.seen(super().list(stores, conditions, version, progress, read))
+from icelift.sources.source import ListVersion, Source
 
 
 @dataclass
 class Watch:
     reviewed: pa.Table | None = None
-    version: int | None = None  # a Delta table's
+    version: int | None = None  # that was reviewed, where the source has versions
     inventory: Inventory | None = None  # the latest
 
     def on(self, source: Source) -> Source:
-        return _Watched(**vars(source), seen=self._see, version=self.version)
+        return source.intercepted(self._see)
 
-    def _see(self, inventory: Inventory) -> Inventory:
+    def _see(self, listing: ListVersion, version: int | None) -> Inventory:
+        inventory = listing(self.version if version is None else version)
         self.inventory = inventory if self.reviewed is None else as_reviewed(inventory, self.reviewed)
         return self.inventory
 

@@ -27,12 +27,12 @@ from icelift.core.options import Options
 from icelift.core.redaction import redact
 from icelift.core.report import PlanSummary, Step
 from icelift.core.results.aws import PENDING_REVIEW
-from icelift.metastore.spark_table import stated_location
 from icelift.migration.pipeline import carry_out, retrying
 from icelift.migration.preparation import Prepared, prepare, prepare_sync
 from icelift.sources.hive.locations import tidy
+from icelift.sources.kinds import find_source
 from icelift.sources.listing import explaining_listing
-from icelift.sources.source import Source, find_source
+from icelift.sources.source import Source
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
 from icelift.state.model import State, read_state
@@ -129,7 +129,7 @@ class MigrationRun:
     def _find_objects(self) -> None:
         """Before the listing, so that a file that comes meanwhile is not taken for one that was left out."""
         source = self._source()
-        root = source.delta_root or (stated_location(source.entry) if source.entry else source.name)
+        root = source.folder
         with suppress(IceliftError), explaining_listing(root):  # the listing will say what is wrong
             root = resolve(tidy(root, source.name))
             entries = source.reachable(self.context.stores).at(root).walk(root)

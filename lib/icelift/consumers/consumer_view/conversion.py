@@ -74,9 +74,9 @@ class Conversion:
             x, is_instant = f"at_timezone(with_timezone(CAST({x} AS timestamp(6)), {zone}), 'UTC')", True
         if wanted.kind is Kind.TIMESTAMPTZ and not is_instant:
             x = f"with_timezone(CAST({x} AS timestamp(6)), 'UTC')"
-        if wanted.kind is Kind.TIMESTAMPTZ and self.item.from_delta and self.item.stored:
+        if wanted.kind is Kind.TIMESTAMPTZ and self.item.connector.reads_instants and self.item.stored:
             return f"date_trunc('millisecond', {x})"
-        if wanted.width and (self.in_iceberg_view or self.item.from_delta):
+        if wanted.width and (self.in_iceberg_view or not self.item.connector.has_text_widths):
             return f"rpad(CAST({x} AS varchar), {wanted.width}, ' ')"
         return x
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from itertools import count, takewhile
 from typing import Literal, NamedTuple
 
+from icelift.consumers.connectors import HIVE, Connector
 from icelift.core.columns import Column, Path
 from icelift.metastore.retry import Write
 
@@ -38,7 +39,7 @@ class ViewColumn:
     instants: frozenset[Path] = (
         frozenset()
     )  # the fields, by their keys, that the engine reads as instants in the source
-    from_delta: bool = False  # Trino then reads a CHAR as a string, and cuts the microseconds that a cast would round
+    connector: Connector = HIVE  # the source's
 
 
 class Mark(NamedTuple):

@@ -34,7 +34,7 @@ def trino_name(identifier: str) -> str:
 
 def trino_column(item: ViewColumn, in_iceberg_view: bool) -> Column:
     """Where there is no CHAR, the view has a padded string."""
-    lacks_char = in_iceberg_view or item.from_delta
+    lacks_char = in_iceberg_view or not item.connector.has_text_widths
     return map_leaves([item.column], lambda leaf: replace(leaf, width=0))[0] if lacks_char else item.column
 
 

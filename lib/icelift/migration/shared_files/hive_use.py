@@ -6,19 +6,15 @@ import re
 from collections.abc import Iterator
 
 from icelift.catalogs.spec import CatalogSpec
-from icelift.core.inventory import rows_of
-from icelift.core.locations import canonical, join, parent
-from icelift.core.progress import Silent
+from icelift.core.locations import canonical, parent
 from icelift.metastore.factory import open_metastore
 from icelift.metastore.port import TableName
 from icelift.metastore.spark_table import stated_location, tracks_partitions
 from icelift.metastore.table import HiveTable
 from icelift.migration.shared_files.folders import Folders, Use
-from icelift.sources.delta import is_delta
-from icelift.sources.delta.log_folder import LOG_FOLDER
-from icelift.sources.delta.replay import Replay
 from icelift.sources.folder_values import is_hidden
-from icelift.sources.hive import delta_location
+from icelift.sources.kinds import logged_table
+from icelift.sources.source import Source
 from icelift.storage import Stores
 
 _MOVE_IT = "Give it a copy of its own elsewhere, or drop it without deleting files (make it EXTERNAL first)"
@@ -26,8 +22,8 @@ _PATTERN = re.compile(r"\*|\$\{")
 
 
 def hive_use(spec: CatalogSpec, table: HiveTable, stores: Stores, folders: Folders) -> Use | None:
-    if root := delta_location(table):
-        return located(root, folders) or _delta_use(root, stores, folders)
+    if source := logged_table(table):
+        return located(source.folder, folders) or _logged_use(source, stores, folders)
     location = _fixed_part(stated_location(table))
     projected = table.flag("projection.enabled")
     by_partition = bool(table.keys) and tracks_partitions(table) and not projected
@@ -48,9 +44,9 @@ def hive_use(spec: CatalogSpec, table: HiveTable, stores: Stores, folders: Folde
 
 
 def listing_folder(table: HiveTable) -> str | None:
-    """Where a Delta or symlink table names its files."""
-    if root := delta_location(table):
-        return join(root, LOG_FOLDER)
+    """Where a symlink table, or one with a log, names its files."""
+    if source := logged_table(table):
+        return source.log_folder
     return _fixed_part(stated_location(table)) if _is_symlinked(table) else None
 
 
@@ -69,12 +65,10 @@ def _fixed_part(location: str) -> str:
     return parent(location[: match.start()]) if match else location
 
 
-def _delta_use(root: str, stores: Stores, folders: Folders) -> Use | None:
-    if not is_delta(stores, root):  # the entry has outlived its table
-        return None
-    files = Replay(stores, root, Silent(), row_counts=False).snapshot(None).files
-    file = folders.first_held(path for (path,) in rows_of(files, "path"))
-    return Use(f"is a Delta table that reads {file}", file, "Make it a deep clone, or drop it") if file else None
+def _logged_use(source: Source, stores: Stores, folders: Folders) -> Use | None:
+    if file := folders.first_held(source.logged_files(stores)):
+        return Use(f"is a {source.kind.title} table that reads {file}", file, "Make it a deep clone, or drop it")
+    return None
 
 
 def _linked_files(location: str, stores: Stores) -> Iterator[str]:

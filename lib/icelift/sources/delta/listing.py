@@ -51,7 +51,7 @@ def list_delta(
         declared=Declaration(schema.columns, properties, sort_by or ()),
         readings=(Reading(schema.data_columns, Match.FIELD_ID if snapshot.column_mapping == "id" else Match.NAME),),
         other_roots=roots_outside(root, (path for (path,) in rows_of(outside, "path"))),
-        delta_version=snapshot.version,
+        version=snapshot.version,
     )
 
 

@@ -2,11 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from contextlib import suppress
-from dataclasses import dataclass
-from urllib.parse import unquote
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,34 +9,17 @@ from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, excluding, first_path, paths_of
 from icelift.core.findings import Code, fault, warning
 from icelift.core.inventory import Inventory
-from icelift.core.locations import join
-from icelift.core.syntax import show_name
 from icelift.core.units import counted
 from icelift.migration.integrity_checks import overwritten_unseen
 from icelift.migration.ledger_comparison import present_listing
 from icelift.migration.new_files import changes_since
-from icelift.sources.delta.log_folder import LOG_FOLDER
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
 from icelift.state.locate import Found, board_of, read_entry
 from icelift.state.model import Phase
 from icelift.state.rollback_folders import WRITTEN_BACK, is_written_back
-
-
-@dataclass(frozen=True)
-class Baseline:
-    inventory: Inventory
-    strays: pa.Table  # listed files whose rows the Iceberg table never had
-    is_as_cut_over: bool = True
-
-    @property
-    def files(self) -> pa.Table:
-        return excluding(self.inventory.files, self.strays["path"])
-
-
-def delta_mark(found: Found) -> str:
-    """Our commits to a Delta table carry this as their user metadata."""
-    return f"icelift rollback of {found.table.metadata.table_uuid}"
+from icelift.switchover.write_back.changed_rows import Baseline
+from icelift.switchover.write_back.own_commits import own_commits
 
 
 def read_baseline(context: Context, found: Found) -> Baseline:
@@ -64,12 +42,13 @@ def read_baseline(context: Context, found: Found) -> Baseline:
         is_ours = pc.match_substring(new["path"], f"/{WRITTEN_BACK}")
         return Baseline(inventory, among(inventory.files, paths_of(new.filter(pc.invert(is_ours)), changed)), False)
     if has_ours and context.controls.discard_changes:
+        assert feed.version is not None
         message = (
             f"An earlier rollback has written the changes to {feed.source} already. To discard them, first run "
-            f"RESTORE TABLE delta.{show_name(inventory.root)} TO VERSION AS OF {feed.version}."
+            f"{own_commits(feed.kind).restore_statement(inventory.root, feed.version)}."
         )
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message))
-    if feed.version is None:
+    if not feed.kind.has_log:
         same = excluding(among(ledger, inventory.files["path"]), changed["path"])
         changed = pa.concat_tables([changed, overwritten_unseen(context, found, same)])
     if (stale := changed if "removed_files" in feed.allowed else pa.concat_tables([changed, removed])).num_rows:
@@ -81,7 +60,7 @@ def read_baseline(context: Context, found: Found) -> Baseline:
 def has_shown_write_back(context: Context, found: Found) -> bool:
     """Whether an unfinished rollback has changed what the source's own readers see."""
     feed, cutover = found.state.feeds[0], found.state.cutover
-    if feed.version is not None:
+    if feed.kind.has_commits:
         inventory, ledger = present_listing(context, feed), read_ledger(context.stores, found.state.ledger)
         changes, ours = changes_since(ledger, inventory), _written_by_us(context, found, inventory)
         return any(_others(files, ours).num_rows < files.num_rows for files in (changes.new, changes.stale))
@@ -114,15 +93,8 @@ def _others(files: pa.Table, names: set[str]) -> pa.Table:
 
 
 def _written_by_us(context: Context, found: Found, inventory: Inventory) -> set[str]:
-    """The names of the Delta files that earlier attempts at this rollback added or removed."""
-    then, latest, names = found.state.feeds[0].version, inventory.delta_version, set[str]()
-    if then is None or latest is None or found.state.phase is not Phase.ROLLING_BACK:
-        return names
-    for version in range(then + 1, latest + 1):
-        path = join(inventory.root, LOG_FOLDER, f"{version:020}.json")
-        with suppress(FileNotFoundError):
-            actions = [json.loads(line) for line in context.stores.at(path).read(path).splitlines() if line.strip()]
-            if any(action.get("commitInfo", {}).get("userMetadata") == delta_mark(found) for action in actions):
-                files = (action[kind] for action in actions for kind in ("add", "remove") if kind in action)
-                names.update(unquote(file["path"]).rpartition("/")[2] for file in files)
-    return names
+    """The names of the files that earlier attempts at this rollback added or removed by the source's own commits."""
+    kind = found.state.feeds[0].kind
+    if not kind.has_commits or found.state.phase is not Phase.ROLLING_BACK:
+        return set()
+    return own_commits(kind).files_touched(context, found, inventory)

@@ -6,7 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from icelift.core.columns import NOT_IN_FILES, Column, Kind, fold, map_leaves
+from icelift.core.file_tables import excluding
 from icelift.core.inventory import Inventory, decode_folder
 from icelift.core.options import Options
 from icelift.migration.ledger_comparison import as_rows, view_of
@@ -15,7 +18,6 @@ from icelift.readers.partitions import condition_for
 from icelift.spark import sql
 from icelift.state.context import Context
 from icelift.state.locate import Found
-from icelift.switchover.write_back.baseline import Baseline
 from icelift.switchover.write_back.changed_partitions import Comparer, Scope
 from icelift.switchover.write_back.text_widths import as_migrated, is_char, padded, require_fit, respelled
 from icelift.verification.scan import Checksums
@@ -25,6 +27,19 @@ from icelift.writers.source_schema import in_source_form, source_values
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
     from pyspark.sql.types import DataType
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The source's files as the cutover left them, apart from what others have written there since."""
+
+    inventory: Inventory
+    strays: pa.Table  # listed files whose rows the Iceberg table never had
+    is_as_cut_over: bool = True
+
+    @property
+    def files(self) -> pa.Table:
+        return excluding(self.inventory.files, self.strays["path"])
 
 
 @dataclass(frozen=True)
@@ -91,7 +106,7 @@ def find_load(
     with view.explaining_failures():
         require_fit(comparer.table_rows(scope), shape.columns)
     added = _added_columns(comparer, scope)
-    if feed.recorded.local_timestamps and inventory.declared and not inventory.is_delta:  # as a Hive timestamp
+    if feed.recorded.local_timestamps and inventory.declared and not inventory.kind.has_zoned_timestamps:
         added = map_leaves(added, lambda c: replace(c, kind=Kind.TIMESTAMPTZ) if c.kind is Kind.TIMESTAMP else c)
     if clash := next((c for c in added if fold(c.name) in map(fold, values)), None):
         raise no_write_back(f"the source has another column called {clash.name!r}", "Rename the table's")

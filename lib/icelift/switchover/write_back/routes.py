@@ -17,10 +17,11 @@ from icelift.readers.row_schema import Shape
 from icelift.state.context import Context
 from icelift.state.locate import Found
 from icelift.state.rollback_folders import new_folder
-from icelift.switchover.write_back import in_place, to_delta, to_folder, to_hive
-from icelift.switchover.write_back.baseline import Baseline, check_strays_survive
+from icelift.switchover.write_back import in_place, to_folder, to_hive
+from icelift.switchover.write_back.baseline import check_strays_survive
 from icelift.switchover.write_back.changed_partitions import Comparer
-from icelift.switchover.write_back.changed_rows import find_load
+from icelift.switchover.write_back.changed_rows import Baseline, find_load
+from icelift.switchover.write_back.own_commits import own_commits
 from icelift.verification.scan import Checksums
 from icelift.writers.limits import OTHER_ROWS, losses_in_write_back, no_write_back, obstacle_to_write_back
 
@@ -41,8 +42,10 @@ def plan_write_back(
     inventory, feed = baseline.inventory, found.state.feeds[0]
     if not (found.state.cutover and found.state.cutover.mirrored):
         raise no_write_back(OTHER_ROWS)
-    if location and feed.version is not None:
-        raise UsageError("--location: a Delta table takes its rows back in its own folder. Leave the option out.")
+    if location and feed.kind.has_commits:
+        raise UsageError(
+            f"--location: a {feed.kind.title} table takes its rows back in its own folder. Leave the option out."
+        )
     place = partial(new_folder, inventory.root, location, (*inventory.roots, found.table.metadata.location))
     with context.step("plan", "Looking for what has changed"):
         if feed.declared is None and not found.state.shadow:
@@ -50,7 +53,7 @@ def plan_write_back(
         source = context.require_source(feed.source)
         if obstacle := obstacle_to_write_back(source, feed.recorded, in_place=True):
             raise no_write_back(obstacle)
-        entry = None if source.delta_root else saved
+        entry = None if source.kind.has_commits else saved
         whole = bool(entry and to_hive.moves_whole(entry, inventory))
         columns = inventory.declared.columns if inventory.declared else in_place.columns_of(context, found, inventory)
         if (load := find_load(context, found, baseline, columns, moves_whole=whole)) is None:
@@ -71,7 +74,7 @@ def plan_write_back(
     if not inventory.declared:
         return WriteBack(summary, partial(in_place.write, load, columns))
     if entry is None:
-        return WriteBack(summary, partial(to_delta.write, load))
+        return WriteBack(summary, partial(own_commits(source.kind).write, load))
     widened = to_hive.with_added_columns(entry, load)
     return WriteBack(summary, lambda _: to_hive.write(load, widened, folder))
 

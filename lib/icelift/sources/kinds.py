@@ -1,0 +1,65 @@
+"""The kinds of source, and finding the one that a name stands for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from icelift.catalogs.capabilities import abilities_of
+from icelift.catalogs.config import Config
+from icelift.catalogs.spec import CatalogSpec
+from icelift.core.errors import UsageError
+from icelift.core.source_kind import SourceKind
+from icelift.metastore.lookup import fetch_partitions, find_table
+from icelift.metastore.table import HiveTable
+from icelift.sources.delta.source import DeltaSource
+from icelift.sources.hive.source import HiveSource
+from icelift.sources.parquet_folder import ParquetFolder
+from icelift.sources.source import Partitions, Source, is_location, name_parts, source_access
+from icelift.storage import Stores
+
+# The first that knows a location or an entry takes it. The last two take any entry and any folder.
+KINDS: tuple[type[Source], ...] = (DeltaSource, HiveSource, ParquetFolder)
+
+
+def kind_labelled(label: str) -> SourceKind:
+    """A Hive table goes by its catalog's kind in an assessment, so any other label is one of those."""
+    return next((source.kind for source in KINDS if source.kind.name == label), HiveSource.kind)
+
+
+def recorded_kind(*, has_version: bool, has_schema: bool) -> SourceKind:
+    """A table's state does not name the kind of its source, but what it records of the source tells them apart."""
+    if has_version:
+        return DeltaSource.kind
+    return HiveSource.kind if has_schema else ParquetFolder.kind
+
+
+def find_source(name: str, config: Config, stores: Stores) -> Source | None:
+    if is_location(name):
+        return next(filter(None, (kind.at_location(name, stores) for kind in KINDS)), None)
+    catalog, database, table = name_parts(name)
+    spec = config.catalog_named(catalog)
+    if spec is None:
+        raise UsageError(f"The source {name} is in a catalog that is not declared. Pass the --config that names it.")
+    if not abilities_of(spec).is_metastore:
+        raise UsageError(
+            f"The {spec} holds only Iceberg tables, which need no migration. "
+            "To move one to another catalog, use icelift register."
+        )
+    entry = find_table(spec, database, table)
+    return source_of_entry(name, spec, entry, config) if entry else None
+
+
+def source_of_entry(
+    name: str, spec: CatalogSpec, entry: HiveTable, config: Config, partitions: Partitions | None = None
+) -> Source:
+    """`partitions` are those of a saved entry, which the catalog may no longer have."""
+    partitions = partitions or partial(fetch_partitions, spec, entry)
+    source = next(filter(None, (kind.of_entry(name, entry, partitions) for kind in KINDS)))
+    return replace(source, spec=spec, access=source_access(name, config))
+
+
+def logged_table(entry: HiveTable) -> Source | None:
+    """The table that the entry stands for, if its files are named by a log and not by the entry."""
+    logged = (source for source in KINDS if source.kind.has_log)
+    return next(filter(None, (source.of_entry(entry.name, entry, tuple) for source in logged)), None)
