@@ -16,6 +16,7 @@ from icelift.migration.preparation import Prepared
 from icelift.migration.quality_checks import pass_gate
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
+from icelift.readers.source_rows import SourceRows
 from icelift.staging.attempt import CandidateTable
 from icelift.state.context import Context
 from icelift.state.model import State
@@ -24,11 +25,11 @@ from icelift.verification.table_view import TableView
 
 
 def verify_candidate(
-    context: Context, prepared: Prepared, candidate: CandidateTable, state: State, ledger: pa.Table
+    context: Context, prepared: Prepared, rows: SourceRows, candidate: CandidateTable, state: State, ledger: pa.Table
 ) -> None:
     """`state` and `ledger` are the candidate's own."""
     plan, level = prepared.plan, prepared.options.verify
-    source = plan.source.only(excluding(plan.source.files, plan.files_to(Action.SKIP)["path"]))
+    source = rows.only(excluding(rows.files, plan.files_to(Action.SKIP)["path"]))
     view = TableView(context.engine, context.stores, candidate.added_location, source.shape.columns, plan.arrangement)
     whole = replace(view, metadata_location=candidate.location)
     with context.step("verify", f"Verifying ({level})"):

@@ -28,7 +28,7 @@ from icelift.planning.footer_survey import Survey, survey
 from icelift.planning.partitioning import arrangement_of
 from icelift.planning.table_schema import GivenSchema, shape_table
 from icelift.readers.expressions import expression_type
-from icelift.readers.source_rows import SourceRows
+from icelift.readers.source_rows import SourceRows, SurveyedFiles
 from icelift.sources.source import source_access
 from icelift.state.context import Context
 from icelift.state.model import Feed, State
@@ -178,8 +178,8 @@ def as_rows(
     shape, findings, _ = shape_table(surveyed, inventory, options, given, type_of, feed.source_schema if feed else None)
     if unsupported := [finding for finding in findings if finding.code is Code.UNSUPPORTED_TYPE]:
         raise RefusedError.because(*unsupported)
-    rows = SourceRows(context.engine, context.stores, shape, surveyed.layouts, surveyed.files)
-    return replace(rows, kind=inventory.kind), findings
+    rows = SurveyedFiles(shape, surveyed.layouts, surveyed.files, kind=inventory.kind)
+    return rows.read_with(context.engine, context.stores), findings
 
 
 def view_of(context: Context, table: Table) -> TableView:

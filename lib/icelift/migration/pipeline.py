@@ -32,7 +32,6 @@ from icelift.migration.publication import next_ledger, next_state
 from icelift.migration.schema_drift import record_of
 from icelift.planning.decisions import lying_files
 from icelift.planning.placement import Action
-from icelift.planning.plan import Plan
 from icelift.spark.isolation import sparing_the_driver
 from icelift.staging.attempt import Attempt
 from icelift.staging.definition import Definition, data_folder, define_addition, define_new
@@ -97,23 +96,23 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
     check_access(context, plan, [data_folder(definition.metadata()), target.state_folder])
     reader = cross_check(context, prepared.inventory, options.partition_filter)
     whole = plan.source.files.num_rows == prepared.inventory.files.num_rows and not plan.source.cut
-    plan = replace(plan, source=replace(plan.source, stores=context.stores, own_reader=reader if whole else None))
+    source = plan.source.read_with(context.engine, context.stores, reader if whole else None)
     epoch = str(before.snapshot_id if before else table and table.metadata.table_uuid)
-    attempt = Attempt(plan, definition, target.state_folder, epoch, options.batch_size, prepared.feed.scheme)
+    attempt = Attempt(plan, source, definition, target.state_folder, epoch, options.batch_size, prepared.feed.scheme)
     ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")
     written = [ledger_path]  # beside the attempt's own files
     try:
-        _stage(context, plan, attempt)
+        _stage(context, prepared, attempt)
         new = produce(context, definition, attempt.update())
         written += new.files
         candidate = attempt.candidate(new.snapshot, new.manifests)
         files, retired = next_ledger(prepared, attempt)
         state = next_state(prepared, attempt.snapshot_id, ledger_path)
         try:
-            verify_candidate(context, replace(prepared, plan=plan), candidate, state, files)
+            verify_candidate(context, prepared, source, candidate, state, files)
         except (DataDiffersError, RefusedError) as error:
             _check_source_unchanged(context, prepared)  # a file that moved meanwhile is no difference
-            _distrust_liars(context, plan, error)
+            _distrust_liars(context, prepared, error)
             raise
         with context.step("publish", "Publishing"):
             _check_source_unchanged(context, prepared)
@@ -140,14 +139,15 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
             attempt.finish()
 
 
-def _distrust_liars(context: Context, plan: Plan, error: IceliftError) -> None:
+def _distrust_liars(context: Context, prepared: Prepared, error: IceliftError) -> None:
     """Wrong statistics also put rows into the wrong partition, so any difference is a reason to look."""
     if not _blames_the_files(error):
         return
-    with context.step("verify", "Holding the footers against their files"), plan.source.explaining_failures():
-        found = plan.decided.collect(partial(sparing_the_driver, lying_files, context.stores))
+    source = prepared.plan.source.read_with(context.engine, context.stores)
+    with context.step("verify", "Holding the footers against their files"), source.explaining_failures():
+        found = prepared.decided.collect(partial(sparing_the_driver, lying_files, context.stores))
     named = {finding.file for finding in error.findings if finding.file and finding.code in _BLAMES_STATISTICS}
-    liars = {*chain.from_iterable(found), *named.intersection(plan.source.files["path"].to_pylist())}
+    liars = {*chain.from_iterable(found), *named.intersection(source.files["path"].to_pylist())}
     if not liars <= context.distrusted:
         context.distrusted |= liars
         raise _FootersLiedError(str(error), error.findings) from error
@@ -158,10 +158,11 @@ def _blames_the_files(error: BaseException) -> bool:
     return isinstance(error, DataDiffersError) and not any(f.code is Code.EXPECTATION for f in error.findings)
 
 
-def _stage(context: Context, plan: Plan, attempt: Attempt) -> None:
+def _stage(context: Context, prepared: Prepared, attempt: Attempt) -> None:
+    plan = prepared.plan
     if files := plan.amount_to(Action.REGISTER).files:
         with context.step("stage", f"Registering {counted(files, 'file')}"):
-            attempt.register()
+            attempt.register(prepared.decided)
     if files := plan.amount_to(Action.REWRITE).files:
         with context.step("stage", f"Rewriting {counted(files, 'file')}"):
             context.report.add(*attempt.rewrite())

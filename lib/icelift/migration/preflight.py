@@ -44,7 +44,10 @@ def check_access(context: Context, plan: Plan, folders: Sequence[str]) -> None:
             if problem := on_an_executor(context.engine, partial(_try_access, context.stores, sources, probes)):
                 raise UsageError(f"An executor {problem}. {_REMEDY}")
             for path in sources:
-                _read_with_spark(path, partial(plan.source.only(where(plan.source.files, "path", path)).frame, ()))
+                rows = plan.source.only(where(plan.source.files, "path", path)).read_with(
+                    context.engine, context.stores
+                )
+                _read_with_spark(path, partial(rows.frame, ()))
             for path in filterfalse(context.stores.is_table_bucket, probes):
                 _read_with_spark(path, partial(frames.read_files, spark, "text", [path], "value string", {}))
         finally:

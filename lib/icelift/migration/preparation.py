@@ -34,14 +34,16 @@ from icelift.migration.shared_files.guards import require_no_owner
 from icelift.migration.target_check import TargetCheck, check_target
 from icelift.migration.target_state import Standing
 from icelift.migration.touched_files import clear_doubt, touched_in_source
+from icelift.planning.decisions import Decided
 from icelift.planning.footer_survey import Survey, survey
 from icelift.planning.partition_lineage import with_rebuild
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
-from icelift.planning.planner import ExistingTable, Planner
+from icelift.planning.planner import ExistingTable, Planned, Planner
 from icelift.planning.rewrite_reasons import is_reason
 from icelift.planning.schema_alignment import outdates_files
 from icelift.planning.strategy import Choice, choose_by_files
+from icelift.spark.shards import Shards
 from icelift.state.context import Context
 from icelift.state.ledger import Changes
 from icelift.state.model import Feed
@@ -54,6 +56,7 @@ class Prepared:
     """An approved plan, with all that it was made from."""
 
     plan: Plan
+    decided: Shards[list[Decided]]
     options: Options
     feed: Feed
     standing: Standing
@@ -95,7 +98,7 @@ def _prepare(
 
     if context.controls.repair and target and met.choice:
         with context.step("plan", "Comparing every partition"):
-            whole = planner_for(Pending(inventory.files, no_paths())).plan(met.choice.strategy)
+            whole, _ = planner_for(Pending(inventory.files, no_paths())).plan(met.choice.strategy)
             standing, pending = find_repairs(context, met.standing, inventory, whole, target.state_folder)
     else:
         records = syncing and not context.controls.dry_run
@@ -107,13 +110,13 @@ def _prepare(
 
     with context.step("plan", "Reading footers"):
         planner = planner_for(pending)
-        choice, plan = _plan(report, planner, met.choice)
+        choice, (plan, decided) = _plan(report, planner, met.choice)
         if metadata and not context.controls.repair and (column := _outdating_promotion(metadata, plan)):
             why = f"{column.name!r} becomes a {column.type_name}, under which readers cannot filter the earlier files"
             changes = changes_since(standing.ledger, inventory, options.partition_filter)
             planner = planner_for(pending := follow_changes(context, standing, inventory, changes, no_paths(), why))
-            plan = planner.plan(choice.strategy)
-        plan = with_rebuild(plan, pending.rebuild)
+            plan, decided = planner.plan(choice.strategy)
+        plan = with_rebuild(context.engine, context.stores, plan, pending.rebuild)
     guards.check_whole_table(inventory, plan)
     if target and not (standing.is_record or context.controls.repair):
         gone = excluding(pending.stale, inventory.files["path"])
@@ -125,7 +128,9 @@ def _prepare(
     report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
     feed = _next_feed(context, met, choice.strategy, plan, inventory, scheme)
     command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
-    return inventory, Prepared(plan, options, feed, standing, inventory, pending, met.follows, command, summary)
+    return inventory, Prepared(
+        plan, decided, options, feed, standing, inventory, pending, met.follows, command, summary
+    )
 
 
 def _next_feed(
@@ -258,13 +263,13 @@ def _survey(context: Context, wanted: Inventory, options: Options) -> Survey:
         raise
 
 
-def _plan(report: Report, planner: Planner, choice: Choice | None) -> tuple[Choice, Plan]:
+def _plan(report: Report, planner: Planner, choice: Choice | None) -> tuple[Choice, Planned]:
     if choice:
         return choice, planner.plan(choice.strategy)
-    in_place = planner.plan("snapshot")
+    in_place, decided = planner.plan("snapshot")
     choice = choose_by_files(in_place.amount_to(Action.REGISTER), in_place.amount_to(Action.REWRITE), planner.options)
     if choice.strategy != "ctas":
-        return choice, replace(in_place, strategy=choice.strategy)
+        return choice, Planned(replace(in_place, strategy=choice.strategy), decided)
     report.add(*filter(is_reason, in_place.findings))  # these are why ctas was picked
     return choice, planner.plan("ctas")
 

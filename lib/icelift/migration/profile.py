@@ -19,7 +19,8 @@ from icelift.verification.scan import scan
 def profile(context: Context, source: str, options: Options, suite_path: str | None) -> None:
     prepared, report = prepare(context, "ctas", source, None, options), context.report
     assert prepared
-    report.plan, rows, path = None, prepared.plan.source, suite_path and resolve(suite_path)
+    report.plan, path = None, suite_path and resolve(suite_path)
+    rows = prepared.plan.source.read_with(context.engine, context.stores)
     if path and any(contains(root, path) for root in prepared.inventory.roots):
         raise inside_the_source("--write-suite", suite_path)
     if path and context.stores.at(path).stat(path):

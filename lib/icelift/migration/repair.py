@@ -95,7 +95,7 @@ def _ledger_of(
     files = pa.concat_tables(
         [borrowed, with_value(others, "action", Action.REWRITE.value), whole.files_to(Action.SKIP)]
     )
-    fed = fed_partitions(whole.source.only(others), whole.arrangement)
+    fed = fed_partitions(whole.source.only(others).read_with(context.engine, context.stores), whole.arrangement)
     listed = partial(ledger.extended, ledger.LEDGER.empty_table(), source=inventory.source)
     live = listed(files, fed, spec_id=metadata.default_spec_id, snapshot_id=metadata.current_snapshot_id or 0)
 
@@ -119,7 +119,9 @@ def _differing(
         rest = remove_files(engine, stores, metadata, snapshot_id, unread, folder).manifests
         location = SnapshotWriter(stores, metadata, snapshot_id).view(Definition(metadata, ()), folder, "sound", rest)
         view = TableView(engine, stores, location, whole.source.shape.columns, whole.arrangement)
-        source = whole.source.only(excluding(whole.source.files, where(files, "rows", 0)["path"]))
+        source = whole.source.only(excluding(whole.source.files, where(files, "rows", 0)["path"])).read_with(
+            engine, stores
+        )
         theirs, ours = source_checksums(view, [source]).checksums, None
         with suppress(DataDiffersError):  # a file of the right size is damaged
             ours = scan_table(view)

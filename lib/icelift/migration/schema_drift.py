@@ -26,7 +26,7 @@ from icelift.planning.placement import Action
 from icelift.planning.schema_alignment import promotion
 from icelift.readers.file_readers import FILE, path_of
 from icelift.readers.row_schema import Shape
-from icelift.readers.source_rows import SourceRows
+from icelift.readers.source_rows import SurveyedFiles
 from icelift.spark import sql
 from icelift.state.context import Context
 from icelift.state.model import Feed
@@ -172,7 +172,9 @@ def _holding(
             continue
         files = surveyed.files.filter(pc.is_in(surveyed.files["layout"], pa.array(layouts, pa.int32())))
         if len(keys) == 1:
-            rows = SourceRows(context.engine, context.stores, Shape((optional(column),)), surveyed.layouts, files)
+            rows = SurveyedFiles(Shape((optional(column),)), surveyed.layouts, files).read_with(
+                context.engine, context.stores
+            )
             with rows.explaining_failures():
                 uris = rows.frame().where(f"{sql.name(column.name)} is not null").select(FILE).distinct().collect()
             files = among(files, pa.chunked_array([[path_of(uri) for (uri,) in uris]], pa.string()))

@@ -76,10 +76,11 @@ def _check_preconditions(context: Context, inventory: Inventory, snapshot: Snaps
     planner = Planner(
         context.engine, context.stores, surveyed, inventory, Options(keep_int96=True), None, None, Abilities()
     )
-    plan = planner.plan("snapshot")
+    plan, _ = planner.plan("snapshot")
     refuse_on_errors(uniform.file_obstacles(plan))
     indexed = uniform.columns_with_statistics(snapshot, inventory.declared)
-    if fine := _with_microseconds(plan.source, [path for path, column in indexed if column.kind in TIMESTAMPS]):
+    rows = plan.source.read_with(context.engine, context.stores)
+    if fine := _with_microseconds(rows, [path for path, column in indexed if column.kind in TIMESTAMPS]):
         raise RefusedError.because(uniform.truncated_bounds(indexed, fine))
     if plan.keeps_int96:
         message = (

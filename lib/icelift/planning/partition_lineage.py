@@ -16,6 +16,8 @@ from icelift.planning.rebuild import Rebuild
 from icelift.readers.file_readers import FILE, path_of
 from icelift.readers.source_rows import Cut, SourceRows
 from icelift.spark import frames
+from icelift.spark.session import Engine
+from icelift.storage import Stores
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -33,12 +35,13 @@ def fed_partitions(source: SourceRows, arrangement: Arrangement, rows: DataFrame
     return pa.concat_tables([excluding(files, unknown["path"]), read])
 
 
-def with_rebuild(plan: Plan, rebuild: Rebuild) -> Plan:
+def with_rebuild(engine: Engine, stores: Stores, plan: Plan, rebuild: Rebuild) -> Plan:
     """A file that is read in part counts only its rows in the rebuilt partitions."""
     source = plan.source
     if len(rebuild.in_part):
         source = replace(source, cut=Cut(rebuild.in_part, plan.arrangement.only(rebuild.partitions)))
-        counts = _by_file(source.only(among(source.files, rebuild.in_part)), plan.arrangement, "count(1)")
+        in_part = source.only(among(source.files, rebuild.in_part)).read_with(engine, stores)
+        counts = _by_file(in_part, plan.arrangement, "count(1)")
         is_cut = pc.is_in(source.files["path"], value_set=rebuild.in_part.combine_chunks())
         rows = pc.if_else(is_cut, lookup(source.files, counts, "value").fill_null(0), source.files["rows"])
         source = replace(source, files=source.files.set_column(source.files.column_names.index("rows"), "rows", rows))

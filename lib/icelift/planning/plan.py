@@ -13,22 +13,21 @@ from icelift.core.findings import Finding
 from icelift.core.iceberg_types import to_schema
 from icelift.core.options import Strategy
 from icelift.core.report import Amount
-from icelift.planning.decisions import Decided
 from icelift.planning.partitioning import Arrangement
 from icelift.planning.placement import Action
 from icelift.planning.rebuild import Rebuild
-from icelift.readers.source_rows import SourceRows
-from icelift.spark.shards import Shards
+from icelift.readers.source_rows import SurveyedFiles
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Plain data, with no session, storage or footer in it."""
+
     strategy: Strategy
-    source: SourceRows  # its files carry the decisions
+    source: SurveyedFiles  # its files carry the decisions
     arrangement: Arrangement
     mapping: NameMapping
     keeps_int96: bool
-    decided: Shards[list[Decided]]
     source_schema: str | None
     reserved_id: int  # the table must never give out this field id or a lower one again: borrowed files hold them
     findings: tuple[Finding, ...]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyiceberg.table.metadata import TableMetadata
@@ -21,7 +22,7 @@ from icelift.core.remedies import ANEW
 from icelift.core.type_syntax import identifier_ids_in
 from icelift.core.units import counted, format_size
 from icelift.planning.advice import advise
-from icelift.planning.decisions import Rules, decide_files
+from icelift.planning.decisions import Decided, Rules, decide_files
 from icelift.planning.field_ids import assign_ids, ids_in_files, retired_ids, without_ids
 from icelift.planning.footer_survey import Survey
 from icelift.planning.partitioning import Arrangement, arrange_new, arrangement_of
@@ -33,8 +34,9 @@ from icelift.planning.table_schema import GivenSchema, Shaped, shape_table
 from icelift.readers.expressions import expression_type
 from icelift.readers.loss_check import describe_losses, find_losses
 from icelift.readers.row_schema import Shape
-from icelift.readers.source_rows import SourceRows
+from icelift.readers.source_rows import SurveyedFiles
 from icelift.spark.session import Engine
+from icelift.spark.shards import Shards
 from icelift.storage import Stores
 
 
@@ -44,6 +46,13 @@ class ExistingTable:
     schema_inferred: bool  # from this source, by an earlier run
     used_before: pa.ChunkedArray = field(default_factory=no_paths)
     rebuilds: bool = False  # so a promotion may be one that its present files are unsafe under
+
+
+class Planned(NamedTuple):
+    """A plan, and beside it each file's footer and decision, which stay on the executors."""
+
+    plan: Plan
+    decided: Shards[list[Decided]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ class Planner:
     abilities: Abilities
     distrusted: frozenset[str] = frozenset()  # files whose statistics have been found wrong
 
-    def plan(self, strategy: Strategy) -> Plan:
+    def plan(self, strategy: Strategy) -> Planned:
         """Decide every file from its footer. `approve` must follow."""
         options, declared = self.options, self.inventory.declared
         in_place = strategy != "ctas" and self.abilities.outside_files
@@ -85,10 +94,8 @@ class Planner:
         barred = {Code.RESTORED_COPY: self.inventory.archived}
         barred |= {Code.PATH_USED_BEFORE: self.table.used_before} if self.table else {}
         rules = Rules(self.stores, Placer(shape, arrangement.partition, in_place), fits, barred, self.distrusted)
-        source = SourceRows(
-            self.engine, self.stores, shape, self.survey.layouts, self.survey.files, kind=self.inventory.kind
-        )
-        with source.explaining_failures():
+        source = SurveyedFiles(shape, self.survey.layouts, self.survey.files, kind=self.inventory.kind)
+        with source.read_with(self.engine, self.stores).explaining_failures():
             decisions = decide_files(self.survey, rules)
         conflicts = any(hazard.code is Code.PARTITION_CONFLICT for hazard in decisions.hazards)
         agree = not (conflicts or shape.computed or any(fit.hazards for fit in fits.values()))
@@ -97,11 +104,10 @@ class Planner:
         keeps_int96 = any(leaf.stored in INT96S for i in registered for leaf in leaves(source.layouts[i].columns))
         findings += explain(decisions.hazards)
         reserved_id = max(retired, default=0) if registered else 0
-        plan = Plan(
-            strategy, source, arrangement, mapping, keeps_int96, decisions.shards, source_schema, reserved_id, ()
-        )
+        plan = Plan(strategy, source, arrangement, mapping, keeps_int96, source_schema, reserved_id, ())
         identifiers = identifier_ids_in(options.schema_text) if options.schema_text and not metadata else ()
-        return replace(plan, findings=(*findings, *advise(plan, self.inventory)), identifier_ids=identifiers)
+        plan = replace(plan, findings=(*findings, *advise(plan, self.inventory)), identifier_ids=identifiers)
+        return Planned(plan, decisions.shards)
 
     def approve(self, plan: Plan) -> Plan:
         """Hold the plan against the rewrite limit, then read the columns in which a rewrite could lose values."""
@@ -113,9 +119,8 @@ class Planner:
                 f"Raise the limit, or use ctas{ANEW * bool(self.table)}."
             )
             refuse_on_errors([*plan.findings, fault(Code.REWRITE_LIMIT, message)])
-        losses = describe_losses(
-            find_losses(plan.source.only(plan.files_to(Action.REWRITE))), options, table_exists=self.table is not None
-        )
+        rewritten = plan.source.only(plan.files_to(Action.REWRITE)).read_with(self.engine, self.stores)
+        losses = describe_losses(find_losses(rewritten), options, table_exists=self.table is not None)
         findings = (*plan.findings, *losses)
         refuse_on_errors(findings)
         return replace(plan, findings=findings)

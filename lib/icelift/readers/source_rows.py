@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -53,28 +53,26 @@ class Cut(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SourceRows:
-    engine: Engine
-    stores: Stores
+class SurveyedFiles:
+    """Surveyed files, and the columns that they are to give. Plain data: `read_with` makes rows of it."""
+
     shape: Shape
     layouts: tuple[Layout, ...]
     files: pa.Table  # the inventory's columns, with `rows` and `layout`, an index into `layouts`
-    own_reader: OwnReader | None = None  # set where the files hold all of its rows
     cut: Cut | None = None
     folders_agree: bool = False  # footers show that no file holds another value than its folder's
     kind: SourceKind = PLAIN_FILES
 
-    def only(self, files: pa.Table) -> SourceRows:
-        whole = total(files, "rows") == total(self.files, "rows")
-        return replace(self, files=files, own_reader=self.own_reader if whole else None)
+    def only(self, files: pa.Table) -> Self:
+        return replace(self, files=files)
+
+    def read_with(self, engine: Engine, stores: Stores, own_reader: OwnReader | None = None) -> SourceRows:
+        data = {field.name: getattr(self, field.name) for field in fields(SurveyedFiles)}
+        return SourceRows(**data, engine=engine, stores=stores, own_reader=own_reader)
 
     @property
     def readers(self) -> set[str]:
         return {reader_name(self.layouts[index]) for index in self.files["layout"].unique().to_pylist()}
-
-    @property
-    def own_readers(self) -> set[str]:
-        return {self.own_reader.layout.format} if self.own_reader else set()
 
     def groups(self) -> Iterator[Group]:
         used = {index: self.layouts[index] for index in self.files["layout"].unique().to_pylist()}
@@ -85,6 +83,23 @@ class SourceRows:
                 folders[frozenset(decode_folder(folder))].append(folder)
             for keys, alike in folders.items():
                 yield Group(family, keys, files.filter(pc.is_in(files["folder"], pa.array(alike))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceRows(SurveyedFiles):
+    """Source files with the engine that reads them."""
+
+    engine: Engine
+    stores: Stores
+    own_reader: OwnReader | None = None  # set where the files hold all of its rows
+
+    def only(self, files: pa.Table) -> Self:
+        whole = total(files, "rows") == total(self.files, "rows")
+        return replace(self, files=files, own_reader=self.own_reader if whole else None)
+
+    @property
+    def own_readers(self) -> set[str]:
+        return {self.own_reader.layout.format} if self.own_reader else set()
 
     def frame(self, names: Collection[str] | None = None) -> DataFrame:
         """The table's columns, or the named ones, and the file's URI."""
@@ -193,22 +208,22 @@ class SourceRows:
         )
 
     def _with_folder_values(self, opened: Opened, group: Group, columns: list[Column]) -> DataFrame:
-        fields = {_folder_field(column): column for column in columns if column.key in group.folder_keys}
-        if not fields:
+        by_field = {_folder_field(column): column for column in columns if column.key in group.folder_keys}
+        if not by_field:
             return opened.frame
         values = {
             folder: {
                 field: encode_value(self.shape.folder_value(decode_folder(folder)[column.key], column))
-                for field, column in fields.items()
+                for field, column in by_field.items()
             }
             for folder in group.files["folder"].unique().to_pylist()
         }
         records = (
             {FILE: opened.uris[path], **values[folder]} for path, folder in rows_of(group.files, "path", "folder")
         )
-        schema = ", ".join(f"{field} string" for field in (FILE, *fields))
+        schema = ", ".join(f"{field} string" for field in (FILE, *by_field))
         key = f"{sql.file_key(FILE, group.files.num_rows)} as {FILE_KEY}"
-        typed = (f"{sql.decoded(field, column)} as {field}" for field, column in fields.items())
+        typed = (f"{sql.decoded(field, column)} as {field}" for field, column in by_field.items())
         listed = frames.frame_of(self.engine.spark, records, schema).selectExpr(key, *typed)
         return opened.frame.selectExpr("*", key).join(listed.hint("broadcast"), FILE_KEY)
 

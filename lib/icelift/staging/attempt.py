@@ -14,8 +14,11 @@ from icelift.core.file_tables import amount_of, where
 from icelift.core.findings import Finding
 from icelift.core.locations import join, scheme_of
 from icelift.core.report import Amount
+from icelift.planning.decisions import Decided
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
+from icelift.readers.source_rows import SourceRows
+from icelift.spark.shards import Shards
 from icelift.staging import batches
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.manifest_groups import Grouper
@@ -40,13 +43,14 @@ class Attempt:
     def __init__(
         self,
         plan: Plan,
+        source: SourceRows,
         definition: Definition,
         state_folder: str,
         epoch: str,
         batch_bytes: int | None,
         scheme: str | None,
     ) -> None:
-        self._plan, self._definition, self._stores = plan, definition, plan.source.stores
+        self._plan, self._definition, self._stores = plan, definition, source.stores
         self._metadata = metadata = definition.metadata()
         self._folder = attempt_folder(state_folder)
         self.snapshot_id = metadata.new_snapshot_id()
@@ -60,7 +64,9 @@ class Attempt:
         )
         scheme = scheme or scheme_of(metadata.location)
         self._grouper = Grouper(self._writer, plan.arrangement.partition_types, metadata.properties, scheme)
-        self._rewriter = Rewriter(plan, metadata, self._grouper, join(state_folder, "batches"), epoch, batch_bytes)
+        self._rewriter = Rewriter(
+            plan, source, metadata, self._grouper, join(state_folder, "batches"), epoch, batch_bytes
+        )
         self._registered: list[ManifestFile] = []
 
     @property
@@ -71,9 +77,9 @@ class Attempt:
     def fed_partitions(self) -> pa.Table | None:
         return self._rewriter.fed_partitions
 
-    def register(self) -> None:
+    def register(self, decided: Shards[list[Decided]]) -> None:
         metrics = metrics_for(self._plan.source.shape.columns, self._metadata.properties)
-        self._registered = self._grouper.register(self._plan.decided, self._plan.files_to(Action.REGISTER), metrics)
+        self._registered = self._grouper.register(decided, self._plan.files_to(Action.REGISTER), metrics)
 
     def rewrite(self) -> list[Finding]:
         self._rewriter.run()

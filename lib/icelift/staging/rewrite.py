@@ -61,6 +61,7 @@ class Rewriter:
     """Rewrites a plan's files batch by batch, and adopts the batches that an earlier run finished."""
 
     plan: Plan
+    source: SourceRows  # the plan's
     metadata: TableMetadata  # the target's, as it will be
     grouper: Grouper
     folder: str
@@ -78,7 +79,7 @@ class Rewriter:
         pending = self.plan.files_to(Action.REWRITE)
         if not pending.num_rows:
             return
-        engine, stores = self.plan.source.engine, self.plan.source.stores
+        engine, stores = self.source.engine, self.source.stores
         for batch in batches.recorded(stores, self.folder, self._fingerprint):
             if batches.still_wanted(batch, pending) and self._adopt(batch):
                 pending = excluding(pending, batch.inputs["path"])
@@ -88,9 +89,9 @@ class Rewriter:
             if len(pieces) > 1:
                 engine.announce(f"Rewriting batch {number} of {len(pieces)}")
             if settings:
-                files = excluding(files, self._copy(self.plan.source.only(files), settings, shared=shared))
+                files = excluding(files, self._copy(self.source.only(files), settings, shared=shared))
             if files.num_rows:
-                self._rewrite(self.plan.source.only(files), shared=shared)
+                self._rewrite(self.source.only(files), shared=shared)
         self.manifests = self.grouper.write(self._blocks)
 
     @property
@@ -105,24 +106,24 @@ class Rewriter:
     @cached_property
     def _catalog(self) -> str:
         name = f"{_CATALOG}_{uuid.uuid4().hex}"  # Spark keeps a catalog's first settings for good
-        add_path_catalog(self.plan.source.engine.spark, name, self.folder)
+        add_path_catalog(self.source.engine.spark, name, self.folder)
         return name
 
     @cached_property
     def _fingerprint(self) -> str:
-        shape = self.plan.source.shape
+        shape = self.source.shape
         columns = [(path, replace(c, children=(), spellings=())) for path, c in walk((*shape.columns, *shape.inputs))]
         writing = sorted(
             item for item in self.metadata.properties.items() if item[0].startswith(("write.", DICTIONARY))
         )
         layout = (self.plan.arrangement.partition_text, self.plan.arrangement.sort_text)
         parts = (columns, replace(shape, columns=(), inputs=()), layout, writing, self.metadata.location, self.epoch)
-        cut = self.plan.source.cut
+        cut = self.source.cut
         within = cut and (sorted(cut.paths.to_pylist()), sorted(cut.partitions.keys, key=repr))
         return hashlib.sha256(repr((parts, within)).encode()).hexdigest()
 
     def _adopt(self, batch: RewriteBatch) -> bool:
-        stores = self.plan.source.stores
+        stores = self.source.stores
         try:
             files = list(self._copies_in(batch.folder) if batch.is_direct else self._files_of(batch.folder))
             found = [stores.at(file.file_path).stat(canonical(file.file_path)) for file in files]
@@ -178,7 +179,7 @@ class Rewriter:
 
     def _keep(self, batch: RewriteBatch, files: list[DataFile], *, shared: bool) -> None:
         if shared:
-            batches.record(self.plan.source.stores, batch, self._fingerprint)
+            batches.record(self.source.stores, batch, self._fingerprint)
         else:
             self.private_files += [canonical(file.file_path) for file in files]
         self._take(batch, files)
@@ -186,7 +187,7 @@ class Rewriter:
     def _take(self, batch: RewriteBatch, files: list[DataFile]) -> None:
         self.batches.append(batch)
         if not batch.is_direct:
-            drop_nested_null_counts(files, self.plan.source.shape.columns)
+            drop_nested_null_counts(files, self.source.shape.columns)
         mark_sorted(files, self.plan.arrangement.order.order_id)
         self.size += sum(file.file_size_in_bytes for file in files)
         self._blocks += self.grouper.encode(files)
@@ -198,10 +199,10 @@ class Rewriter:
             target.spec().model_copy(update={"spec_id": 0}),
         )
         scratch = creation(folder, schema, spec, UNSORTED_SORT_ORDER, writing_properties(target)).metadata()
-        write_path_table(self.plan.source.stores, scratch)
+        write_path_table(self.source.stores, scratch)
 
     def _copies_in(self, folder: str) -> Iterator[DataFile]:
-        stores = self.plan.source.stores
+        stores = self.source.stores
         path = next((entry.path for entry in stores.at(folder).walk(folder) if entry.path.endswith(".avro")), None)
         if path is None:
             raise FileNotFoundError(folder)
@@ -209,7 +210,7 @@ class Rewriter:
         return (entry.data_file for entry in entries_of(manifest, stores.file_io()))
 
     def _files_of(self, folder: str) -> Iterator[DataFile]:
-        io = self.plan.source.stores.file_io()
+        io = self.source.stores.file_io()
         scratch = read_metadata(io, join(folder, "metadata", "v2.metadata.json"))
         for snapshot in scratch.snapshots:
             yield from (entry.data_file for _, entry in listed_entries(io, snapshot.manifests(io)))

@@ -23,7 +23,7 @@ from icelift.readers.conversion import Flaw
 from icelift.readers.expressions import expression_type
 from icelift.readers.file_readers import FILE
 from icelift.readers.loss_check import Loss, find_losses
-from icelift.readers.source_rows import SourceRows
+from icelift.readers.source_rows import SurveyedFiles
 from icelift.spark import failures, frames, sql
 from icelift.state.context import Context
 from icelift.writers.batch import Write, refuse_batch
@@ -109,7 +109,7 @@ def align(
     options = replace(_for_columns(options, columns), source_timezone=batch.timezone)
     shape, findings, _ = shape_table(surveyed, inventory, options, replace(given, users_types=True), type_of, None)
     _refuse_errors(findings)
-    source = SourceRows(context.engine, context.stores, shape, (), surveyed.files)
+    source = SurveyedFiles(shape, (), surveyed.files).read_with(context.engine, context.stores)
     for loss in find_losses(source, (rows, layout)):
         if loss.check.flaw is Flaw.NULL_IN_REQUIRED or not options.null_incompatible:
             raise refuse_batch(_describe(loss), dotted(loss.check.path))
