@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from icelift.state.locate import Found
 
 _LOOKS_ONLY = ("status", "verify", "health", "shadow reconcile")  # so no number of failures stops them
+_FOR_LOST_TABLES = ("status", "cutover", "rollback", "finalize")  # which can explain or mend one
 _OF_THE_WHOLE = (*EstateFileGroup.options(), *ScheduleGroup.options())
 
 
@@ -72,7 +73,9 @@ def check_one_table(given: TableOrEstate) -> None:
         raise UsageError(f"{flag_of(name)} is for an estate, and --target for one table. Leave one out.")
 
 
-def chosen_members(context: Context, path: str, given: WaveGroup) -> tuple[Estate, list[Member]]:
+def chosen_members(
+    context: Context, path: str, given: WaveGroup, *, includes_lost: bool = False
+) -> tuple[Estate, list[Member]]:
     """The tables of --estate that --wave and --only leave."""
     from icelift.estate.file import parse_estate
     from icelift.estate.members import members_of
@@ -85,7 +88,7 @@ def chosen_members(context: Context, path: str, given: WaveGroup) -> tuple[Estat
     if unknown := next((wave for wave in waves if wave not in estate.waves), None):
         raise UsageError(f"--wave: {path} has no wave {unknown!r}. It has: {', '.join(estate.waves)}.")
     with context.step("list", "Finding the estate's tables"):
-        everyone = members_of(context, estate)
+        everyone = members_of(context, estate, includes_lost=includes_lost)
     context.report.source_folders = [member.source for member in everyone if is_location(member.source)]
     members = [member for member in everyone if not waves or member.wave in waves]
     if idle := next((one for one in patterns if not any(is_like(m.source, one) for m in members)), None):
@@ -126,7 +129,7 @@ class _Wave:
     def _work(self, context: Context) -> None:
         from icelift.estate.scheduler import in_waves, raise_failures
 
-        estate, members = chosen_members(context, self.path, self.given)
+        estate, members = chosen_members(context, self.path, self.given, includes_lost=self.command in _FOR_LOST_TABLES)
         parallel = self.given.parallel or estate.parallel
         pauses = context.controls.pause_command or any("pause_command" in member.settings for member in members)
         if self.command == "cutover" and pauses:

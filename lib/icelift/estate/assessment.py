@@ -17,7 +17,7 @@ from icelift.core.results.impact import TableImpact
 from icelift.core.syntax import Scanner
 from icelift.core.units import counted
 from icelift.estate.classify import classified, with_neighbours
-from icelift.estate.discovery import Discovered, Survey, survey_catalog, tables_below
+from icelift.estate.discovery import CatalogListing, ListedTable, list_catalog, tables_below
 from icelift.estate.impact import PlannedCutover, impact_of
 from icelift.estate.scheduler import side_by_side
 from icelift.estate.target_names import target_for
@@ -30,7 +30,7 @@ class SourceTables:
     """The tables that some names stand for."""
 
     def __init__(self, context: Context, names: Sequence[str]) -> None:
-        self._context, self._survey = context, cache(self._survey_of)
+        self._context, self._listing = context, cache(self._listing_of)
         self.views: dict[str, list[str]] = {}
         found = sorted({one.name: one for name in names for one in self._under(name)}.values())
         if count := sum(one.kind == "iceberg" for one in found):
@@ -40,15 +40,15 @@ class SourceTables:
         if not self.tables:
             raise UsageError(f"There is no table to migrate in {', '.join(names)}. Check --source.")
 
-    def _survey_of(self, catalog: str) -> Survey:
+    def _listing_of(self, catalog: str) -> CatalogListing:
         spec = self._context.config.catalog_named(catalog)
         assert spec
-        survey = survey_catalog(spec)
-        self._context.report.add(*survey.unlisted.values(), *survey.findings)
-        self.views |= survey.views
-        return survey
+        listing = list_catalog(spec)
+        self._context.report.add(*listing.unlisted.values(), *listing.findings)
+        self.views |= listing.views
+        return listing
 
-    def _under(self, typed: str) -> list[Discovered]:
+    def _under(self, typed: str) -> list[ListedTable]:
         context = self._context
         if "/" in typed or typed.partition(".")[0].lower() not in context.config.catalog_names:
             prefix = source_name(typed, context.config)
@@ -56,9 +56,11 @@ class SourceTables:
                 known = ", ".join(context.config.catalog_names) or "none"
                 raise UsageError(f"--source {typed} is neither a folder nor a catalog. The catalogs are: {known}.")
             storage, apart = context.stores.at(prefix), (context.config.warehouse, context.config.state)
-            return [Discovered(prefix, "table")] if storage.stat(prefix) else list(tables_below(storage, prefix, apart))
+            if storage.stat(prefix):
+                return [ListedTable(prefix, "table")]
+            return list(tables_below(storage, prefix, apart))
         catalog, *rest = (name.lower() for name in Scanner(typed, "--source").path())
-        found = [one for one in self._survey(catalog).tables if not rest or one.database == rest[0]]
+        found = [one for one in self._listing(catalog).tables if not rest or one.database == rest[0]]
         found = [one for one in found if len(rest) < 2 or one.name == source_name(typed, context.config)]
         if not found:
             raise UsageError(f"--source {typed} has no tables. Check the name.")

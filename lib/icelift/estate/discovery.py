@@ -26,26 +26,28 @@ _MAX_DEPTH = 8
 _LOGS = ("_delta_log", ".hoodie", "_spark_metadata")
 
 
-class Discovered(NamedTuple):
+class ListedTable(NamedTuple):
+    """A table of a catalog, or a folder that holds one."""
+
     name: str
     kind: Literal["table", "iceberg"]
     database: str = ""
 
 
 @dataclass
-class Survey:
+class CatalogListing:
     """Of a whole catalog, since a view may read a table of any database."""
 
-    tables: list[Discovered] = field(default_factory=list)
+    tables: list[ListedTable] = field(default_factory=list)
     views: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by the table that they read
     unlisted: dict[str, Finding] = field(default_factory=dict)  # by database
     findings: list[Finding] = field(default_factory=list)
 
 
-def survey_catalog(spec: CatalogSpec) -> Survey:
+def list_catalog(spec: CatalogSpec) -> CatalogListing:
     if not abilities_of(spec).is_metastore:
         raise UsageError(f"The {spec} holds only Iceberg tables, which need no migration. health grades them.")
-    found = Survey()
+    found = CatalogListing()
     with explaining(spec):
         for entry in open_metastore(spec).entries():
             if isinstance(entry, Unlisted):
@@ -57,12 +59,12 @@ def survey_catalog(spec: CatalogSpec) -> Survey:
     return found
 
 
-def _add(found: Survey, catalog: str, entry: ListedEntry) -> None:
+def _add(found: CatalogListing, catalog: str, entry: ListedEntry) -> None:
     table = entry.table
     name = show_path((catalog, table.database.lower(), table.name.lower()))
     if "VIEW" not in table.table_type.upper():
         is_iceberg = table.parameter("table_type").lower() == "iceberg" or bool(table.parameter("metadata_location"))
-        found.tables.append(Discovered(name, "iceberg" if is_iceberg else "table", table.database.lower()))
+        found.tables.append(ListedTable(name, "iceberg" if is_iceberg else "table", table.database.lower()))
         return
     try:
         for path in tables_read(entry):
@@ -71,7 +73,7 @@ def _add(found: Survey, catalog: str, entry: ListedEntry) -> None:
         found.findings.append(warning(Code.DEPENDENTS_UNKNOWN, f"The text of the view {name} is damaged or withheld."))
 
 
-def tables_below(storage: Storage, folder: str, apart: Collection[str | None], depth: int = 0) -> Iterator[Discovered]:
+def tables_below(storage: Storage, folder: str, apart: Collection[str | None], depth: int = 0) -> Iterator[ListedTable]:
     """A folder is a table if it has a log, partition folders or data files. Any other is searched further.
 
     `apart` are icelift's own folders.
@@ -83,9 +85,9 @@ def tables_below(storage: Storage, folder: str, apart: Collection[str | None], d
         and "metadata" in folders
         and any(".metadata.json" in name for name in children_of(storage, join(folder, "metadata"))[0])
     ):
-        yield Discovered(folder, "iceberg")
+        yield ListedTable(folder, "iceberg")
     elif _is_table(files, folders, visible) or (visible and depth == _MAX_DEPTH):
-        yield Discovered(folder, "table")
+        yield ListedTable(folder, "table")
     else:
         for below in (join(folder, name) for name in sorted(visible)):
             if below not in apart and not is_written_back(below):

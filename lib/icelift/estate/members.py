@@ -15,7 +15,7 @@ from icelift.core.errors import UsageError
 from icelift.core.findings import Code, warning
 from icelift.core.locations import contains, join, parent, resolve, scheme_of
 from icelift.estate.file import Estate, EstateEntry, Settings, check_settings
-from icelift.estate.patterns import Matcher, is_like
+from icelift.estate.patterns import PatternMatcher, is_like
 from icelift.estate.settings import DEFAULT_WAVE, arguments_of
 from icelift.estate.target_names import filled_in, target_for
 from icelift.sources.source import is_location, source_name
@@ -45,9 +45,12 @@ class Member:
         return arguments_of(self.settings, command)
 
 
-def members_of(context: Context, estate: Estate) -> list[Member]:
-    """In the order of their waves. A table that is named wins over a pattern, and a later pattern over an earlier."""
-    matcher = Matcher(context)
+def members_of(context: Context, estate: Estate, *, includes_lost: bool) -> list[Member]:
+    """In the order of their waves. A table that is named wins over a pattern, and a later pattern over an earlier.
+
+    With `includes_lost`, a pattern also matches a migrated table whose catalog entry has gone.
+    """
+    matcher = PatternMatcher(context, includes_lost=includes_lost)
     anchored = [(entry, _anchored(context, estate, entry.source)) for entry in estate.entries]
     context.typed |= {text for _, text in anchored}
     patterns = {text for _, text in anchored if matcher.is_pattern(text)}

@@ -13,7 +13,7 @@ from icelift.core.errors import RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, warning
 from icelift.core.locations import join, parent, resolve
 from icelift.core.syntax import show_path
-from icelift.estate.discovery import Survey, children_of, survey_catalog, tables_below
+from icelift.estate.discovery import CatalogListing, ListedTable, children_of, list_catalog, tables_below
 from icelift.estate.target_names import target_for
 from icelift.maintenance.scope import tables_named
 from icelift.sources.source import is_location
@@ -39,9 +39,12 @@ def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
-class Matcher:
-    def __init__(self, context: Context) -> None:
-        self._context, self._survey = context, cache(self._survey_of)
+class PatternMatcher:
+    """Finds the sources of patterns, and lists each catalog once."""
+
+    def __init__(self, context: Context, *, includes_lost: bool) -> None:
+        self._includes_lost = includes_lost
+        self._context, self._listing = context, cache(self._listing_of)
 
     def is_pattern(self, typed: str) -> bool:
         """A folder may have such a character in its name."""
@@ -69,26 +72,28 @@ class Matcher:
         catalog, _, rest = pattern.replace("`", "").partition(".")
         if catalog not in self._context.config.catalog_names:
             raise UsageError(f"{pattern}: there is no catalog {catalog!r}. Pass the --config that declares it.")
-        survey, databases = self._survey(catalog), rest.partition(".")[0]
-        for database, finding in survey.unlisted.items():
+        listing, databases = self._listing(catalog), rest.partition(".")[0]
+        for database, finding in listing.unlisted.items():
             if _matches(database, databases):  # a wave must not lose tables without a word
                 raise RetryableError(f"{finding.message} Mend that, or narrow {pattern}.")
-        for one in survey.tables:
-            sources = [one.name]
-            # A source that has been cut over is an Iceberg table by now, and for a moment it may have no entry.
-            if one.kind == "iceberg":
-                sources = []
-                with suppress(UsageError):
-                    if _matches(one.database, databases):
-                        sources = _sources_of(parse_target(one.name, self._context.config))
-            yield from (source for source in sources if _matches(source.replace("`", ""), f"{catalog}.{rest}"))
-        if self._context.report.command in ("status", "cutover", "rollback", "finalize"):
-            known = {one.database for one in survey.tables} | (
-                {databases} if not _WILDCARD.search(databases) else set()
-            )
-            for database in (name for name in known if _matches(name, databases)):
-                missing = self._known_by_notes(catalog, database)
-                yield from (source for source in missing if _matches(source.replace("`", ""), f"{catalog}.{rest}"))
+        sources = [source for table in listing.tables for source in self._sources_behind(table, databases)]
+        if self._includes_lost:
+            known = {table.database for table in listing.tables}
+            if not _WILDCARD.search(databases):
+                known.add(databases)
+            for database in known:
+                if _matches(database, databases):
+                    sources += self._known_by_notes(catalog, database)
+        yield from (source for source in sources if _matches(source.replace("`", ""), f"{catalog}.{rest}"))
+
+    def _sources_behind(self, table: ListedTable, databases: str) -> list[str]:
+        """A source that has been cut over is an Iceberg table by now, and for a moment it may have no entry."""
+        if table.kind != "iceberg":
+            return [table.name]
+        with suppress(UsageError):
+            if _matches(table.database, databases):
+                return _sources_of(parse_target(table.name, self._context.config))
+        return []
 
     def _known_by_notes(self, catalog: str, database: str) -> Iterator[str]:
         """Another engine, or a rollback that was killed, can leave a table with no entry or no state of its own."""
@@ -104,10 +109,10 @@ class Matcher:
                 except RefusedError as error:  # one table's record must not stop the others
                     context.report.add(warning(Code.STATE_UNREADABLE, str(error), file=error.findings[0].file))
 
-    def _survey_of(self, catalog: str) -> Survey:
+    def _listing_of(self, catalog: str) -> CatalogListing:
         spec = self._context.config.catalog_named(catalog)
         assert spec
-        return survey_catalog(spec)
+        return list_catalog(spec)
 
 
 def _sources_of(target: Target) -> list[str]:

@@ -52,20 +52,7 @@ def find_member(context: Context, member: Member, target: Target) -> Found | Non
 
 def why_passed_over(command: str, context: Context, target: Target, found: Found | None) -> str | None:
     if found is None:
-        if is_lost(context, target) and not find_table(
-            context, target
-        ):  # the command itself says what has become of it
-            return None
-        if other := find_table(context, target):
-            message = f"{target} was migrated from {other.state.feeds[0].source}. Give this table another `target`."
-            raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
-        if command in ("verify", "cutover", "finalize"):  # success would say that the whole wave has got this far
-            message = f"{NOT_MIGRATED} Run it first, or give it a `skip`. {last_failure(context, target) or ''}"
-            raise RefusedError.because(fault(Code.WRONG_PHASE, message.strip()))
-        note = read_note(context, target) if command == "rollback" else None
-        if note and dependent_views.await_put_back(context, target):
-            return None
-        return None if note and note.step in ("restoring", "recreating", "dropping") else NOT_MIGRATED
+        return _why_absent(command, context, target)
     shadow, phase = found.state.shadow, found.state.phase
     is_live_shadow = shadow is not None and shadow.stage is not Stage.RETIRED
     if command == "shadow reconcile":
@@ -80,36 +67,68 @@ def why_passed_over(command: str, context: Context, target: Target, found: Found
     return f"It is in the phase {phase}." if is_past.get(command) else None
 
 
+def _why_absent(command: str, context: Context, target: Target) -> str | None:
+    """None where the command itself can say what has become of the table."""
+    if is_lost(context, target) and not find_table(context, target):
+        return None
+    if other := find_table(context, target):
+        message = f"{target} was migrated from {other.state.feeds[0].source}. Give this table another `target`."
+        raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
+    if command in ("verify", "cutover", "finalize"):  # success would say that the whole wave has got this far
+        message = f"{NOT_MIGRATED} Run it first, or give it a `skip`. {last_failure(context, target) or ''}"
+        raise RefusedError.because(fault(Code.WRONG_PHASE, message.strip()))
+    note = read_note(context, target) if command == "rollback" else None
+    if note and dependent_views.await_put_back(context, target):
+        return None
+    return None if note and note.step in ("restoring", "recreating", "dropping") else NOT_MIGRATED
+
+
 def migrate_member(context: Context, member: Member, target: Target, options: Options, asked: Asked) -> str | None:
     """Says why, if the table was there already. Maintenance follows either way, as a kill may have come between."""
     strategy, found = member.settings.get("strategy", "auto"), find_member(context, member, target)
     is_done = found is not None and (strategy != "shadow" or found.state.shadow is not None)
-    if found and is_done and found.state.phase is Phase.SYNCED and (feed := feed_for(found.state, member.source)):
-        wanted: Any = {"auto": feed.strategy, "shadow": "ctas"}.get(strategy, strategy)
-        options_for(wanted, feed.source, options, str(found.target), found.table.metadata, found.state)
-        if found.state.shadow and found.state.shadow.stage is Stage.DUAL_WRITE and not context.controls.dry_run:
-            point_everyone(context, found)  # a kill may have come between its commit and this
-    elif is_done:
-        pass
-    elif strategy == "auto" and (table := target.load()) and not is_placeholder(table):
+    if found and is_done:
+        _resume(context, member, strategy, found, options)
+    else:
+        _migrate(context, member, strategy, target, options)
+    if member.settings.get("maintain") == "true" and (found or not context.controls.dry_run):
+        _maintain(context, target, asked)
+    return "It has been migrated before." if is_done else None
+
+
+def _resume(context: Context, member: Member, strategy: Any, found: Found, options: Options) -> None:
+    """Refuses settings that have changed since the migration, and finishes a shadow's start."""
+    state = found.state
+    if state.phase is not Phase.SYNCED or (feed := feed_for(state, member.source)) is None:
+        return
+    wanted: Any = {"auto": feed.strategy, "shadow": "ctas"}.get(strategy, strategy)
+    options_for(wanted, feed.source, options, str(found.target), found.table.metadata, state)
+    if state.shadow and state.shadow.stage is Stage.DUAL_WRITE and not context.controls.dry_run:
+        point_everyone(context, found)  # a kill may have come between its commit and this
+
+
+def _migrate(context: Context, member: Member, strategy: Any, target: Target, options: Options) -> None:
+    if strategy == "auto" and (table := target.load()) and not is_placeholder(table):
         message = f"{target} exists. Give this table another `target`, or `strategy: add-files` to add to that one."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
-    elif context.controls.dry_run:
+    if context.controls.dry_run:
         prepare(context, {"auto": None, "shadow": "ctas"}.get(strategy, strategy), member.source, target, options)
     elif strategy == "shadow":
         shadow = shadow_options_of(RunTable.parse(member.arguments_for("run")).values)
         start(context, member.source, target, options, shadow)
     else:
         pipeline.migrate(context, None if strategy == "auto" else strategy, member.source, target, options)
-    if member.settings.get("maintain") == "true" and (found or not context.controls.dry_run):
-        context.report.maintenance = results = list[StepResult]()
-        upkeep = replace(context, report=Report("maintain", seconds=context.report.seconds))
-        try:
-            maintain_table(open_subject(upkeep, target, asked), results.append)
-        finally:
-            context.report.add(*upkeep.report.findings)
-            context.report.committed |= upkeep.report.committed
-    return "It has been migrated before." if is_done else None
+
+
+def _maintain(context: Context, target: Target, asked: Asked) -> None:
+    """A command of its own, so that its verification does not take the place of the migration's in the report."""
+    context.report.maintenance = results = list[StepResult]()
+    own = replace(context, report=Report("maintain", seconds=context.report.seconds))
+    try:
+        maintain_table(open_subject(own, target, asked), results.append)
+    finally:
+        context.report.add(*own.report.findings)
+        context.report.committed |= own.report.committed
 
 
 def record_failure(context: Context, target: Target, error: IceliftError | None) -> None:
