@@ -52,18 +52,18 @@ def summary_of(workload: Workload) -> WorkloadSummary:
 
 def _job(change: TableChange, dependents: Mapping[Name, Dependent], job: Job) -> JobImpact | None:
     effects: dict[tuple[str, str | None], Effect] = {}
-    actions, through = set[Operation](), dict[str, None]()
+    operations, through = set[Operation](), dict[str, None]()
     for statement in job.statements:
         for access, way, found in _uses(change, dependents, job, statement):
-            actions.add(access.action)
+            operations.add(access.operation)
             through |= {way: None} if way else {}
             for effect in found:
                 effects.setdefault((effect.why, effect.instead), replace(effect, statement=statement.text))
-    if not actions:
+    if not operations:
         return None
     ordered = tuple(sorted(effects.values(), key=lambda effect: -effect.verdict.rank))
-    writes, verdict = any(action.writes for action in actions), gravest(effect.verdict for effect in ordered)
-    reads = Operation.READ in actions or not writes
+    writes, verdict = any(operation.writes for operation in operations), gravest(effect.verdict for effect in ordered)
+    reads = Operation.READ in operations or not writes
     return JobImpact(
         job.name, job.engine, verdict, job.owner, job.last_run, job.origin, reads, writes, (*through,), ordered
     )
@@ -84,7 +84,7 @@ def _uses(
                 yield access, "a variable", list(map(_perhaps, effects))
             else:
                 yield access, None, effects
-        elif access.action is Operation.READ:
+        elif access.operation is Operation.READ:
             for name, view in dependents.items():
                 if _matches(access.table, name):
                     columns = (statement.columns | view.columns).resolved()

@@ -56,9 +56,9 @@ class Operation(Enum):
 
 @dataclass(frozen=True)
 class TableAccess:
-    """One action on one table or path."""
+    """One operation on one table or path."""
 
-    action: Operation
+    operation: Operation
     table: Name = ()  # a database and a table, in lower case; either may hold `*` for what is not known
     path: str | None = None  # in place of the name; it may be a glob
     static_keys: frozenset[str] = frozenset()  # the partition columns that an overwrite gives a value

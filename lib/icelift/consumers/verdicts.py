@@ -95,7 +95,7 @@ def effects_of(
     """For an access by the table's name. A file that shows no engine is judged for each that could run it."""
     if engine == "sql":
         yield from effects_of(change, "spark", access, columns, session)
-        if access.action in (Operation.READ, Operation.APPEND, Operation.CHANGE_ROWS):
+        if access.operation in (Operation.READ, Operation.APPEND, Operation.CHANGE_ROWS):
             yield from effects_of(change, "trino", access, columns, session)
         return
     if not change.takes_name:
@@ -103,22 +103,22 @@ def effects_of(
         yield Effect(_CHANGES, why, "Name the Iceberg table.")
         return
     yield from _of_operation(change, engine, access, session)
-    if access.action in _ROWS:
+    if access.operation in _ROWS:
         for name, shift in change.shifts:
-            yield from _column(change, engine, name, shift, columns, session, inserts=access.action in _INSERTS)
+            yield from _column(change, engine, name, shift, columns, session, inserts=access.operation in _INSERTS)
     yield from _set_up(change, engine, session)
 
 
-def by_rule(change: TableChange, action: Operation, engine: EngineName) -> Effect:
-    verdict, why, instead = _RULES[action]
+def by_rule(change: TableChange, operation: Operation, engine: EngineName) -> Effect:
+    verdict, why, instead = _RULES[operation]
     return Effect(verdict, why, _filled(instead, change, engine))
 
 
 def by_path(change: TableChange, access: TableAccess) -> Effect:
     table = show_path(change.name) if change.name and change.takes_name else "the Iceberg table"
-    if access.action.writes:
+    if access.operation.writes:
         why = "It writes to the old folder, where the Iceberg table does not look."
-        if access.action not in (Operation.APPEND, Operation.SAVE_APPEND):
+        if access.operation not in (Operation.APPEND, Operation.SAVE_APPEND):
             why += " It can also delete files that the table has borrowed."
         return Effect(_CHANGES, why, f"Write to {table} by its name.")
     why = "It reads the old folder, which gets none of the later writes."
@@ -133,14 +133,14 @@ def for_any_job(change: TableChange) -> Iterator[Effect]:
         yield from _overwrite(change, overwrite, Session(dynamic_overwrite=change.is_repartitioned))
         has_partitions = bool(change.keys) and change.connector.has_catalog_partitions
         own = (*change.connector.own_statements, *(partitions if has_partitions else ()))
-        for action in (
+        for operation in (
             *own,
             Operation.ANALYZE,
             Operation.SAVE_APPEND,
             Operation.SAVE_OVERWRITE,
             Operation.REPLACE_TABLE,
         ):
-            yield by_rule(change, action, "spark")
+            yield by_rule(change, operation, "spark")
         if has_partitions:
             yield from (by_rule(change, one, "trino") for one in (Operation.SYNC_PARTITIONS, Operation.READ_PARTITIONS))
             why = "A sensor that waits for a partition in the catalog waits for ever."
@@ -150,16 +150,16 @@ def for_any_job(change: TableChange) -> Iterator[Effect]:
 
 
 def _of_operation(change: TableChange, engine: EngineName, access: TableAccess, session: Session) -> Iterator[Effect]:
-    if access.action is Operation.UNKNOWN:
+    if access.operation is Operation.UNKNOWN:
         yield Effect(Verdict.UNKNOWN, f"{access.detail[:1].upper()}{access.detail[1:]}.")
-    elif access.action is Operation.ANALYZE and engine == "trino":
+    elif access.operation is Operation.ANALYZE and engine == "trino":
         why = "Trino does not redirect ANALYZE, so it fails in the hive catalog."
         yield Effect(_FAILS, why, _filled("ANALYZE iceberg.{t}", change, engine))
-    elif access.action in _RULES:
-        yield by_rule(change, access.action, engine)
-    elif access.action is Operation.OVERWRITE:
+    elif access.operation in _RULES:
+        yield by_rule(change, access.operation, engine)
+    elif access.operation is Operation.OVERWRITE:
         yield from _overwrite(change, access, session)
-    elif access.action is Operation.APPEND and session.insert_overwrites:
+    elif access.operation is Operation.APPEND and session.insert_overwrites:
         why = "Iceberg's connector has no insert_existing_partitions_behavior, so the INSERT appends and doubles rows."
         yield Effect(_CHANGES, why, _filled("DELETE FROM {t} WHERE {where}; INSERT INTO {t} ...", change, engine))
 

@@ -78,16 +78,16 @@ class Application:
         accesses = accesses_in(plan, event.get("details", "").partition("\n")[0], session.dynamic_overwrite)
         if outer := self._writing.get(event.get("rootExecutionId", own)):
             # It carries out the outer statement's write. In Spark 3, only it shows the mode of a Hive saveAsTable.
-            untold = {access.table for access in outer.accesses if access.action is Operation.UNKNOWN}
-            told = [access for access in accesses if access.table in untold and access.action in _SAVES]
+            untold = {access.table for access in outer.accesses if access.operation is Operation.UNKNOWN}
+            told = [access for access in accesses if access.table in untold and access.operation in _SAVES]
             if told:
                 self.statements.pop(outer, None)
-            accesses = (*told, *(access for access in accesses if access.action is Operation.READ))
+            accesses = (*told, *(access for access in accesses if access.operation is Operation.READ))
         if accesses:
             text = redact(" ".join(str(event.get("description") or "").split()))[:_SHOWN]
             statement = Statement(text, accesses, columns_in(plan), session)
             self.statements[statement] = None
-            if not outer and any(access.action is not Operation.READ for access in accesses):
+            if not outer and any(access.operation is not Operation.READ for access in accesses):
                 self._writing[own] = statement
 
     def _rdd_job(self, event: Mapping[str, Any]) -> None:
@@ -99,14 +99,14 @@ class Application:
 
     def _progress(self, event: Mapping[str, Any]) -> None:
         progress = event["progress"]
-        for action, ends in ((Operation.READ, progress["sources"]), (Operation.APPEND, [progress["sink"]])):
+        for operation, ends in ((Operation.READ, progress["sources"]), (Operation.APPEND, [progress["sink"]])):
             for found in filter(None, (_STREAM_END.fullmatch(end["description"]) for end in ends)):
-                self._by_path(f"the stream {progress.get('name') or found[0]}", action, found[1])
+                self._by_path(f"the stream {progress.get('name') or found[0]}", operation, found[1])
 
-    def _by_path(self, text: str, action: Operation, path: str) -> None:
-        self.statements[Statement(redact(text), (TableAccess(action, path=path),), session=_session(self.settings))] = (
-            None
-        )
+    def _by_path(self, text: str, operation: Operation, path: str) -> None:
+        self.statements[
+            Statement(redact(text), (TableAccess(operation, path=path),), session=_session(self.settings))
+        ] = None
 
 
 def _session(settings: Mapping[str, str]) -> Session:

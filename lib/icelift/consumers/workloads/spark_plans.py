@@ -29,7 +29,7 @@ _COMPARISON = re.compile(r" (?:<=>|[<>]=?|=) ([^()]*)\)| IN \(([^()]*)\)| INSET 
 _CONSTANT_FIRST = re.compile(r"\(([^()#]*) (?:<=>|[<>]=?|=) $")
 _ONLY_PASSES = ("isnull(", "isnotnull(", "count(", "partial_count(", "hashpartitioning(", "empty2null(")
 
-_ACTIONS = {
+_OPERATIONS = {
     "ShowPartitionsCommand": Operation.SHOW_PARTITIONS,
     "AlterTableAddPartitionCommand": Operation.ADD_PARTITION,
     "AlterTableRenamePartitionCommand": Operation.ADD_PARTITION,
@@ -66,7 +66,7 @@ class _Node(NamedTuple):
 class _Use(NamedTuple):
     """The fields of a `TableAccess` that a node's kind and arguments settle."""
 
-    action: Operation
+    operation: Operation
     static_keys: frozenset[str] = frozenset()
     dynamic: bool | None = None
 
@@ -125,18 +125,18 @@ def _accesses(node: _Node, caller: str, dynamic_session: bool) -> Iterator[Table
         return
     text = (node.text.partition("Arguments: ")[2] or node.text).strip()
     table = _table_in(text)
-    is_command = table or node.name.startswith(("InsertInto", "SaveInto", "Delta")) or node.name in _ACTIONS
+    is_command = table or node.name.startswith(("InsertInto", "SaveInto", "Delta")) or node.name in _OPERATIONS
     if _NO_ACCESS.search(node.name) or not (is_command or "DeltaTableV2(" in text):
         return
     written = None if table else _WRITTEN_PATH.search(text)
     if table or written:
-        action, static_keys, dynamic = _action(node.name, text, caller, dynamic_session)
+        operation, static_keys, dynamic = _use_of(node.name, text, caller, dynamic_session)
         detail = (
             _UNTOLD.get(node.name, f"it is not known what Spark's {node.name} does")
-            if action is Operation.UNKNOWN
+            if operation is Operation.UNKNOWN
             else ""
         )
-        yield TableAccess(action, table, written[1] if written else None, static_keys, dynamic, detail)
+        yield TableAccess(operation, table, written[1] if written else None, static_keys, dynamic, detail)
 
 
 def _scanned(node: _Node) -> Iterator[TableAccess]:
@@ -160,27 +160,27 @@ def _table_in(text: str) -> Name:
     return (found[1].lower(), found[2].lower()) if found else ()
 
 
-def _action(kind: str, text: str, caller: str, dynamic_session: bool) -> _Use:
+def _use_of(kind: str, text: str, caller: str, dynamic_session: bool) -> _Use:
     saves_table = "saveAsTable" in caller
     if re.search(r"replacewhere=", text, re.IGNORECASE):
         return _Use(Operation.REPLACE_WHERE)
     if kind == "InsertIntoHiveTable":
-        action, keys, dynamic = _hive_insert(text)
-        return _Use(_SAVED.get(action, action) if saves_table else action, keys, dynamic)
+        operation, keys, dynamic = _hive_insert(text)
+        return _Use(_SAVED.get(operation, operation) if saves_table else operation, keys, dynamic)
     if kind in ("InsertIntoHadoopFsRelationCommand", "SaveIntoDataSourceCommand") and not saves_table:
         return _datasource_insert(text, dynamic_session)
     if kind == "DeltaDynamicPartitionOverwriteCommand":
         return _Use(Operation.OVERWRITE, dynamic=True)
     if kind == "OverwriteByExpressionExecV1":  # the log leaves out writeTo's options; Delta's insertInto takes none
-        action = Operation.UNKNOWN if "DataFrameWriterV2" in caller else Operation.OVERWRITE
-        return _Use(action, dynamic=dynamic_session)
+        operation = Operation.UNKNOWN if "DataFrameWriterV2" in caller else Operation.OVERWRITE
+        return _Use(operation, dynamic=dynamic_session)
     if "ReplaceTable" in kind:
         return _Use(Operation.REPLACE_TABLE)
     if kind == "SaveAsV1TableCommand" or "AsSelect" in kind or kind == "InsertIntoHadoopFsRelationCommand":
         return _Use(_save_mode(text, hides_mode=saves_table and "HiveTable" in kind))
     if kind == "TruncateTableCommand" and re.search(r"Map\(|\[\w+=", text):
         return _Use(Operation.DROP_PARTITION)
-    return _Use(_ACTIONS.get(kind, Operation.DESCRIBE if _HARMLESS.match(kind) else Operation.UNKNOWN))
+    return _Use(_OPERATIONS.get(kind, Operation.DESCRIBE if _HARMLESS.match(kind) else Operation.UNKNOWN))
 
 
 def _save_mode(text: str, *, hides_mode: bool) -> Operation:

@@ -126,8 +126,8 @@ def read_script(text: str, path: str, name: str, engine: EngineName | None) -> W
     if script.engine == "athena":
         script.session = Session(zone="UTC")
     script.read(text, f"{path}, line {{line}}")
-    actions = {access.action for statement in script.statements for access in statement.accesses}
-    if actions <= {Operation.READ} and re.search(r"/(compiled/.+/)?models/", path):
+    operations = {access.operation for statement in script.statements for access in statement.accesses}
+    if operations <= {Operation.READ} and re.search(r"/(compiled/.+/)?models/", path):
         why = "a dbt model's file does not show how dbt writes it. Give dbt's target/run folder"
         model = EVERY, path.rpartition("/")[2].partition(".")[0].lower()
         script.statements.append(Statement(name, (TableAccess(Operation.UNKNOWN, model, detail=why),)))

@@ -16,8 +16,8 @@ _NAME = rf"(?P<name>{_PART}(?:\s*\.\s*{_PART})*|'[^']+')"
 _ALTER = rf"alter\s+table\s+(?:if\s+exists\s+)?{_NAME}\s+"
 # sqlglot knows most of these by their first word alone, and none has a query in it.
 _COMMANDS = tuple(
-    (re.compile(pattern, re.IGNORECASE | re.DOTALL), action)
-    for pattern, action in (
+    (re.compile(pattern, re.IGNORECASE | re.DOTALL), operation)
+    for pattern, operation in (
         (rf"show\s+partitions\s+(?:from\s+)?{_NAME}", Operation.SHOW_PARTITIONS),
         (rf"(?:msck\s+(?:repair\s+)?|repair\s+)table\s+{_NAME}", Operation.REPAIR),
         (rf"{_ALTER}recover\s+partitions", Operation.REPAIR),
@@ -106,12 +106,12 @@ def _command(sql: str) -> TableAccess | None:
         database, table, *_ = *re.findall(r"'([^']*)'", sql), EVERY, EVERY
         name = named.get("schema_name", database).lower(), named.get("table_name", table).lower()
         return TableAccess(Operation.SYNC_PARTITIONS, name)
-    for pattern, action in _COMMANDS:
+    for pattern, operation in _COMMANDS:
         if found := pattern.match(sql):
             parts = [part.strip("`\"'") for part in re.findall(rf"'[^']+'|{_PART}", found["name"])]
             if "/" in parts[-1]:
-                return TableAccess(action, path=parts[-1])
-            return TableAccess(action, tuple(".".join(parts).lower().split(".")))
+                return TableAccess(operation, path=parts[-1])
+            return TableAccess(operation, tuple(".".join(parts).lower().split(".")))
     return None
 
 
@@ -166,6 +166,6 @@ def _placed(access: TableAccess, database: str | None) -> TableAccess:
         name = EVERY, EVERY
     table, _, metadata = name[1].partition("$")
     if metadata:
-        action = Operation.READ_PARTITIONS if metadata == "partitions" else Operation.DESCRIBE
-        return replace(access, action=action, table=(name[0], table))
+        operation = Operation.READ_PARTITIONS if metadata == "partitions" else Operation.DESCRIBE
+        return replace(access, operation=operation, table=(name[0], table))
     return replace(access, table=name)
