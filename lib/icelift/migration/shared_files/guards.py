@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,12 +11,11 @@ import pyarrow as pa
 from pyiceberg.io import FileIO
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.folders import OWNED, STATE_FOLDER, declared_warehouse
 from icelift.catalogs.target import Target
-from icelift.core.errors import IceliftError, RefusedError
+from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, unlike
 from icelift.core.findings import Code, Finding, Severity, fault
-from icelift.core.locations import canonical, contains, join, parent, resolve
+from icelift.core.locations import contains, resolve
 from icelift.migration.shared_files import Folders, IcebergSearch, Use, find_neighbours
 from icelift.migration.shared_files.iceberg_use import Judge
 from icelift.sources.source import is_location
@@ -26,6 +24,7 @@ from icelift.state.context import Context
 from icelift.state.ledger import read_ledger, read_with_retired
 from icelift.state.locate import Found
 from icelift.state.model import Phase, State, read_state
+from icelift.state.owner_marks import OwnerMarks, leave_mark, read_marks
 from icelift.state.source_identity import folders_of, real_folders
 
 
@@ -97,22 +96,20 @@ def _judged(finding: Finding, ignore_unreadable: bool) -> Finding:
 
 
 def mark_owned(context: Context, found: Found, paths: pa.ChunkedArray) -> None:
-    """Searching every catalog is too slow for each migration, so a mark tells later ones when they must."""
     folders = _outside([data_folder(found.table.metadata)], real_folders(paths))
     roots = [resolve(root) for root in _roots(found.state) if is_location(root)] if folders else []
     for folder in (*roots, *_outside(roots, folders)):
-        mark = join(found.target.state_root, OWNED, _digest(folder))
-        context.stores.at(mark).write(mark, folder.encode())
+        leave_mark(context, found.target, folder)
 
 
 def require_no_owner(
     context: Context, target: Target, table: TableMetadata | None, borrowed: pa.ChunkedArray, gone: pa.Table
 ) -> None:
     """For a run that borrows these source files, and takes the rows of those that are gone out of the table."""
-    marks = set(_marks(context, target)) if len(borrowed) or gone.num_rows else set()
+    marks = read_marks(context, target) if len(borrowed) or gone.num_rows else OwnerMarks()
     searches: list[tuple[pa.ChunkedArray, Judge]] = [(borrowed, _lender), (gone["path"], partial(_heir, context, gone))]
-    for paths, judge in searches if marks else ():
-        if folders := [folder for folder in real_folders(paths) if not marks.isdisjoint(map(_digest, _above(folder)))]:
+    for paths, judge in searches if marks.digests else ():
+        if folders := [folder for folder in real_folders(paths) if marks.cover(folder)]:
             search = partial(find_neighbours, context.config, context.stores, folders, progress=context.engine.progress)
             findings = search(
                 own_uuid=table.table_uuid if table else None, own_names=[str(target)], judge=judge, iceberg_only=True
@@ -147,25 +144,6 @@ def _heir(context: Context, gone: pa.Table, search: IcebergSearch, metadata: Tab
     )
 
 
-def _marks(context: Context, target: Target) -> Iterator[str]:
-    """Those of every catalog's state, as far as this run may look."""
-    config = context.config
-    warehouses = [config.warehouse]
-    for name in config.catalog_names:
-        with suppress(IceliftError):
-            if (spec := config.catalog_named(name)) and (warehouse := declared_warehouse(spec)):
-                warehouses.append(warehouse)
-    roots = {join(canonical(warehouse), STATE_FOLDER) for warehouse in warehouses}
-    with suppress(IceliftError):  # a plan needs no state folder
-        roots.add(target.state_root)
-    for folder in (join(root, OWNED) for root in sorted(roots)):
-        with suppress(IceliftError, OSError):
-            for entry in (storage := context.stores.at(folder)).walk(folder):
-                yield entry.path.rpartition("/")[2]
-                if folder.startswith("/") and (marked := storage.read(entry.path).decode()).startswith("/"):
-                    yield _digest(resolve(marked))  # it may have moved since, and left a link
-
-
 def _state_of(metadata: TableMetadata) -> State | None:
     """One that cannot be read stops the table's own syncs, so it follows nothing."""
     with suppress(RefusedError):
@@ -179,13 +157,3 @@ def _roots(state: State) -> list[str]:
 
 def _outside(roots: Sequence[str], folders: Iterable[str]) -> list[str]:
     return [folder for folder in folders if not any(contains(root, folder) for root in roots)]
-
-
-def _above(folder: str) -> Iterator[str]:
-    while folder:
-        yield folder
-        folder = parent(folder)
-
-
-def _digest(folder: str) -> str:
-    return hashlib.sha256(folder.encode()).hexdigest()[:32]
