@@ -14,7 +14,7 @@ from icelift.metastore import glue_indexes
 from icelift.metastore.factory import open_switch
 from icelift.metastore.new_columns import NewColumn, with_columns
 from icelift.metastore.partitions import record_write
-from icelift.metastore.saved_entry import SavedEntry
+from icelift.metastore.saved_entry import ENTRY_FORMAT
 from support.catalog_writes import around_writes
 from support.servers.proxy import proxy
 from support.switching import PARTITIONED, first_doing, killed_after, killed_after_the_delete, rejecting
@@ -131,7 +131,7 @@ def test_a_rerun_that_is_rejected_after_a_kill_puts_the_entry_back(make):
         subject.switch(recreate=True)
     subject.check_holds(subject.saved)
 
-    wanted = SavedEntry.from_bytes(subject.switch().board.displacing(subject.saved).to_bytes())
+    wanted = ENTRY_FORMAT.decode(ENTRY_FORMAT.encode(subject.switch().board.displacing(subject.saved)), "entry")
     killed_after_the_delete(lambda: subject.restore(wanted, recreate=True))
     with rejecting("CreateTable", only=0), pytest.raises(RefusedError):
         subject.restore(wanted)

@@ -6,9 +6,9 @@ import json
 import pytest
 
 from icelift.catalogs.spec import CatalogSpec
-from icelift.core.errors import UsageError
+from icelift.core.errors import RefusedError, UsageError
 from icelift.metastore.factory import open_switch
-from icelift.metastore.saved_entry import SavedEntry
+from icelift.metastore.saved_entry import ENTRY_FORMAT, SavedEntry
 
 
 def test_a_new_location_is_spelled_as_the_table_spells_its_own():
@@ -38,16 +38,29 @@ def packed(document):
 
 
 def test_the_stored_form_is_read():
-    saved = SavedEntry.from_bytes(packed(STORED_ENTRY))
+    saved = ENTRY_FORMAT.decode(packed(STORED_ENTRY), "entry")
     assert (saved.hive_table().not_null, saved.hive_partitions()[0].location) == ({"id"}, "hdfs://n/t/p=1")
-    assert json.loads(gzip.decompress(saved.to_bytes())) == STORED_ENTRY
+    assert json.loads(gzip.decompress(ENTRY_FORMAT.encode(saved))) == STORED_ENTRY
 
 
-def test_a_damaged_stored_form_is_a_value_error():
-    changes = ({"version": 2}, {"kind": "rest"}, {"table": []}, {"partitions": [{}]})
+def test_a_damaged_stored_form_is_refused():
+    changes = ({"version": 0}, {"kind": "rest"}, {"table": []}, {"partitions": [{}]})
     for data in (b"", b"text", packed(STORED_ENTRY)[:-9], packed([]), *(packed(STORED_ENTRY | c) for c in changes)):
-        with pytest.raises(ValueError, match="cannot be read"):
-            SavedEntry.from_bytes(data)
+        with pytest.raises(RefusedError, match="cannot be read"):
+            ENTRY_FORMAT.decode(data, "entry")
+    with pytest.raises(RefusedError, match="newer icelift"):
+        ENTRY_FORMAT.decode(packed(STORED_ENTRY | {"version": 2}), "entry")
+
+
+@pytest.mark.parametrize("lost", STORED_ENTRY)
+def test_no_part_of_the_stored_form_may_be_missing(lost):
+    with pytest.raises(RefusedError, match=f"it lacks '{lost}'"):
+        ENTRY_FORMAT.decode(packed({key: part for key, part in STORED_ENTRY.items() if key != lost}), "entry")
+
+
+def test_no_parameter_is_shown():
+    table = {"parameters": {"password": "hunter2"}}
+    assert "hunter2" not in repr(SavedEntry("hive", "db", "t", table, (table,), displaced=table))
 
 
 def test_other_catalogs_cannot_switch():

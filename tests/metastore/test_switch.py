@@ -6,7 +6,7 @@ import pytest
 from pyiceberg.types import StringType
 
 from icelift.core.errors import LostRaceError, OutcomeUnknownError
-from icelift.metastore.saved_entry import SavedEntry
+from icelift.metastore.saved_entry import ENTRY_FORMAT
 from icelift.metastore.switch import Holder
 from icelift.sources.hive.serdes import format_of
 from support.catalog_writes import around_writes
@@ -50,7 +50,7 @@ def test_a_switched_table_takes_commits_and_comes_back_as_it_was(make, options):
         update.add_column("more", StringType())
     assert subject.iceberg().schema().column_names == ["id", "name", "p", "more"]
 
-    subject.restore(SavedEntry.from_bytes(subject.saved.to_bytes()))
+    subject.restore(ENTRY_FORMAT.decode(ENTRY_FORMAT.encode(subject.saved), "entry"))
     subject.check_holds(subject.saved)
 
 
@@ -179,7 +179,7 @@ def test_rows_written_back_as_parquet_are_described_so(make):
     subject = make(parameters={"skip.header.line.count": "1", "numRows": "3"}, **text, **PARTITIONED).switch()
     written = {("2",): f"{subject.back}/2", ("4",): f"{subject.back}/4"}
     wanted = subject.saved.relocated(None, [("1",), ("2",)], written, as_parquet=True)
-    assert SavedEntry.from_bytes(wanted.to_bytes()) == wanted
+    assert ENTRY_FORMAT.decode(ENTRY_FORMAT.encode(wanted), "entry") == wanted
     subject.restore(wanted)
     subject.check_holds(wanted)
     table, partitions = subject.entry(), subject.partitions()

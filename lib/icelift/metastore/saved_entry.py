@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import gzip
-import json
-import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from icelift.catalogs import schema_registry
 from icelift.core.locations import contains
@@ -16,11 +13,10 @@ from icelift.metastore.port import PartitionEdits
 from icelift.metastore.relocation import Relocation
 from icelift.metastore.spark_table import provider_of
 from icelift.metastore.table import HiveTable, Partition
+from icelift.storage.records import ADDED_LATER, RecordFormat, record
 
-_VERSION = 1
 
-
-@dataclass(frozen=True)
+@record
 class SavedEntry:
     """Each part is what the catalog's API gave, as JSON. Parameters may hold passwords, so none is shown."""
 
@@ -32,35 +28,12 @@ class SavedEntry:
     indexes: tuple[Raw, ...] = field(default=(), hash=False)  # Glue's partition indexes
     constraints: tuple[Raw, ...] = field(default=(), hash=False)  # a metastore's NOT NULL constraints
     dropped: frozenset[Values] = field(default=frozenset(), repr=False)  # partitions that a restore must remove
-    displaced: Raw | None = field(default=None, repr=False, hash=False)  # the entry that is deleted to make room
+    # The entry that is deleted to make room.
+    displaced: Raw | None = field(default=None, repr=False, hash=False, metadata=ADDED_LATER)
 
     @property
     def fields(self) -> FieldNames:
         return FIELD_NAMES[self.kind]
-
-    def to_bytes(self) -> bytes:
-        parts = {name: part for name, part in vars(self).items() if part is not None}
-        document = {"version": _VERSION, **parts, "dropped": sorted(self.dropped)}
-        return gzip.compress(json.dumps(document, sort_keys=True).encode(), compresslevel=6, mtime=0)
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> SavedEntry:
-        try:
-            document = json.loads(gzip.decompress(data))
-            if (version := document["version"]) != _VERSION:
-                raise ValueError(f"its format has version {version!r}, and this release reads {_VERSION}")
-            saved = cls(
-                **{name: document[name] for name in ("kind", "database", "name", "table")},
-                partitions=tuple(document["partitions"]),
-                indexes=tuple(document["indexes"]),
-                constraints=tuple(document["constraints"]),
-                dropped=frozenset(map(tuple, document["dropped"])),
-                displaced=document.get("displaced"),
-            )
-            saved.fields.location_of(saved.table)  # a document of another form fails here, and not in a restore
-            return saved.with_partitions(saved.partitions)
-        except (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ValueError(f"The saved catalog entry cannot be read: {error}") from error
 
     def hive_table(self) -> HiveTable:
         return table_of(self.fields, self.database, self.name, self.table, self.constraints)
@@ -131,3 +104,19 @@ class SavedEntry:
 
     def _by_values(self, partitions: Iterable[Raw]) -> dict[Values, Raw]:
         return {self.fields.values_of(entry): entry for entry in partitions}
+
+
+def _checked(saved: SavedEntry) -> SavedEntry:
+    saved.fields.location_of(saved.table)  # a document of another form fails here, and not in a restore
+    return saved.with_partitions(saved.partitions)
+
+
+ENTRY_FORMAT = RecordFormat(
+    SavedEntry,
+    "The source's saved catalog entry",
+    "Restore it from a backup. Without it there is no rollback, and finalize needs --stray-writes accept.",
+    numbered=True,
+    required=("partitions", "indexes", "constraints", "dropped"),  # a restore without them would lose them
+    checked=_checked,
+    gzipped=True,
+)

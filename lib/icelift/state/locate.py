@@ -19,7 +19,7 @@ from icelift.core.findings import Code, fault
 from icelift.core.locations import join
 from icelift.core.syntax import Scanner, show_path
 from icelift.metastore.factory import open_switch
-from icelift.metastore.saved_entry import SavedEntry
+from icelift.metastore.saved_entry import ENTRY_FORMAT, SavedEntry
 from icelift.metastore.switch import NameSwitch
 from icelift.sources.kinds import source_of_entry
 from icelift.sources.source import Source, is_location
@@ -222,16 +222,11 @@ def source_of(context: Context, source: str, saved: SavedEntry) -> Source:
 
 def write_entry(context: Context, target: Target, saved: SavedEntry) -> str:
     path = join(target.state_folder, "entries", f"{uuid.uuid4().hex}.json.gz")
-    context.stores.at(path).write(path, saved.to_bytes())
+    ENTRY_FORMAT.write(context.stores, path, saved)
     return path
 
 
 def read_entry(context: Context, path: str) -> SavedEntry:
-    try:
-        return SavedEntry.from_bytes(context.stores.at(path).read(path))
-    except (FileNotFoundError, ValueError) as error:
-        message = (
-            f"The source's saved catalog entry, {path}, cannot be read ({error}). Restore it from a backup. "
-            "Without it there is no rollback, and finalize needs --stray-writes accept."
-        )
-        raise RefusedError.because(fault(Code.STATE_UNREADABLE, message, file=path)) from error
+    if saved := ENTRY_FORMAT.read(context.stores, path):
+        return saved
+    raise ENTRY_FORMAT.unreadable(path, "it is missing")
