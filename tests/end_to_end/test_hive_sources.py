@@ -230,7 +230,7 @@ def test_formats_may_differ_from_partition_to_partition(glue, lake):
 
 @pytest.mark.extra
 def test_text_that_is_no_value_is_refused_or_counted(glue, lake, monkeypatch):
-    monkeypatch.setattr("icelift.spark.shards._SCAN_BYTES", 4)  # as for large files, which executors count
+    monkeypatch.setattr("icelift.spark.shards.SCAN_BYTES", 4)  # as for large files, which executors count
     lake.put("a.csv", b"id,flag\n1,true\nx,yes\n")
     header = {"skip.header.line.count": "1"}
     glue.create(

@@ -104,7 +104,7 @@ def test_a_delta_file_that_cannot_be_read_is_no_race(lake):
 
 def test_a_bug_of_ours_has_its_own_exit_code(lake, monkeypatch):
     lake.write("a", {"id": [1]})
-    monkeypatch.setattr(footer_survey, "_summarise", lambda _: {}["nothing"])
+    monkeypatch.setattr(footer_survey, "by_layout", lambda _: {}["nothing"])
     assert lake.refused("plan", expect=5)["status"] == "crashed"
     with pytest.raises(icelift.InternalError, match="KeyError"):
         icelift.plan(lake.source, warehouse=lake.warehouse)

@@ -187,7 +187,7 @@ def test_the_writers_totals_show_a_commit_cut_between_lines(log):
 
 
 def test_lines_may_cross_chunks(log, monkeypatch):
-    monkeypatch.setattr(json_actions, "_CHUNK", 7)
+    monkeypatch.setattr(json_actions, "CHUNK_BYTES", 7)
     path = log.commit(*HEAD, {"commitInfo": {}}, {"unknown": 1, "add": None}, add("é"), add("b"))
     path.write_bytes(path.read_text().replace("\\u00e9", "é").replace("\n", "\r\n\r\n").strip().encode())
     assert log.names() == ["b", "é"]

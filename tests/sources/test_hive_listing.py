@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -12,8 +13,9 @@ from icelift.core.partition_filter import parse_filter
 from icelift.core.progress import Silent
 from icelift.core.values import parse_value
 from icelift.metastore import thrift
-from icelift.metastore.lookup import find_table
-from icelift.sources.hive import delta_location, list_hive
+from icelift.metastore.lookup import fetch_partitions, find_table
+from icelift.sources.hive.inventory import list_table
+from icelift.sources.hive.table_types import delta_location
 from icelift.storage import Stores
 from support.hive_tables import GlueTables, MetastoreTables, Partition, folder_name, spark_parameters
 from support.servers.aws import KEY, REGION
@@ -41,7 +43,9 @@ class Source:
         return find_table(self.spec, self.database, "t")
 
     def list(self, condition=""):
-        return list_hive(self.spec, self.entry(), self.stores, "lake.db.t", parse_filter(condition), Silent())
+        entry = self.entry()
+        partitions = partial(fetch_partitions, self.spec, entry)
+        return list_table(entry, partitions, self.stores, "lake.db.t", parse_filter(condition), Silent())
 
 
 @pytest.fixture(params=["metastore", "glue"])

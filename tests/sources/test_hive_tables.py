@@ -20,9 +20,9 @@ from icelift.core.progress import Silent
 from icelift.metastore import thrift
 from icelift.metastore.lookup import fetch_partitions, find_table
 from icelift.metastore.table import Descriptor, Field, HiveTable, Partition, pairs
-from icelift.sources.hive import delta_location
 from icelift.sources.hive.avro_schema import avro_columns
 from icelift.sources.hive.inventory import list_table
+from icelift.sources.hive.table_types import delta_location
 from icelift.storage import Stores
 from icelift.storage.local import LocalStorage
 from support.hive_tables import STORED, spark_parameters

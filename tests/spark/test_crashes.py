@@ -33,7 +33,7 @@ def trapped(tmp_path, monkeypatch, spark):
     path = os.pathsep.join(filter(None, (str(tmp_path / "trap"), os.environ.get("PYTHONPATH"))))
     monkeypatch.setenv("PYTHONPATH", path)
     monkeypatch.setitem(spark.sparkContext.environment, "PYTHONPATH", path)
-    monkeypatch.setitem(isolation._idle, os.getpid(), [])
+    monkeypatch.setitem(isolation.idle_workers, os.getpid(), [])
 
 
 @pytest.mark.parametrize(

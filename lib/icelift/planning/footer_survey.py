@@ -100,6 +100,11 @@ def survey(engine: Engine, stores: Stores, inventory: Inventory) -> Survey:
         if not is_crash(error):
             raise
         raise explain_crash(engine, files, read, kind=inventory.kind) from error
+    _refuse_failures(inventory, summaries)
+    return _joined(shards, summaries, files)
+
+
+def _refuse_failures(inventory: Inventory, summaries: list[_Summary]) -> None:
     if trouble := next(filter(None, (summary.trouble for summary in summaries)), None):
         raise RetryableError(f"{trouble}. Nothing was published. Run the command again.")
     if vanished := next(filter(None, (summary.vanished for summary in summaries)), None):
@@ -113,6 +118,9 @@ def survey(engine: Engine, stores: Stores, inventory: Inventory) -> Survey:
     if problems := list(_named_problems(summaries)):
         raise RefusedError.because(*problems)
 
+
+def _joined(shards: Shards[SurveyedShard], summaries: list[_Summary], files: pa.Table) -> Survey:
+    """Each shard has numbered its own layouts, and here they get one numbering."""
     uses: dict[Layout, LayoutUse] = {}
     for use in (use for summary in summaries for use in summary.uses):
         uses[use.layout] = uses[use.layout] + use if use.layout in uses else use
@@ -137,11 +145,7 @@ def read_footers(
                 raise UnusableFileError(Code.OTHER_TABLE_FORMAT, "lists rows that an Iceberg table has deleted")
             return _with_digits(stores.at(path), path, size, footer)
         except UnusableFileError as error:
-            remedy = _REMEDIES.get(error.code, "Write the file again without that")
-            if noted := next((key for key, _ in readings[reading].settings if key in (QUOTED, JSON_PATH)), None):
-                remedy = f"Mend the file or the table's {noted}, or pass --crawler-settings ignore"
-            message = f"{path} {error.complaint}. {remedy if remedy.endswith('.') else or_exclude(remedy, path, kind)}"
-            return fault(error.code, message, file=path, column=error.column)
+            return _unusable(path, error, readings[reading], kind)
         except FileNotFoundError:
             return path
         except ArchivedError:
@@ -167,6 +171,15 @@ def read_footers(
         next((result for result in results if isinstance(result, str)), None),
         next(iter(troubles), None),
     )
+
+
+def _unusable(path: str, error: UnusableFileError, reading: Reading, kind: SourceKind) -> Finding:
+    remedy = _REMEDIES.get(error.code, "Write the file again without that")
+    if noted := next((key for key, _ in reading.settings if key in (QUOTED, JSON_PATH)), None):
+        remedy = f"Mend the file or the table's {noted}, or pass --crawler-settings ignore"
+    if not remedy.endswith("."):
+        remedy = or_exclude(remedy, path, kind)
+    return fault(error.code, f"{path} {error.complaint}. {remedy}", file=path, column=error.column)
 
 
 def _with_digits(storage: Storage, path: str, size: int, footer: Footer) -> Footer:

@@ -69,7 +69,7 @@ class Planner:
 
     def plan(self, strategy: Strategy) -> Planned:
         """Decide every file from its footer. `approve` must follow."""
-        options, declared = self.options, self.inventory.declared
+        options = self.options
         in_place = strategy != "ctas" and self.abilities.outside_files
         if strategy != "ctas" and options.ctas_only:
             raise UsageError(f"{options.ctas_only[0]} changes every file, so it needs ctas and not {strategy}.")
@@ -79,21 +79,16 @@ class Planner:
             findings.append(note(Code.NO_OUTSIDE_FILES, f"Rewriting every file: {self.abilities.reason}."))
 
         metadata = self.table.metadata if self.table else None
-        adopted = ids_in_files(self.survey.uses) if in_place and not (metadata or _has_ids(options.schema)) else {}
-        retired = retired_ids(adopted, declared.columns) if declared else frozenset()
-        # A catalog that creates the table before we write numbers the columns itself, in the order that we do.
-        is_renumbered = self.abilities.create_first and not (metadata or adopted or _has_ids(options.schema))
-        columns = without_ids(shape.columns) if is_renumbered else shape.columns
-        columns = assign_ids(columns, adopted, metadata.last_column_id if metadata else 0)
+        columns, retired = self._with_ids(shape.columns, in_place=in_place)
         shape, arrangement = replace(shape, columns=columns), self._arrange(columns)
         mapping = name_mapping(columns, metadata.name_mapping() if metadata else None)
         fits = {
             layout: fit_layout(layout, columns, mapping, keep_int96=options.keep_int96, retired=retired)
             for layout in self.survey.layouts
         }
-        barred = {Code.RESTORED_COPY: self.inventory.archived}
-        barred |= {Code.PATH_USED_BEFORE: self.table.used_before} if self.table else {}
-        rules = Rules(self.stores, Placer(shape, arrangement.partition, in_place), fits, barred, self.distrusted)
+        rules = Rules(
+            self.stores, Placer(shape, arrangement.partition, in_place), fits, self._barred(), self.distrusted
+        )
         source = SurveyedFiles(shape, self.survey.layouts, self.survey.files, kind=self.inventory.kind)
         with source.read_with(self.engine, self.stores).explaining_failures():
             decisions = decide_files(self.survey, rules)
@@ -124,6 +119,22 @@ class Planner:
         findings = (*plan.findings, *losses)
         refuse_on_errors(findings)
         return replace(plan, findings=findings)
+
+    def _with_ids(self, columns: tuple[Column, ...], *, in_place: bool) -> tuple[tuple[Column, ...], frozenset[int]]:
+        """With the ids that borrowed files hold for columns which the source has dropped."""
+        metadata, declared = self.table.metadata if self.table else None, self.inventory.declared
+        has_ids = bool(metadata) or _has_ids(self.options.schema)
+        adopted = ids_in_files(self.survey.uses) if in_place and not has_ids else {}
+        retired = retired_ids(adopted, declared.columns) if declared else frozenset()
+        # A catalog that creates the table before we write numbers the columns itself, in the order that we do.
+        if self.abilities.create_first and not (has_ids or adopted):
+            columns = without_ids(columns)
+        return assign_ids(columns, adopted, metadata.last_column_id if metadata else 0), retired
+
+    def _barred(self) -> dict[Code, pa.Array | pa.ChunkedArray]:
+        """The files that are never registered, by the reason."""
+        barred = {Code.RESTORED_COPY: self.inventory.archived}
+        return barred | {Code.PATH_USED_BEFORE: self.table.used_before} if self.table else barred
 
     def _shape(self) -> Shaped:
         given = self._given_schema()

@@ -86,10 +86,8 @@ class Converter:
         if exact := " and ".join(filter(None, (*tests, cast.exact and f"({cast.exact})"))):
             value, misfit = f"if({exact}, {value}, null)", f"{x} is not null and not coalesce({exact}, false)"
             checks.append(Check(Flaw.DOES_NOT_FIT, path, *types, misfit, shown, holder_of(source)))
-        if target.trimmed and target.kind is Kind.STRING:
-            value = f"rtrim({value})"
-        elif target.width and target.kind is Kind.STRING:
-            value = f"if(length({value}) < {target.width}, rpad({value}, {target.width}, ' '), {value})"
+        if target.kind is Kind.STRING:
+            value = _padded_or_trimmed(value, target)
         if has_nanoseconds:
             checks.append(Check(Flaw.NANOSECONDS, path, *types, has_nanoseconds, shown))
             if not self.truncate_nanoseconds:
@@ -172,3 +170,9 @@ def _unconvertible(x: str, source: Column, target: Column, path: Path, shown: st
     types, shown = (source.type_name, target.type_name), shown or _shown(x, source)
     check = Check(Flaw.NO_SUCH_CAST, path, *types, f"{x} is not null", shown, holder_of(source))
     return Converted(sql.null(target), (check,))
+
+
+def _padded_or_trimmed(text: str, target: Column) -> str:
+    if target.trimmed:
+        return f"rtrim({text})"
+    return f"if(length({text}) < {target.width}, rpad({text}, {target.width}, ' '), {text})" if target.width else text

@@ -26,7 +26,7 @@ from icelift.sources.null_folders import spells_null, with_null_folders
 from icelift.sources.source import ListRequest, Source
 from icelift.sources.stream_log import committed_names
 from icelift.sources.table_formats import check_not_inside_a_table
-from icelift.storage import Stores
+from icelift.storage import Storage, Stores
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,47 @@ class _Folders:
         return values
 
 
+class _Walk:
+    """One pass over a folder, which notes what it skips and the keys that it meets."""
+
+    def __init__(self, storage: Storage, root: str, conditions: Sequence[Condition], excluded: Globs) -> None:
+        self._storage, self._root, self._conditions = storage, root, conditions
+        self.tally, self.folders = Tally(excluded=excluded), _Folders(root)
+        self.archived: list[str] = []
+
+    def rows(self, progress: Progress) -> Iterator[tuple[Any, ...]]:
+        tally, logged = self.tally, committed_names(self._storage, self._root)
+        entries = data_files(self._storage, self._root, tally, self._descends if self._conditions else None)
+        folder, encoded, is_wanted, is_plain = "", "", False, False
+        for count, entry in enumerate(entries):
+            progress.advance(count, None)
+            if logged is not None and entry.path.rpartition("/")[2] not in logged:
+                tally.add(Code.UNCOMMITTED_FILE, entry.path, entry.size)
+                continue
+            if parent(entry.path) != folder:
+                folder = parent(entry.path)
+                values = self.folders.values(folder, remember=True)
+                encoded = encode_folder(values)
+                is_wanted = spells_null(values.values()) or matches(self._conditions, values)
+                is_plain = not all(map(is_partition_folder, self.folders.names(folder)))
+            if is_wanted:
+                if is_plain:
+                    tally.add(Code.SUBFOLDER, entry.path, entry.size)
+                if entry.archived:
+                    self.archived.append(entry.path)
+                yield entry.path, entry.size, entry.token, "parquet", encoded, 0, None
+
+    def _descends(self, folder: str) -> bool:
+        if any(is_hidden(name, folder=True) for name in self.folders.names(folder)):
+            return True  # walked only to count what is skipped
+        if self.tally.excluded.match(folder):
+            return True
+        if may_match(self._conditions, _known(self.folders.values(folder, remember=False))):
+            return True
+        self.folders.values(folder, remember=True)  # a later run may add it, so it has a say in the key's type
+        return False
+
+
 def list_parquet(
     stores: Stores, root: str, conditions: Sequence[Condition], progress: Progress, read: ReadOptions = BY_SIGNS
 ) -> Inventory:
@@ -89,48 +130,20 @@ def list_parquet(
     if not storage.is_folder(root):
         raise UsageError(f"The source {root} does not exist. Check the path.")
 
-    tally, folders = Tally(excluded=Globs.below(root, read.exclude)), _Folders(root)
-    logged, archived = committed_names(storage, root), []
-
-    def descend(folder: str) -> bool:
-        if any(is_hidden(name, folder=True) for name in folders.names(folder)):
-            return True  # walked only to count what is skipped
-        if tally.excluded.match(folder) or may_match(conditions, _known(folders.values(folder, remember=False))):
-            return True
-        folders.values(folder, remember=True)  # a later run may add it, so it has a say in the key's type
-        return False
-
-    def rows() -> Iterator[tuple[Any, ...]]:
-        folder, encoded, wanted, plain = "", "", False, False
-        for count, entry in enumerate(data_files(storage, root, tally, descend if conditions else None)):
-            progress.advance(count, None)
-            if logged is not None and entry.path.rpartition("/")[2] not in logged:
-                tally.add(Code.UNCOMMITTED_FILE, entry.path, entry.size)
-                continue
-            if parent(entry.path) != folder:
-                folder = parent(entry.path)
-                values = folders.values(folder, remember=True)
-                encoded, wanted = encode_folder(values), spells_null(values.values()) or matches(conditions, values)
-                plain = not all(map(is_partition_folder, folders.names(folder)))
-            if wanted:
-                if plain:
-                    tally.add(Code.SUBFOLDER, entry.path, entry.size)
-                if entry.archived:
-                    archived.append(entry.path)
-                yield entry.path, entry.size, entry.token, "parquet", encoded, 0, None
-
-    files, _ = committed(stores, table_of(rows(), FILES).sort_by("path"), tally)
-    files = _with_nulls(stores, files, folders.keys, conditions, read.null_folders)
-    _check_filter_keys(conditions, folders.keys, root)
+    walk = _Walk(storage, root, conditions, Globs.below(root, read.exclude))
+    tally, keys = walk.tally, walk.folders.keys
+    files, _ = committed(stores, table_of(walk.rows(progress), FILES).sort_by("path"), tally)
+    files = _with_nulls(stores, files, keys, conditions, read.null_folders)
+    _check_filter_keys(conditions, keys, root)
     for folder in files["folder"].unique().to_pylist():
-        if len(decode_folder(folder)) < len(folders.keys):
+        if len(decode_folder(folder)) < len(keys):
             outside = where(files, "folder", folder)
             tally.add(Code.PARTITION_MISSING, first_path(outside), 0, outside.num_rows)
-    inferred = [infer_column(key.name, key.texts) for key in folders.keys.values()]
+    inferred = [infer_column(key.name, key.texts) for key in keys.values()]
     findings = (*tally.findings(), *(finding for _, finding in inferred if finding))
-    keys = tuple(column for column, _ in inferred)
-    offline = pa.array(archived, pa.string())
-    return Inventory(root, root, files, keys, tally.skipped, findings, readings=readings, archived=offline)
+    columns = tuple(column for column, _ in inferred)
+    offline = pa.array(walk.archived, pa.string())
+    return Inventory(root, root, files, columns, tally.skipped, findings, readings=readings, archived=offline)
 
 
 def _known(values: FolderValues) -> FolderValues:

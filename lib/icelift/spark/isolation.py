@@ -21,7 +21,7 @@ T = TypeVar("T")
 _Worker = subprocess.Popen[bytes]
 _SERVE = "import sys; sys.path[:] = sys.argv[2:]; from icelift.spark.isolation import serve; serve(sys.argv[1])"
 _FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
-_idle: dict[int, list[_Worker]] = defaultdict(list)  # by our process id: a fork must not share its parent's
+idle_workers: dict[int, list[_Worker]] = defaultdict(list)  # by our process id: a fork must not share its parent's
 
 
 class CrashError(Exception):
@@ -43,8 +43,8 @@ class CrashError(Exception):
 
 def prepare(module: str) -> None:
     """Start a worker now, so that it imports the module while we do other things."""
-    if not _idle[os.getpid()]:
-        _idle[os.getpid()].append(_start(module))
+    if not idle_workers[os.getpid()]:
+        idle_workers[os.getpid()].append(_start(module))
 
 
 def isolated(work: Callable[..., T], *arguments: Any) -> T:
@@ -62,7 +62,7 @@ def isolated(work: Callable[..., T], *arguments: Any) -> T:
         if is_dead:
             raise CrashError(status) from None
         raise
-    _idle[os.getpid()].append(worker)
+    idle_workers[os.getpid()].append(worker)
     failure, result = pickle.loads(reply)
     if failure:
         raise failure
@@ -77,7 +77,7 @@ def sparing_the_driver(work: Callable[..., T], *arguments: Any) -> T:
 
 def _take() -> _Worker:
     with suppress(IndexError):
-        while (worker := _idle[os.getpid()].pop()).poll() is not None:
+        while (worker := idle_workers[os.getpid()].pop()).poll() is not None:
             _end(worker, grace=0)
         return worker
     return _start(__name__)

@@ -29,7 +29,7 @@ DRIVER_LIMIT = 200  # up to this many files, a Spark job costs more than the wor
 _MAX_FILES = 5_000
 _MIN_FILES = 50
 _OBJECTS_PER_COLLECTION = 50_000
-_SCAN_BYTES = 512 * MB
+SCAN_BYTES = 512 * MB
 
 
 class Shards(Protocol[T_co]):
@@ -122,7 +122,7 @@ def spread(engine: Engine, items: list[T], *, on_executors: bool, task_each: boo
 
 def shard(engine: Engine, files: pa.Table, scanned_bytes: int = 0) -> Shards[pa.Table]:
     """`scanned_bytes` is the size of the files that the work reads whole, and not just at their ends."""
-    count, scans = files.num_rows, math.ceil(scanned_bytes / _SCAN_BYTES)
+    count, scans = files.num_rows, math.ceil(scanned_bytes / SCAN_BYTES)
     if count <= DRIVER_LIMIT and scans <= 1:
         return _OnDriver([files])
     shards = max(math.ceil(count / _MAX_FILES), min(engine.parallelism, count // _MIN_FILES), scans)

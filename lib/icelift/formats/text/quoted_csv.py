@@ -124,20 +124,16 @@ class OpenCsv(Dialect):
                 if (quoted or begun) and following in (quote, escape):
                     field += following
                     taken = at + 1
+            elif token == quote and (quoted or begun) and following == quote:
+                field += quote
+                taken, begun = at + 1, not begun
             elif token == quote:
-                if (quoted or begun) and following == quote:
-                    field += quote
-                    taken = at + 1
-                else:
-                    # A quote in the middle of a field stays, except among the line's first three UTF-16 units.
-                    early = at <= 2 and at + sum(letter > "\uffff" for letter in line[:at]) <= 2
-                    if not early and line[at - 1] != separator and following not in ("", separator):
-                        if _JAVA_WHITESPACE.fullmatch(field):
-                            field = ""
-                        else:
-                            field += quote
-                    quoted = not quoted
-                begun = not begun
+                if _is_mid_field(line, at, separator):
+                    if _JAVA_WHITESPACE.fullmatch(field):
+                        field = ""
+                    else:
+                        field += quote
+                quoted, begun = not quoted, not begun
             elif token == separator and not quoted:
                 fields.append(field)
                 field, begun = "", False
@@ -150,6 +146,12 @@ class OpenCsv(Dialect):
                 "It cannot read line breaks inside quotes. Mend the line, or set quoteChar"
             )
         return [*fields, field]
+
+
+def _is_mid_field(line: str, at: int, separator: str) -> bool:
+    """A quote there stays, except among the line's first three UTF-16 units."""
+    is_early = at <= 2 and at + sum(letter > "\uffff" for letter in line[:at]) <= 2
+    return not is_early and line[at - 1] != separator and line[at + 1 : at + 2] not in ("", separator)
 
 
 SETTING = "areColumnsQuoted"

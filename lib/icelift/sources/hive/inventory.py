@@ -8,7 +8,6 @@ from functools import partial
 
 import pyarrow as pa
 
-from icelift.catalogs.spec import CatalogSpec
 from icelift.core.columns import Column
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, Finding, fault, warning
@@ -19,7 +18,6 @@ from icelift.core.partition_filter import Condition
 from icelift.core.progress import Progress
 from icelift.core.read_options import BY_SIGNS, ReadOptions
 from icelift.core.units import counted
-from icelift.metastore.lookup import fetch_partitions
 from icelift.metastore.spark_table import provider_of, tracks_partitions
 from icelift.metastore.table import HiveTable, Partition
 from icelift.sources.hive.avro_schema import declared_avro_schema
@@ -37,20 +35,6 @@ from icelift.sources.listing import Tally, committed, exists, explaining_listing
 from icelift.sources.stream_log import committed_names
 from icelift.storage import Entry, Stores
 from icelift.storage.parallel import for_each
-
-
-def list_hive(
-    spec: CatalogSpec,
-    table: HiveTable,
-    stores: Stores,
-    source: str,
-    conditions: Sequence[Condition],
-    progress: Progress,
-    read: ReadOptions = BY_SIGNS,
-    known_root: str | None = None,
-) -> Inventory:
-    partitions = partial(fetch_partitions, spec, table)
-    return list_table(table, partitions, stores, source, conditions, progress, read, known_root)
 
 
 def list_table(
