@@ -14,7 +14,7 @@ from deltalake import DeltaTable, write_deltalake
 from pyroaring import BitMap64
 
 from icelift.formats.deletion_vector import deleted_rows, stored_vector
-from icelift.sources.stream_log import committed_names
+from icelift.sources.commit_markers import committed_names
 from icelift.storage import Stores
 from icelift.storage.local import LocalStorage
 from support import delta_logs as delta

@@ -9,7 +9,7 @@ from icelift.core.partition_filter import parse_filter
 from icelift.core.progress import Silent
 from icelift.metastore.table import Descriptor, Field, HiveTable
 from icelift.sources.hive.inventory import list_table
-from icelift.sources.hive.projected_keys import projected_key
+from icelift.sources.hive.projection import projected_key
 from icelift.storage import Stores
 from support.hive_tables import STORED
 

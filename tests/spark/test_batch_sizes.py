@@ -3,8 +3,8 @@
 import pytest
 
 from icelift.core.columns import Column, Kind
+from icelift.readers.file_readers import shrink_batches
 from icelift.spark import frames
-from icelift.spark.batch_sizes import shrink_batches
 
 
 @pytest.mark.core

@@ -12,7 +12,7 @@ from icelift.core.findings import Code, Finding, warning
 from icelift.core.inventory import rows_of
 from icelift.core.units import counted
 from icelift.planning.placement import Action
-from icelift.sources.file_versions import has_changed
+from icelift.sources.listing import has_changed
 from icelift.state.ledger import Changes
 from icelift.state.model import Feed
 from icelift.storage import Stores

@@ -19,6 +19,8 @@ TypeOfExpression = Callable[[Sequence[Column], str, str], Column]
 
 
 class Reshaped(NamedTuple):
+    """The columns after the user's changes, with what the computed ones need."""
+
     columns: tuple[Column, ...]
     computed: tuple[Computed, ...]
     inputs: tuple[Column, ...]

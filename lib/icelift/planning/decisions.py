@@ -15,7 +15,7 @@ from icelift.core.inventory import decode_folder, rows_of, table_of
 from icelift.core.values import encode_value
 from icelift.formats.footer import Footer, Hazard, Layout, UnusableFileError
 from icelift.planning.footer_survey import Survey, SurveyedShard, by_layout
-from icelift.planning.placement import Action, Placement, Placer
+from icelift.planning.placement import Action, FileDecision, Placer
 from icelift.planning.reader_compatibility import Fit
 from icelift.planning.rewrite_reasons import Occurrence
 from icelift.readers.arrow_reader import has_other_padding, int96_is_portable
@@ -29,14 +29,18 @@ _DECISIONS = pa.schema([("action", pa.string()), ("reason", pa.string()), ("part
 
 
 class Decided(NamedTuple):
+    """One file, with its footer and what becomes of it."""
+
     path: str
     size: int
     footer: Footer
     fit: Fit
-    placement: Placement
+    placement: FileDecision
 
 
 class Decisions(NamedTuple):
+    """What becomes of every file."""
+
     shards: Shards[list[Decided]]
     files: pa.Table  # the survey's columns, with `action`, `reason` and, where footers show them, `partitions`
     hazards: dict[Hazard, Occurrence]
@@ -44,6 +48,8 @@ class Decisions(NamedTuple):
 
 @dataclass(frozen=True)
 class Rules:
+    """All that an executor needs to decide a file."""
+
     stores: Stores
     placer: Placer
     fits: dict[Layout, Fit]
@@ -65,7 +71,7 @@ class Rules:
             if placement.action is Action.REGISTER:
                 late = [Hazard(barred[path])] if path in barred else self._read(path, size, footer, fit)
                 if late:
-                    placement = Placement(Action.REWRITE, tuple(late), placement.partition)
+                    placement = FileDecision(Action.REWRITE, tuple(late), placement.partition)
             decided.append(Decided(path, size, footer, fit, placement))
         return decided
 

@@ -11,8 +11,8 @@ from icelift.core.findings import Code, Finding, note, warning
 from icelift.core.inventory import Inventory
 from icelift.core.redaction import redact
 from icelift.core.units import counted
+from icelift.planning.chosen_types import narrowed
 from icelift.planning.footer_survey import LayoutUse
-from icelift.planning.wide_decimals import narrowed
 
 
 class _Held(NamedTuple):

@@ -23,7 +23,7 @@ from icelift.core.units import counted
 from icelift.formats.footer import Digits, Footer, Layout, UnusableFileError
 from icelift.formats.inspection import inspect_file, scanned_bytes
 from icelift.readers.arrow_reader import needed_digits
-from icelift.readers.crashes import explain_crash
+from icelift.readers.read_failures import explain_crash
 from icelift.sources.hive.crawler import JSON_PATH, QUOTED
 from icelift.spark.failures import is_crash
 from icelift.spark.isolation import sparing_the_driver
@@ -45,6 +45,8 @@ _REMEDIES = {
 
 
 class SurveyedShard(NamedTuple):
+    """The footers of some files, or what kept them from being read."""
+
     files: pa.Table
     footers: list[Footer]
     problems: list[Finding]  # where there are any, `footers` has gaps and the survey is refused
@@ -71,6 +73,8 @@ class LayoutUse:
 
 @dataclass(frozen=True)
 class Survey:
+    """The distinct layouts of the listed files, and the shards that hold their footers."""
+
     shards: Shards[SurveyedShard]
     uses: tuple[LayoutUse, ...]
     files: pa.Table  # the inventory's columns, with `rows` and `layout`

@@ -53,6 +53,8 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True)
 class Arrangement:
+    """A table's partition spec and sort order, bound to its columns."""
+
     spec: PartitionSpec
     order: SortOrder
     partition: tuple[Bound, ...]

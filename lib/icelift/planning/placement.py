@@ -23,12 +23,16 @@ Partition = tuple[Value | None, ...]
 
 
 class Action(StrEnum):
+    """What becomes of a source file."""
+
     REGISTER = "register"
     REWRITE = "rewrite"
     SKIP = "skip"
 
 
-class Placement(NamedTuple):
+class FileDecision(NamedTuple):
+    """A file's action, the reasons for it, and its partition if the footer shows that."""
+
     action: Action
     hazards: tuple[Hazard, ...] = ()
     partition: Partition | None = None  # the one partition that holds all of the file's rows, if that is known
@@ -40,6 +44,8 @@ class _Unknown:
 
 @dataclass(frozen=True)
 class Placer:
+    """Decides from a footer whether a file can be registered, and in which partition."""
+
     shape: Shape
     partition: tuple[Bound, ...]
     in_place: bool
@@ -55,9 +61,9 @@ class Placer:
     def __reduce__(self) -> tuple[Any, ...]:
         return Placer, (self.shape, self.partition, self.in_place)  # the cached transforms are closures
 
-    def place(self, footer: Footer, fit: Fit, folder: FolderValues) -> Placement:
+    def place(self, footer: Footer, fit: Fit, folder: FolderValues) -> FileDecision:
         if not footer.rows:
-            return Placement(Action.SKIP)
+            return FileDecision(Action.SKIP)
         fixed = {
             column.field_id: self.shape.folder_value(text, column)
             for key, text in folder.items()
@@ -67,7 +73,7 @@ class Placer:
         partition = None if _Unknown in values else tuple(values)
         conflicts = tuple(_folder_conflicts(footer, fit, fixed))
         if not self.in_place:
-            return Placement(Action.REWRITE, conflicts, partition)
+            return FileDecision(Action.REWRITE, conflicts, partition)
         spanned = (
             Hazard(Code.SPANS_PARTITIONS, None, str(b.term))
             for b, v in zip(self.partition, values, strict=True)
@@ -80,7 +86,7 @@ class Placer:
             *_value_hazards(footer, fit, fixed),
             *(() if fit.hazards else spanned),  # an unsafe layout's statistics go unread, so nothing is known
         )
-        return Placement(Action.REWRITE if hazards else Action.REGISTER, hazards, partition)
+        return FileDecision(Action.REWRITE if hazards else Action.REGISTER, hazards, partition)
 
     def _value(self, position: int, footer: Footer, fit: Fit, fixed: dict[int | None, Value | None]) -> Any:
         (term, column), transform = self.partition[position], self._transforms[position]

@@ -40,6 +40,8 @@ class LeafUse(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
+    """How a layout's columns map to the table's, and why readers might misread them."""
+
     hazards: tuple[Hazard, ...]
     leaves: tuple[LeafUse, ...]
     absent_required: tuple[Column, ...]  # top-level

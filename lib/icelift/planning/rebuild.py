@@ -19,6 +19,8 @@ from icelift.readers.partitions import Key, key_of
 
 @dataclass(frozen=True)
 class Rebuild:
+    """The files that leave a table, and the source files that are read again for them."""
+
     removed: pa.Table = field(default_factory=HELD.empty_table)  # the table's own entries
     partitions: frozenset[Key] = frozenset()
     reread: pa.ChunkedArray = field(default_factory=no_paths)  # unchanged source files whose rows leave with those

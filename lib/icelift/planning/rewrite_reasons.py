@@ -50,6 +50,8 @@ _REASONS = {
 
 
 class Occurrence(NamedTuple):
+    """How many files have a hazard, with one of them."""
+
     example: str
     files: int
 

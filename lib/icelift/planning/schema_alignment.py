@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 
 from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, decimal_bits, dotted, fold, optional
 from icelift.core.findings import Code, Finding, note
-from icelift.planning.durations import unit_in
+from icelift.planning.chosen_types import unit_in
 from icelift.planning.schema_merge import common_type, keys_of
 
 
 @dataclass
 class Aligner:
+    """Fits the source's columns to a given schema, and notes each difference."""
+
     evolve: bool  # the schema was inferred, so new columns and safe promotions are welcome
     users_types: bool  # the user chose the types, so text may be parsed into them
     former: Mapping[int | None, Sequence[Path]]  # by field id, the folded paths in the table's earlier schemas

@@ -25,8 +25,8 @@ from icelift.core.columns import (
 from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.remedies import cast_flag
 from icelift.core.units import counted
+from icelift.planning.chosen_types import narrowed
 from icelift.planning.footer_survey import LayoutUse
-from icelift.planning.wide_decimals import narrowed
 from icelift.readers.casts import whole_digits
 from icelift.readers.conversion import holder_of
 
@@ -41,6 +41,8 @@ class _Seen(NamedTuple):
 
 @dataclass(frozen=True)
 class Merged:
+    """One schema for many layouts."""
+
     columns: tuple[Column, ...]
     # By path of keys. A finding counts only if the column reaches the table with the type that it has here.
     findings: dict[Path, list[Finding]] = field(default_factory=dict)

@@ -11,6 +11,8 @@ from icelift.core.units import format_size
 
 
 class Choice(NamedTuple):
+    """A strategy, with the reason for it as a clause."""
+
     strategy: Strategy
     reason: str
 

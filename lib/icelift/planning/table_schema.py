@@ -24,10 +24,9 @@ from icelift.core.type_syntax import parse_schema, show_schema
 from icelift.core.units import counted
 from icelift.core.values import prints_back
 from icelift.formats.footer import Layout
-from icelift.planning.chosen_types import as_chosen, instants_left, padding_notes
+from icelift.planning.chosen_types import as_chosen, instants_left, padding_notes, with_units
 from icelift.planning.column_changes import TypeOfExpression, reshape, with_partition_columns
 from icelift.planning.declared_schema import declared_columns
-from icelift.planning.durations import with_units
 from icelift.planning.footer_survey import LayoutUse, Survey
 from icelift.planning.names import lowered, lowering_notes
 from icelift.planning.schema_alignment import Aligner
@@ -38,6 +37,8 @@ from icelift.readers.row_schema import Shape
 
 @dataclass(frozen=True)
 class GivenSchema:
+    """The schema that the rows must fit: the user's, or an existing table's."""
+
     columns: tuple[Column, ...]
     inferred: bool = False  # by an earlier run, so it may grow
     users_types: bool = True
@@ -54,6 +55,8 @@ class GivenSchema:
 
 
 class Shaped(NamedTuple):
+    """The table's columns, with the findings on the way to them."""
+
     shape: Shape
     findings: list[Finding]
     source_schema: str | None

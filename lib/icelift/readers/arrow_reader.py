@@ -14,7 +14,6 @@ from icelift.core.units import KB, MB
 from icelift.formats import text
 from icelift.formats.footer import Digits, Layout
 from icelift.formats.parquet_for_arrow import arrow_metadata
-from icelift.readers.arrow_orc import read_stripes
 from icelift.readers.calendar import JULIAN_LIMITS, in_gregorian_calendar
 from icelift.readers.carrier_types import carrier, is_too_wide
 from icelift.storage.base import Readable, Storage
@@ -242,3 +241,20 @@ def _carry_scalar(values: _Values, column: Column, layout: Layout) -> pa.Array:
     if pa.types.is_time32(array.type):
         array = array.cast(pa.int32())
     return in_gregorian_calendar(array.cast(arrow_type(carrier(column))), column, layout)
+
+
+# Reading ORC with Arrow, for the files whose types or names Spark cannot parse.
+
+
+def read_stripes(
+    storage: Storage, path: str, layout: Layout, wanted: Sequence[Column]
+) -> Iterator[tuple[int, list[pa.Array]]]:
+    from pyarrow.orc import ORCFile
+
+    # By index, since a selection by name takes a dot for nesting. Without any column, no rows would be counted.
+    indices = [index for index, column in enumerate(layout.columns) if column in wanted] or [0]
+    with storage.open(path) as file:
+        orc = ORCFile(file)
+        for number in range(orc.nstripes):
+            stripe = orc.read_stripe(number, indices)
+            yield stripe.num_rows, [stripe[column.name] for column in wanted]

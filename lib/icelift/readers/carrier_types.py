@@ -12,6 +12,8 @@ _INT96_PARTS = (Column("at", Kind.TIMESTAMPTZ), Column("nanos", Kind.LONG))
 
 
 class Decoded(NamedTuple):
+    """SQL for a value in its logical type, from its carrier."""
+
     value: str
     column: Column
     has_nanoseconds: str | None = None  # true where `value` had to drop digits

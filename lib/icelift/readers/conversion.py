@@ -10,8 +10,7 @@ from icelift.core.columns import BYTES, INT96S, INTEGERS, Column, Kind, Path, Un
 from icelift.formats.footer import Layout
 from icelift.readers.calendar import in_julian_calendar
 from icelift.readers.carrier_types import decode, is_too_wide
-from icelift.readers.casts import cast_scalar
-from icelift.readers.intervals import counted_for
+from icelift.readers.casts import cast_scalar, counted_for
 from icelift.spark import sql
 
 _MOMENT = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
@@ -21,6 +20,8 @@ _JSON_OPTIONS = ", ".join(
 
 
 class Flaw(Enum):
+    """A way in which a value could be lost."""
+
     DOES_NOT_FIT = auto()
     NO_SUCH_CAST = auto()
     UNLIKE_FOLDER = auto()
@@ -30,6 +31,8 @@ class Flaw(Enum):
 
 
 class Check(NamedTuple):
+    """An SQL condition that holds for the values which have a flaw."""
+
     flaw: Flaw
     path: Path
     source_type: str
@@ -40,12 +43,16 @@ class Check(NamedTuple):
 
 
 class Converted(NamedTuple):
+    """SQL for a value in the table's type, with its checks."""
+
     value: str  # null in place of a value that does not fit
     checks: tuple[Check, ...] = ()
 
 
 @dataclass(frozen=True)
 class Converter:
+    """Writes the SQL that turns one layout's columns into the table's."""
+
     timezone: str
     truncate_nanoseconds: bool
     validates_utf8: bool  # Spark 4 has a function for it, and fails on the way that Spark 3 needs

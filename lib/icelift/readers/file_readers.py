@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyroaring import BitMap64
 
-from icelift.core.columns import Column, Kind
+from icelift.core.columns import Column, Kind, leaves
 from icelift.core.errors import LostRaceError
 from icelift.core.locations import canonical
 from icelift.formats.avro import TABLE_SCHEMA
@@ -22,13 +22,12 @@ from icelift.formats.footer import Layout, UnusableFileError
 from icelift.readers.arrow_reader import read_batches
 from icelift.readers.carrier_types import carrier
 from icelift.spark import frames, optional_jars, sql
-from icelift.spark.batch_sizes import shrink_batches
 from icelift.spark.failures import UnreadableFileError
 from icelift.spark.session import Engine
 from icelift.storage import Stores
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
 FILE, FILE_KEY = "__icelift_file", "__icelift_file_key"
 _LISTED = ["path", "size", "layout", "deletes"]
@@ -36,6 +35,8 @@ _ARROW_TASK_BYTES = 128 * 1024 * 1024
 
 
 class Opened(NamedTuple):
+    """Files as a DataFrame, with the URI under which Spark knows each path."""
+
     frame: DataFrame
     uris: dict[str, str]  # by path
 
@@ -132,3 +133,17 @@ def _without(deleted: BitMap64, batches: Iterator[pa.RecordBatch]) -> Iterator[p
             positions = pa.Array.from_buffers(pa.int64(), len(kept), [None, pa.py_buffer(kept)])
             yield batch.take(pc.subtract(positions, start))
         start += batch.num_rows
+
+
+# Fewer rows at a time from wide files. At Spark's own batch size, 1,000 columns fill a small heap.
+
+_FEWEST_ROWS = 64
+_VALUES = 32 * 4096  # so up to 32 columns keep the default
+
+
+def shrink_batches(spark: SparkSession, file_format: str, columns: Sequence[Column]) -> None:
+    """Spark has no option for one read, so this lasts for the session. It never raises the number."""
+    if file_format in ("parquet", "orc"):
+        key = f"spark.sql.{file_format}.columnarReaderBatchSize"
+        rows = max(_FEWEST_ROWS, _VALUES // max(1, sum(1 for _ in leaves(columns))))
+        spark.conf.set(key, str(min(rows, int(spark.conf.get(key) or rows))))

@@ -13,8 +13,7 @@ from icelift.core.columns import Column, Kind, Stored, leaves, walk
 from icelift.formats import parquet
 from icelift.formats.footer import Doubt, Footer, Layout
 from icelift.formats.parquet_for_arrow import arrow_metadata
-from icelift.readers.arrow_orc import read_stripes
-from icelift.readers.arrow_reader import innermost
+from icelift.readers.arrow_reader import innermost, read_stripes
 from icelift.storage import Storage
 
 

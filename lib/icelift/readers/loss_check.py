@@ -14,7 +14,7 @@ from icelift.core.units import counted
 from icelift.formats.footer import Layout
 from icelift.readers.conversion import Check, Flaw
 from icelift.readers.file_readers import FILE, path_of
-from icelift.readers.source_rows import Group, SourceRows
+from icelift.readers.source_rows import ScanGroup, SourceRows
 from icelift.spark import frames
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Loss:
+    """The rows that fail one check, with an example."""
+
     check: Check
     rows: int
     file: str
@@ -35,7 +37,7 @@ def find_losses(source: SourceRows, at_hand: tuple[DataFrame, Layout] | None = N
     checks: list[Check] = []
     flaws = []
     with source.explaining_failures():
-        for group in [Group(at_hand[1], frozenset(), source.files)] if at_hand else source.groups():
+        for group in [ScanGroup(at_hand[1], frozenset(), source.files)] if at_hand else source.groups():
             at_risk = {column: found for column in source.shape.columns if (found := source.checks(group, column))}
             if at_risk:
                 failed = source.flaws(group, list(at_risk), rows_at_hand)

@@ -42,6 +42,8 @@ def condition_for(keys: Iterable[Key], columns: Sequence[str], types: Sequence[C
 
 @dataclass(frozen=True)
 class PartitionSet:
+    """Some partitions of a table, which can pick their rows from a frame."""
+
     keys: frozenset[Key]
     types: tuple[Column, ...]
     of_row: str  # SQL for a row's partition, as an array of encoded values

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from icelift.core.errors import IceliftError, LostRaceError, RefusedError, RetryableError, UsageError
+from icelift.core.file_tables import total
 from icelift.core.findings import Code, fault
 from icelift.core.inventory import rows_of
 from icelift.core.remedies import or_exclude
 from icelift.core.source_kind import SourceKind
-from icelift.sources.file_versions import has_changed
+from icelift.sources.listing import has_changed
 from icelift.spark import failures
+from icelift.spark.isolation import CrashError, isolated
+from icelift.spark.session import Engine
+from icelift.spark.shards import shard
 from icelift.storage import Stores
 
 
@@ -39,3 +46,32 @@ def explain(stores: Stores, files: pa.Table, error: Exception, *, computes: bool
         message = f"A --compute expression fails on a value: {cause}. Guard it, with try_cast or a CASE."
         return RefusedError.because(fault(Code.INCOMPATIBLE_VALUE, message))
     return failures.unexplained(error, "Nothing was published, since Spark failed")
+
+
+# Finding the file on which a native reader has crashed. A dead process cannot say, so each is read again, apart.
+
+Read = Callable[[pa.Table], object]  # of a table of one file
+
+
+def explain_crash(engine: Engine, files: pa.Table, read: Read, *, kind: SourceKind) -> IceliftError:
+    found = shard(engine, files, total(files, "size")).collect(partial(_first_crash, read))
+    if not (crash := next(filter(None, found), None)):
+        return RetryableError("A Python worker died, and no file makes it. It may lack memory. Run the command again.")
+    path, how = crash
+    message = f"{path} crashes the library that reads it: {how}. {or_exclude('Write it again', path, kind)}"
+    return RefusedError.because(fault(Code.READER_CRASHED, message, file=path))
+
+
+def _first_crash(read: Read, files: pa.Table) -> tuple[str, str] | None:
+    for index in range(files.num_rows):
+        try:
+            isolated(_try, read, files.take([index]))
+        except CrashError as crash:
+            if crash.is_fault:
+                return str(files["path"][index]), str(crash)
+    return None
+
+
+def _try(read: Read, file: pa.Table) -> None:
+    with suppress(Exception):  # an error is no crash, and has its own message elsewhere
+        read(file)

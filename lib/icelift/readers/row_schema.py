@@ -10,6 +10,8 @@ from icelift.core.values import Value, parse_value
 
 @dataclass(frozen=True)
 class Computed:
+    """A column that the user's SQL gives."""
+
     sql: str
     result: Column  # the expression's own type, under the name of the table's column
 
@@ -19,6 +21,8 @@ class Computed:
 
 @dataclass(frozen=True)
 class Shape:
+    """The table's columns, and how their values come from a source file."""
+
     columns: tuple[Column, ...]
     computed: tuple[Computed, ...] = ()
     inputs: tuple[Column, ...] = ()  # source columns, under the names by which expressions refer to them

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icelift.core.columns import Column, Kind, by_key
+from icelift.core.columns import Column, Kind, by_key, fold
 from icelift.core.errors import IceliftError
 from icelift.core.file_tables import among, excluding, total
 from icelift.core.inventory import decode_folder, rows_of
@@ -20,13 +20,11 @@ from icelift.core.source_kind import PLAIN_FILES, SourceKind
 from icelift.core.values import encode_value
 from icelift.formats.footer import Layout
 from icelift.readers.conversion import Check, Converted, Converter, Flaw
-from icelift.readers.crashes import explain_crash
 from icelift.readers.file_readers import FILE, FILE_KEY, Opened, open_files, read_through, reader_name
 from icelift.readers.own_reader import OwnReader
 from icelift.readers.partitions import PartitionSet
-from icelift.readers.read_failures import explain
+from icelift.readers.read_failures import explain, explain_crash
 from icelift.readers.row_schema import Shape
-from icelift.readers.scan_groups import families
 from icelift.spark import failures, frames, sql
 from icelift.spark.session import Engine
 from icelift.storage import Stores
@@ -37,7 +35,7 @@ if TYPE_CHECKING:
 _SHOWN_LENGTH = 80
 
 
-class Group(NamedTuple):
+class ScanGroup(NamedTuple):
     """Files that one SQL projection serves."""
 
     layout: Layout
@@ -74,7 +72,7 @@ class SurveyedFiles:
     def readers(self) -> set[str]:
         return {reader_name(self.layouts[index]) for index in self.files["layout"].unique().to_pylist()}
 
-    def groups(self) -> Iterator[Group]:
+    def groups(self) -> Iterator[ScanGroup]:
         used = {index: self.layouts[index] for index in self.files["layout"].unique().to_pylist()}
         for family, members in families(used):
             files = self.files.filter(pc.is_in(self.files["layout"], pa.array(members, pa.int32())))
@@ -82,7 +80,7 @@ class SurveyedFiles:
             for folder in files["folder"].unique().to_pylist():
                 folders[frozenset(decode_folder(folder))].append(folder)
             for keys, alike in folders.items():
-                yield Group(family, keys, files.filter(pc.is_in(files["folder"], pa.array(alike))))
+                yield ScanGroup(family, keys, files.filter(pc.is_in(files["folder"], pa.array(alike))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,17 +120,17 @@ class SourceRows(SurveyedFiles):
 
     def converted(self, rows: DataFrame, layout: Layout) -> DataFrame:
         """Rows that are at hand, with a file column, as if they had been read from files of this layout."""
-        group = Group(layout, frozenset(), self.files)
+        group = ScanGroup(layout, frozenset(), self.files)
         return self._project(group, list(self.shape.columns), checks=False, opened=Opened(rows, {}))
 
-    def checks(self, group: Group, column: Column) -> tuple[Check, ...]:
+    def checks(self, group: ScanGroup, column: Column) -> tuple[Check, ...]:
         """What could go wrong with this column in these files. Needs no Spark."""
         converter = self._converter(group, validates_utf8=True)
         return self._output(converter, group, column).checks + tuple(
             check for source in self._inputs_of([column]) for check in self._stored(converter, group, source).checks
         )
 
-    def flaws(self, group: Group, columns: list[Column], rows: DataFrame | None = None) -> DataFrame:
+    def flaws(self, group: ScanGroup, columns: list[Column], rows: DataFrame | None = None) -> DataFrame:
         """One row for each failed check, with the value and the check's position among those of `columns`."""
         return self._project(group, columns, checks=True, opened=None if rows is None else Opened(rows, {}))
 
@@ -145,7 +143,7 @@ class SourceRows(SurveyedFiles):
             return explain_crash(self.engine, self.files, read, kind=self.kind)
         return explain(self.stores, self.files, error, computes=bool(self.shape.computed), kind=self.kind)
 
-    def _converter(self, group: Group, *, validates_utf8: bool) -> Converter:
+    def _converter(self, group: ScanGroup, *, validates_utf8: bool) -> Converter:
         return Converter(self.shape.source_timezone, self.shape.truncate_nanoseconds, validates_utf8, group.layout)
 
     def _computed_index(self, column: Column) -> int | None:
@@ -154,7 +152,7 @@ class SourceRows(SurveyedFiles):
     def _inputs_of(self, columns: list[Column]) -> tuple[Column, ...]:
         return self.shape.inputs if any(self._computed_index(c) is not None for c in columns) else ()
 
-    def _stored(self, converter: Converter, group: Group, column: Column) -> Converted:
+    def _stored(self, converter: Converter, group: ScanGroup, column: Column) -> Converted:
         """A column that comes from the folder's name or, failing that, from the file."""
         found = by_key(group.layout.columns).get(column.key)
         stored = sql.name(found.name) if found else ""
@@ -167,14 +165,16 @@ class SourceRows(SurveyedFiles):
             flaws[Flaw.UNLIKE_FOLDER] = f"{stored} is not null and not coalesce({in_file.value} = {value}, false)"
         return Converted(value, tuple(Check(flaw, (column.name,), "", "", test) for flaw, test in flaws.items()))
 
-    def _output(self, converter: Converter, group: Group, column: Column) -> Converted:
+    def _output(self, converter: Converter, group: ScanGroup, column: Column) -> Converted:
         index = self._computed_index(column)
         if index is None:
             return self._stored(converter, group, column)
         converter = replace(converter, layout=Layout("", ()))  # its value comes from no file
         return converter.convert(f"__icelift_computed{index}", self.shape.computed[index].result, _by_name(column))
 
-    def _project(self, group: Group, columns: list[Column], *, checks: bool, opened: Opened | None = None) -> DataFrame:
+    def _project(
+        self, group: ScanGroup, columns: list[Column], *, checks: bool, opened: Opened | None = None
+    ) -> DataFrame:
         converter = self._converter(group, validates_utf8=not self.engine.spark.version.startswith("3."))
         inputs = self._inputs_of(columns)
         keys = {column.key for column in (*columns, *inputs)} - (frozenset() if checks else group.folder_keys)
@@ -207,7 +207,7 @@ class SourceRows(SurveyedFiles):
             "shown is not null"
         )
 
-    def _with_folder_values(self, opened: Opened, group: Group, columns: list[Column]) -> DataFrame:
+    def _with_folder_values(self, opened: Opened, group: ScanGroup, columns: list[Column]) -> DataFrame:
         by_field = {_folder_field(column): column for column in columns if column.key in group.folder_keys}
         if not by_field:
             return opened.frame
@@ -241,3 +241,39 @@ def _folder_field(column: Column) -> str:
 def _by_name(column: Column) -> Column:
     """A computed value's fields match the table's by name, and its type is the user's own doing."""
     return replace(column, origin=None, cast=True, children=tuple(map(_by_name, column.children)))
+
+
+# Layouts that one scan can read. Spark slows down with every scan in a union, and optional columns make many.
+
+
+def families(layouts: Mapping[int, Layout]) -> list[tuple[Layout, list[int]]]:
+    """Join layouts that are read alike and agree on the columns they share. A file reads as null in the others."""
+    joined: list[tuple[Layout, list[int]]] = []
+    for index, layout in layouts.items():
+        plain = replace(layout, hazards=(), columns=tuple(map(_bare, layout.columns)))
+        for position, (family, members) in enumerate(joined):
+            if together := _join(family, plain):
+                joined[position] = (together, [*members, index])
+                break
+        else:
+            joined.append((plain, [index]))
+    return joined
+
+
+def _bare(column: Column) -> Column:
+    """Without what makes no difference to reading."""
+    return replace(column, field_id=None, spellings=(), children=tuple(map(_bare, column.children)))
+
+
+def _join(first: Layout, second: Layout) -> Layout | None:
+    if replace(first, columns=()) != replace(second, columns=()):
+        return None
+    ours, theirs = by_key(first.columns), by_key(second.columns)
+    columns = []
+    for key, column in (ours | theirs).items():
+        optional = replace(column, required=False)
+        if key in ours and replace(ours[key], required=False) != optional:
+            return None
+        columns.append(column if ours.get(key) == theirs.get(key) else optional)
+    distinct = len({fold(column.name) for column in columns}) == len(columns)  # keys may differ from names
+    return replace(first, columns=tuple(columns)) if distinct else None

@@ -19,10 +19,9 @@ from icelift.core.locations import contains, join, parent
 from icelift.core.report import Amount
 from icelift.core.units import counted
 from icelift.formats.writer_signs import Marker, marker_of
-from icelift.sources.commit_markers import uncommitted
+from icelift.sources.commit_markers import check_no_leftovers, manifest_urls, uncommitted
 from icelift.sources.folder_values import is_hidden
 from icelift.sources.table_formats import check_no_table_at, check_not_inside_a_table
-from icelift.sources.unload_manifests import check_no_leftovers, manifest_urls
 from icelift.storage import Entry, Storage, Stores
 from icelift.storage.s3_paths import is_s3
 
@@ -232,3 +231,13 @@ def _check_name(path: str) -> None:
         )  # which matches the bytes that it stands for
         message = f"The name of {printable} is not UTF-8, so no table can refer to it. Rename it, or pass {pattern}."
         raise RefusedError.because(fault(Code.UNREADABLE_FILE, message, file=printable))
+
+
+# Whether a listed file is still the one that its token stands for.
+
+
+def has_changed(stores: Stores, path: str, size: int, token: str, *, by_token: bool) -> bool:
+    """Tokens that come from a log say nothing of the file itself, so those files go by size alone."""
+    now = stores.at(path).stat(path)
+    # A text file's token ends in its SerDe's settings.
+    return now is None or now.size != size or (by_token and not f"{token}:".startswith(f"{now.token}:"))

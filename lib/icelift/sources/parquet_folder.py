@@ -2,31 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icelift.core.columns import fold
+from icelift.core.columns import Column, Kind, fold
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import first_path, where
 from icelift.core.findings import Code, fault
 from icelift.core.globs import Globs, exclude_flag
-from icelift.core.inventory import FILES, FolderValues, Inventory, Reading, decode_folder, encode_folder, table_of
+from icelift.core.inventory import (
+    FILES,
+    FolderValues,
+    Inventory,
+    Reading,
+    decode_folder,
+    encode_folder,
+    rows_of,
+    table_of,
+)
 from icelift.core.locations import parent
 from icelift.core.partition_filter import Condition, matches, may_match
 from icelift.core.progress import Progress
 from icelift.core.read_options import BY_SIGNS, ReadOptions
 from icelift.core.source_kind import PLAIN_FILES
+from icelift.core.values import parses
+from icelift.formats.footer import UnusableFileError
+from icelift.formats.parquet import read_habits
+from icelift.formats.writer_signs import DUCKDB_FILE, NullFolder
+from icelift.sources.commit_markers import committed_names
 from icelift.sources.folder_values import infer_column, is_hidden, is_partition_folder, parse_folder_name
 from icelift.sources.listing import Tally, committed, data_files
-from icelift.sources.null_folders import spells_null, with_null_folders
 from icelift.sources.source import ListRequest, Source
-from icelift.sources.stream_log import committed_names
 from icelift.sources.table_formats import check_not_inside_a_table
 from icelift.storage import Storage, Stores
+from icelift.storage.parallel import for_each
 
 
 @dataclass(frozen=True)
@@ -174,3 +188,57 @@ def _check_filter_keys(conditions: Sequence[Condition], keys: dict[str, _Key], r
         if condition.key not in keys and not pruned_all:
             known = f"Its keys are: {', '.join(key.name for key in keys.values())}." if keys else "It has none."
             raise UsageError(f"--partition-filter: {root} has no partition key {condition.key!r}. {known}")
+
+
+# Folders such as `store=NULL`: a null to DuckDB, and four letters to Hive and Spark.
+
+NULL = "NULL"
+_TYPED = (Kind.DOUBLE, Kind.DATE, Kind.TIMESTAMP, Kind.BOOLEAN)
+
+
+def spells_null(texts: Iterable[str | None]) -> bool:
+    """DuckDB reads the word as a null in any case."""
+    return any(text and text.upper() == NULL for text in texts)
+
+
+def with_null_folders(
+    stores: Stores, files: pa.Table, texts: Mapping[str, Collection[str]], choice: str | None
+) -> pa.Table:
+    """`texts` are the values that each key has. Those of the files that mean a null become one."""
+    if choice == "text" or not (keys := [key for key, found in texts.items() if spells_null(found)]):
+        return files
+    rows = list(rows_of(files, "path", "size", "folder"))
+    sizes = {path: size for path, size, folder in rows if spells_null(decode_folder(folder).values())}
+    meanings = [NullFolder.NULL] * len(sizes) if choice else for_each(partial(_by_footer, stores, sizes), list(sizes))
+    by_path, typed = dict(zip(sizes, meanings, strict=True)), {key for key in keys if _is_typed(texts[key])}
+
+    def folder_of(path: str, folder: str) -> str:
+        values, meaning = decode_folder(folder), by_path[path]
+        if meaning is NullFolder.NULL:
+            return encode_folder({key: None if spells_null([text]) else text for key, text in values.items()})
+        for key in (key for key in keys if spells_null([values.get(key)])):
+            is_suspect = values[key] == NULL and (key in typed or DUCKDB_FILE.fullmatch(path.rpartition("/")[2]))
+            if meaning is NullFolder.UNKNOWN or (meaning is None and is_suspect):
+                message = (
+                    f"{path} lies in the folder {key}={values[key]}, which DuckDB reads as a null, and Hive and Spark "
+                    "as text. Say which is meant with --null-folders null or --null-folders text."
+                )
+                raise RefusedError.because(fault(Code.ENGINES_DISAGREE, message, file=path, column=key))
+        return folder
+
+    folders = [folder_of(path, folder) if path in by_path else folder for path, _, folder in rows]
+    return files.set_column(files.column_names.index("folder"), "folder", pa.array(folders, pa.string()))
+
+
+def _is_typed(texts: Collection[str]) -> bool:
+    others = [text for text in texts if text != NULL]
+    return bool(others) and any(all(parses(text, Column("", kind)) for text in others) for kind in _TYPED)
+
+
+def _by_footer(stores: Stores, sizes: Mapping[str, int], path: str) -> NullFolder | None:
+    try:
+        return read_habits(stores.at(path), path, sizes[path]).null_folder
+    except ConnectionError:
+        raise
+    except (UnusableFileError, OSError):
+        return NullFolder.TEXT  # planning will meet the same fault, and name it

@@ -45,6 +45,8 @@ _STARTING = threading.Lock()  # the tables of an estate all ask at once
 
 @dataclass(frozen=True)
 class LaunchSettings:
+    """How a local Spark is started."""
+
     jars: str | None = None  # a folder to take the jars from, in place of Maven
     verbose: bool = False
     session: SparkSession | None = None  # the caller's, in place of the active one

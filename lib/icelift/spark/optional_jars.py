@@ -33,6 +33,8 @@ _DELTA_ICEBERG = {
 
 @dataclass(frozen=True)
 class Extra:
+    """A jar that only some tables need, with a class that shows it is there."""
+
     purpose: str
     witness: str  # a class that is there if the jar is
     coordinate: Callable[[SparkSession], str]

@@ -23,6 +23,8 @@ _last_used: dict[str, dict[str, str]] = {}  # by bucket. Hadoop caches one clien
 
 @dataclass(frozen=True)
 class Access:
+    """The buckets that Spark must reach, and the settings for them."""
+
     buckets: tuple[str, ...]
     settings_for: Callable[[str], Mapping[str, str]]  # from Hadoop's version to S3A's settings
     table_buckets: frozenset[str] = frozenset()  # those of S3 Tables, which serve objects and no listings

@@ -33,6 +33,8 @@ SCAN_BYTES = 512 * MB
 
 
 class Shards(Protocol[T_co]):
+    """Pieces of work, on the driver or on the executors."""
+
     def map(self, work: Callable[[T_co], U]) -> Shards[U]:
         """Results are kept, so that later steps do not repeat the work."""
 

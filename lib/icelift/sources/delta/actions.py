@@ -9,10 +9,21 @@ from typing import Any
 
 import pyarrow as pa
 
+from icelift.core.errors import RefusedError
+from icelift.core.findings import Code, fault
 from icelift.formats.deletion_vector import inline_vector, stored_vector, vector_path
 from icelift.formats.json_documents import MALFORMED
-from icelift.sources.delta.errors import damaged
 from icelift.sources.delta.paths import locate
+
+
+class DamagedLogError(RefusedError):
+    """Has a type of its own because a damaged checkpoint can be passed over for an older one."""
+
+
+def damaged(file: str, complaint: str) -> RefusedError:
+    message = f"{file} {complaint}. Restore the log from a backup, or pass an earlier --source-version."
+    return DamagedLogError.because(fault(Code.DAMAGED_LOG, message, file=file))
+
 
 PARTITION_VALUES = pa.map_(pa.string(), pa.string())
 FILE_ACTIONS = pa.schema(
@@ -40,6 +51,8 @@ TABLE_ACTIONS = {
 
 @dataclass(frozen=True)
 class TableAction:
+    """An action on the table as a whole, such as its protocol or metadata."""
+
     kind: str
     fields: Mapping[str, Any]
     file: str

@@ -14,11 +14,15 @@ from icelift.core.locations import join
 from icelift.core.partition_filter import Condition
 from icelift.core.progress import Progress
 from icelift.core.units import counted
-from icelift.sources.delta.clustering import clustering_paths
-from icelift.sources.delta.lost_features import clustering_left_behind, left_behind, properties_left_behind
+from icelift.sources.delta.declaration import (
+    clustering_left_behind,
+    clustering_paths,
+    left_behind,
+    properties_left_behind,
+    sort_properties,
+)
 from icelift.sources.delta.partitions import check_filter_keys, folders_of, spelled_out_bytes
 from icelift.sources.delta.paths import roots_outside
-from icelift.sources.delta.properties import sort_properties
 from icelift.sources.delta.replay import Replay
 from icelift.sources.delta.schema import schema_of
 from icelift.storage import Stores

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from icelift.core.errors import IceliftError, UsageError
 from icelift.core.locations import join
-from icelift.sources.delta.errors import damaged
+from icelift.sources.delta.actions import damaged
 from icelift.storage import Entry, Stores
 
 LOG_FOLDER = "_delta_log"
@@ -26,6 +26,8 @@ _CHECKPOINT_PART = re.compile(r"([0-9]{20})\.checkpoint\.([0-9]{10})\.([0-9]{10}
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The files of one checkpoint."""
+
     version: int
     parts: tuple[Entry, ...]
 
@@ -40,6 +42,8 @@ class Segment:
 
 @dataclass(frozen=True)
 class LogFolder:
+    """What `_delta_log` holds."""
+
     root: str
     latest: int  # the newest version that any file proves was committed
     commits: Mapping[int, Entry]

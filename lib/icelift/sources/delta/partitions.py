@@ -15,7 +15,7 @@ from icelift.core.findings import Code, Finding, warning
 from icelift.core.inventory import decode_folder, encode_folder, rows_of, table_of
 from icelift.core.locations import join
 from icelift.core.partition_filter import Condition, matches
-from icelift.sources.delta.errors import damaged
+from icelift.sources.delta.actions import damaged
 from icelift.sources.delta.log_folder import LOG_FOLDER
 from icelift.sources.delta.snapshot import Snapshot
 

@@ -15,11 +15,9 @@ from icelift.core.locations import join, scheme_of
 from icelift.core.progress import Progress, Silent
 from icelift.core.units import counted
 from icelift.formats.json_documents import MALFORMED
-from icelift.sources.delta.actions import Actions, TableAction, fields_of
-from icelift.sources.delta.errors import DamagedLogError, damaged
-from icelift.sources.delta.json_actions import read_json_actions
+from icelift.sources.delta.actions import Actions, DamagedLogError, TableAction, damaged, fields_of
+from icelift.sources.delta.log_files import read_json_actions, read_parquet_actions
 from icelift.sources.delta.log_folder import LOG_FOLDER, Checkpoint, LogFolder, list_log
-from icelift.sources.delta.parquet_actions import read_parquet_actions
 from icelift.sources.delta.paths import locate
 from icelift.sources.delta.snapshot import Snapshot, snapshot_of
 from icelift.storage import Entry, Stores
@@ -35,6 +33,8 @@ def read_snapshot(stores: Stores, root: str, version: int | None) -> Snapshot:
 
 @dataclass(frozen=True)
 class Replay:
+    """Rebuilds a version from a checkpoint and the commits after it."""
+
     stores: Stores
     root: str
     progress: Progress

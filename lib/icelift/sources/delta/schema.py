@@ -10,8 +10,7 @@ from icelift.core.columns import Column, Kind, Path, dotted, fold
 from icelift.core.errors import RefusedError
 from icelift.core.spark_types import column_of
 from icelift.formats.json_documents import MALFORMED, parse_document, text_of
-from icelift.sources.delta.actions import whole_number
-from icelift.sources.delta.errors import damaged
+from icelift.sources.delta.actions import damaged, whole_number
 from icelift.sources.delta.protocol import unsupported
 from icelift.sources.delta.snapshot import Snapshot
 
@@ -21,7 +20,9 @@ _BINARY_COLLATION = "UTF8_BINARY"
 
 
 @dataclass(frozen=True)
-class Schema:
+class DeltaSchema:
+    """A Delta table's columns, with the metadata of each field."""
+
     columns: tuple[Column, ...]  # all of them, with no field ids
     partition_columns: tuple[Column, ...]
     data_columns: tuple[Column, ...]  # with field ids where files are read by them
@@ -32,7 +33,7 @@ class Schema:
         return [dotted(path) for path, keys in self.metadata.items() if any(key.startswith(prefix) for key in keys)]
 
 
-def schema_of(snapshot: Snapshot) -> Schema:
+def schema_of(snapshot: Snapshot) -> DeltaSchema:
     mode = snapshot.column_mapping
     if mode not in ("none", "name", "id"):
         complaint = f"has the column mapping mode {mode!r}, and icelift reads none, name and id"
@@ -55,7 +56,7 @@ def schema_of(snapshot: Snapshot) -> Schema:
     partition_columns = tuple(replace(by_name[fold(name)], cast=True) for name in snapshot.partition_columns)
     partition_keys = {column.key for column in partition_columns}
     data_columns = tuple(column for column in in_files if column.key not in partition_keys)
-    return Schema(columns, partition_columns, data_columns, metadata)
+    return DeltaSchema(columns, partition_columns, data_columns, metadata)
 
 
 def _columns(struct: Any, *, physical_names: bool, field_ids: bool) -> tuple[Column, ...]:

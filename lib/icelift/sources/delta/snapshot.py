@@ -13,8 +13,7 @@ from icelift.core.file_tables import first_path
 from icelift.core.findings import Finding
 from icelift.core.locations import join
 from icelift.formats.json_documents import text_of
-from icelift.sources.delta.actions import FILE_ACTIONS, Actions, TableAction, fields_of
-from icelift.sources.delta.errors import damaged
+from icelift.sources.delta.actions import FILE_ACTIONS, Actions, TableAction, damaged, fields_of
 from icelift.sources.delta.log_folder import LOG_FOLDER
 from icelift.sources.delta.protocol import Protocol, protocol_faults, setting_faults
 

@@ -13,7 +13,7 @@ from icelift.core.syntax import show_name
 from icelift.metastore.parameters import PARSING
 from icelift.metastore.spark_table import numbered
 from icelift.metastore.table import HiveTable
-from icelift.sources.hive.schema import Schema
+from icelift.sources.hive.schema import HiveSchema
 from icelift.sources.table_properties import holds_secret, key_pattern, steers_iceberg
 
 _BOOKKEEPING = key_pattern(
@@ -35,7 +35,7 @@ _BOOKKEEPING = key_pattern(
 )
 
 
-def declare(table: HiveTable, schema: Schema) -> tuple[Declaration, tuple[Finding, ...]]:
+def declare(table: HiveTable, schema: HiveSchema) -> tuple[Declaration, tuple[Finding, ...]]:
     own = sorted(key for key in table.parameters if not (_BOOKKEEPING.fullmatch(key) or PARSING.fullmatch(key)))
     secret = [key for key in own if holds_secret(key, table.parameters[key])]
     steering = [key for key in own if steers_iceberg(key) and key not in secret]

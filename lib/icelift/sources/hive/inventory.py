@@ -20,19 +20,25 @@ from icelift.core.read_options import BY_SIGNS, ReadOptions
 from icelift.core.units import counted
 from icelift.metastore.spark_table import provider_of, tracks_partitions
 from icelift.metastore.table import HiveTable, Partition
+from icelift.sources.commit_markers import committed_names
 from icelift.sources.hive.avro_schema import declared_avro_schema
 from icelift.sources.hive.crawler import check_none_excluded, exclusions
 from icelift.sources.hive.declaration import declare
-from icelift.sources.hive.file_rows import FileRows
 from icelift.sources.hive.locations import Places
-from icelift.sources.hive.partition_layout import Discovered, Layout, Registered, Slot, registered_slots, show
+from icelift.sources.hive.partition_layout import (
+    DiscoveredPartitions,
+    PartitionLayout,
+    RegisteredPartitions,
+    Slot,
+    registered_slots,
+    show,
+)
 from icelift.sources.hive.projection import Projection
 from icelift.sources.hive.schema import table_schema
 from icelift.sources.hive.serdes import Readings, format_of, is_avro
 from icelift.sources.hive.table_types import check_migratable
-from icelift.sources.hive.walk import walk
+from icelift.sources.hive.walk import FileRows, walk
 from icelift.sources.listing import Tally, committed, exists, explaining_listing
-from icelift.sources.stream_log import committed_names
 from icelift.storage import Entry, Stores
 from icelift.storage.parallel import for_each
 
@@ -60,15 +66,17 @@ def list_table(
     with explaining_listing(root):  # Spark reads a streaming sink by its log, whatever partitions are registered
         logged = committed_names(stores.at(root), root) if provider_of(table) and not projected else None
 
-    layout: Layout
+    layout: PartitionLayout
     if not schema.keys:
-        layout = Registered(root, [Slot(root, {}, table.descriptor, True)], conditions)
+        layout = RegisteredPartitions(root, [Slot(root, {}, table.descriptor, True)], conditions)
     elif projected:
         layout = Projection(table, schema.keys, places, conditions, source, datetime.now(UTC).replace(tzinfo=None))
     elif tracks_partitions(table) and logged is None:
-        layout = Registered(root, registered_slots(partitions(), schema.keys, places, conditions, source), conditions)
+        layout = RegisteredPartitions(
+            root, registered_slots(partitions(), schema.keys, places, conditions, source), conditions
+        )
     else:
-        layout = Discovered(root, schema.keys, table.descriptor, conditions)
+        layout = DiscoveredPartitions(root, schema.keys, table.descriptor, conditions)
 
     crawlers = NOTHING if read.crawler_settings == "ignore" else exclusions(table, places, source)
     excluded = Globs.below(root, read.exclude) + (crawlers if read.crawler_settings else NOTHING)
@@ -115,8 +123,8 @@ def _counting(entries: Iterator[Entry], progress: Progress) -> Iterator[Entry]:
         yield entry
 
 
-def _missing(layout: Layout, filled: set[str], stores: Stores, source: str) -> Iterator[Finding]:
-    if isinstance(layout, Registered):
+def _missing(layout: PartitionLayout, filled: set[str], stores: Stores, source: str) -> Iterator[Finding]:
+    if isinstance(layout, RegisteredPartitions):
         empty = {slot.location: slot.values for slot in layout.wanted if slot.location not in filled}
     else:
         empty = {} if filled else {layout.tops[0]: {}}
@@ -132,7 +140,7 @@ def _missing(layout: Layout, filled: set[str], stores: Stores, source: str) -> I
         yield warning(Code.PARTITION_GONE, message, file=gone[0], count=len(gone))
 
 
-def _other_roots(layout: Layout, filled: set[str], root: str) -> tuple[str, ...]:
+def _other_roots(layout: PartitionLayout, filled: set[str], root: str) -> tuple[str, ...]:
     outside = sorted(location for location in filled if not contains(root, location))
     return tuple(layout.tops) if outside and isinstance(layout, Projection) else tuple(outside)
 

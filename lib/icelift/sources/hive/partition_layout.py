@@ -27,7 +27,7 @@ class Slot(NamedTuple):
     wanted: bool  # by the partition filter
 
 
-class Layout(Protocol):
+class PartitionLayout(Protocol):
     """Locations are resolved. The threads of a walk call `may_hold_wanted` and `names`."""
 
     @property
@@ -57,7 +57,7 @@ def null_or(text: str) -> str | None:
     return None if text == NULL_FOLDER else text
 
 
-class Registered:
+class RegisteredPartitions:
     """Each partition is where the catalog says, whatever its folder is called."""
 
     stray_advice = (
@@ -147,7 +147,7 @@ def registered_slots(
                 raise
 
 
-class Discovered:
+class DiscoveredPartitions:
     """Partitions are the `key=value` folders, as in a Spark table whose partitions the catalog does not track."""
 
     stray_advice = "To include them, move them below a key=value folder for each partition column."

@@ -19,7 +19,9 @@ _SPARK_PLACEHOLDER = [("col", "array<string>")]  # what Spark tells Hive of a sc
 
 
 @dataclass(frozen=True)
-class Schema:
+class HiveSchema:
+    """A Hive table's data columns and partition keys."""
+
     data: tuple[Column, ...]
     keys: tuple[Column, ...]  # in the order of a partition's values
     findings: tuple[Finding, ...] = ()
@@ -31,8 +33,8 @@ class Schema:
         return (*(column for column in self.data if column.key not in keys), *self.keys)
 
 
-def table_schema(table: HiveTable, avro_schema: str | None, source: str) -> Schema:
-    schema = Schema(_columns(table.descriptor.columns), _columns(table.keys))
+def table_schema(table: HiveTable, avro_schema: str | None, source: str) -> HiveSchema:
+    schema = HiveSchema(_columns(table.descriptor.columns), _columns(table.keys))
     spark = spark_schema(table, source)
     if provider_of(table):
         if spark:
@@ -49,7 +51,7 @@ def table_schema(table: HiveTable, avro_schema: str | None, source: str) -> Sche
         tuple(replace(column, required=column.required or column.key in not_null) for column in columns)
         for columns in (schema.data, schema.keys)
     )
-    return Schema(data, tuple(replace(key, cast=True) for key in keys), schema.findings)
+    return HiveSchema(data, tuple(replace(key, cast=True) for key in keys), schema.findings)
 
 
 def _columns(fields: Iterable[Field]) -> tuple[Column, ...]:
@@ -66,7 +68,7 @@ def _with_docs(columns: Iterable[Column], others: Iterable[Column]) -> tuple[Col
     return tuple(_documented(column, column.doc or docs.get(column.key)) for column in columns)
 
 
-def _of_datasource(table: HiveTable, spark: SparkSchema, source: str) -> Schema:
+def _of_datasource(table: HiveTable, spark: SparkSchema, source: str) -> HiveSchema:
     registered = [fold(key.name) for key in table.keys]
     names = [fold(name) for name in spark.keys] or registered
     columns = by_key(spark.columns)
@@ -74,17 +76,17 @@ def _of_datasource(table: HiveTable, spark: SparkSchema, source: str) -> Schema:
         raise damaged(source, "its partition columns are not the catalog's")
     data = (column for column in spark.columns if column.key not in names)
     keys = _with_docs((columns[name] for name in names), _columns(table.keys))
-    return Schema(_with_docs(data, _columns(table.descriptor.columns)), keys, spark.findings)
+    return HiveSchema(_with_docs(data, _columns(table.descriptor.columns)), keys, spark.findings)
 
 
-def _spelled_as_spark_does(schema: Schema, spark: SparkSchema) -> Schema:
+def _spelled_as_spark_does(schema: HiveSchema, spark: SparkSchema) -> HiveSchema:
     """Spark's schema keeps the case of names. It goes stale when Hive alters the table, and is then ignored."""
     keys = [column.key for column in schema.keys]
     columns = sorted(spark.columns, key=lambda column: keys.index(column.key) if column.key in keys else -1)
     if not _agree(schema.data + schema.keys, columns):
         return schema
     merged = tuple(map(_merged, schema.data + schema.keys, columns))
-    return Schema(merged[: len(schema.data)], merged[len(schema.data) :], spark.findings)
+    return HiveSchema(merged[: len(schema.data)], merged[len(schema.data) :], spark.findings)
 
 
 def _agree(ours: Sequence[Column], theirs: Sequence[Column]) -> bool:
@@ -99,7 +101,7 @@ def _merged(hive: Column, spark: Column) -> Column:
     return replace(hive, name=spark.name, required=spark.required, doc=hive.doc or spark.doc, children=children)
 
 
-def _check(schema: Schema, source: str) -> None:
+def _check(schema: HiveSchema, source: str) -> None:
     if not schema.data:
         message = f"{source} declares no columns for its files. Declare them, or give its folder as --source."
         raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message))

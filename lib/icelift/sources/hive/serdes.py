@@ -52,6 +52,8 @@ _VOLATILE = ("path", "paths", "serialization.ddl", "serialization.lib")
 
 
 class FileKind(NamedTuple):
+    """The format of a partition's files, and how they are read."""
+
     format: str
     reading: Reading
 
@@ -88,6 +90,8 @@ def is_avro(table: HiveTable) -> bool:
 
 @dataclass(frozen=True)
 class Readings:
+    """Gives the kind of file that each storage descriptor of a table stands for."""
+
     table: HiveTable
     columns: tuple[Column, ...]
     avro_schema: str | None
