@@ -77,7 +77,7 @@ def test_nothing_else_asks_whether_a_source_is_delta():
 
 
 def test_the_private_names_of_pyspark_are_in_one_module():
-    assert breaches(private_spark_names, ("spark/internals.py", "api/batches.py")) == []
+    assert breaches(private_spark_names, ("spark/internals.py",)) == []
 
 
 def test_py4j_and_rdds_stay_in_the_spark_package():

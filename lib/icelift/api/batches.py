@@ -24,9 +24,10 @@ def write_of(
     delete: str | None = None,
 ) -> Write:
     from icelift.core.option_types import listed
+    from icelift.spark.frames import is_classic
     from icelift.writers.batch import BatchId, Write
 
-    if not hasattr(rows, "_jdf"):
+    if not is_classic(rows):
         raise UsageError("A batch must be a DataFrame of a classic Spark session. Spark Connect is not supported.")
     if rows.isStreaming:
         raise UsageError(

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from icelift.spark.internals import (
     arrow_batches,
+    has_java_frame,
     java_frame,
     java_reader,
     java_session,
@@ -32,6 +33,11 @@ def _wrap(spark: SparkSession, java: Any) -> DataFrame:
     from pyspark.sql import DataFrame
 
     return DataFrame(java, spark)
+
+
+def is_classic(value: object) -> bool:
+    """Whether it is a DataFrame with a JVM behind it, which one of Spark Connect has not."""
+    return has_java_frame(value)
 
 
 def frame_of(spark: SparkSession, records: Iterable[Mapping[str, Any]], schema: str) -> DataFrame:

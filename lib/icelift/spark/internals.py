@@ -23,6 +23,10 @@ def java_frame(frame: DataFrame) -> Any:
     return frame._jdf
 
 
+def has_java_frame(value: object) -> bool:
+    return hasattr(value, "_jdf")
+
+
 def java_reader(reader: DataFrameReader) -> Any:
     return reader._jreader
 
