@@ -23,7 +23,6 @@ _KNOW_DELTA = (
     *("writers/to_delta.py", "writers/own_writer.py"),
     *("switchover/write_back/to_delta.py", "switchover/write_back/own_commits.py"),
     "consumers/connectors.py",
-    "migration/shared_files/guards.py",
     *("migration/uniform.py", "planning/uniform.py"),
     "consumers/sql_trees.py",  # the formats that users' SQL can name
 )

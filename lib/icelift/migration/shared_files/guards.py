@@ -32,9 +32,10 @@ def require_no_users(context: Context, found: Found, paths: pa.ChunkedArray) -> 
     """`paths` are the files that the table will own, or that are to be deleted."""
     metadata, feeds = found.table.metadata, found.state.feeds
     roots = [metadata.location, data_folder(metadata), *_roots(found.state)]
-    if any(feed.version is not None for feed in feeds) and (outside := _outside(roots, folders_of(paths))):
+    logged = next((feed.kind for feed in feeds if feed.kind.has_log), None)
+    if logged and (outside := _outside(roots, folders_of(paths))):
         message = (
-            f"The source is a shallow clone, and its files in {outside[0]} belong to another Delta table. "
+            f"The source is a shallow clone, and its files in {outside[0]} belong to another {logged.title} table. "
             "Roll back, and use ctas or a deep clone."
         )
         raise RefusedError.because(fault(Code.SHARED_LOCATION, message, file=outside[0]))
