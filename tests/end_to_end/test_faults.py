@@ -80,7 +80,7 @@ def test_cutover(request, lake, stopping, kind, switch):
 
     arguments = ["rollback", "--switch", switch, "--yes"]
     stopping(live, arguments, lambda: switch == "recreate" or whole(), lambda: live.visible() == ("hive", ROWS))
-    assert len(live.board.save().indexes) == (kind == "glue")
+    assert len(live.name_switch.save().indexes) == (kind == "glue")
 
 
 def test_migrate(request, lake, stopping):

@@ -4,7 +4,7 @@ import pytest
 
 from icelift.metastore import glue, glue_indexes
 from support.hive_tables import GlueTables, MetastoreTables
-from support.switching import Subject
+from support.switching import OldTable
 
 
 @pytest.fixture(params=["metastore", "glue"])
@@ -19,4 +19,4 @@ def make(tables, fresh_name, tmp_path, monkeypatch):
     monkeypatch.setattr(glue, "SEGMENTS", 1)  # each costs a request in every listing
     monkeypatch.setattr(glue_indexes, "FIRST_PAUSE", 0)
     names = (f"t{number}" for number in count())
-    return lambda **options: Subject(tables, fresh_name, name := next(names), tmp_path / name, **options)
+    return lambda **options: OldTable(tables, fresh_name, name := next(names), tmp_path / name, **options)

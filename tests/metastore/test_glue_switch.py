@@ -27,7 +27,7 @@ def test_glue_replaces_only_the_version_that_was_checked(make):
     subject = make(**PARTITIONED)
     with first_doing(lambda: subject.set_parameters(team="sales")), pytest.raises(LostRaceError):
         subject.switch()
-    subject.saved = subject.board.save()
+    subject.saved = subject.name_switch.save()
     assert subject.saved.hive_table().parameter("team") == "sales"
     subject.switch()
     with first_doing(subject.commit), pytest.raises(LostRaceError):
@@ -49,7 +49,7 @@ def test_the_wait_for_an_index_is_bounded_and_the_index_can_be_put_back(make, mo
     with pytest.raises(RetryableError, match="still deleting the partition index i"):
         subject.switch()
     for _ in range(2):
-        subject.board.restore_indexes(subject.saved)
+        subject.name_switch.mend_old_entry(subject.saved)
     subject.check_holds(subject.saved)
 
 
@@ -65,7 +65,7 @@ def test_a_rejected_update_names_recreate_and_changes_nothing(make):
         subject.switch(recreate=True)
     with rejecting("UpdateTable", only=2), pytest.raises(RefusedError, match="--switch recreate"):
         subject.restore()
-    assert (subject.board.holder().pointer, subject.entry().keys) == (subject.pointer, ())
+    assert (subject.name_switch.holder().pointer, subject.entry().keys) == (subject.pointer, ())
     with rejecting("UpdateTable"):
         subject.restore(recreate=True)
     subject.check_holds(subject.saved)
@@ -126,12 +126,12 @@ def test_a_rerun_that_is_rejected_after_a_kill_puts_the_entry_back(make):
     killed_after_the_delete(lambda: subject.switch(recreate=True))
     with rejecting("CreateTable", only=0):
         assert killed_after(1, lambda: subject.switch(recreate=True))
-    assert subject.board.refresh(subject.saved) == subject.saved  # not the entry that has no partitions yet
+    assert subject.name_switch.refresh(subject.saved) == subject.saved  # not the entry that has no partitions yet
     with rejecting("CreateTable"), pytest.raises(RefusedError, match="would not create"):
         subject.switch(recreate=True)
     subject.check_holds(subject.saved)
 
-    wanted = ENTRY_FORMAT.decode(ENTRY_FORMAT.encode(subject.switch().board.displacing(subject.saved)), "entry")
+    wanted = ENTRY_FORMAT.decode(ENTRY_FORMAT.encode(subject.switch().name_switch.displacing(subject.saved)), "entry")
     killed_after_the_delete(lambda: subject.restore(wanted, recreate=True))
     with rejecting("CreateTable", only=0), pytest.raises(RefusedError):
         subject.restore(wanted)
@@ -142,7 +142,7 @@ def test_a_name_that_can_be_given_no_entry_is_reported_and_mended_by_the_rerun(m
     subject = make(**PARTITIONED)
     with refusing_after_the_delete("CreateTable", DENIED, 2), pytest.raises(UsageError, match="may be missing"):
         subject.switch(recreate=True)
-    assert subject.switch(recreate=True).board.holder().pointer == subject.pointer
+    assert subject.switch(recreate=True).name_switch.holder().pointer == subject.pointer
 
 
 def test_a_partition_that_came_after_the_saving_is_not_deleted(make):
@@ -154,7 +154,7 @@ def test_a_partition_that_came_after_the_saving_is_not_deleted(make):
 
 def in_registry(subject, **options):
     schema = subject.tables.link_to_registry(*subject.identifier, **options)
-    subject.saved = subject.board.save()
+    subject.saved = subject.name_switch.save()
     assert all(part.keys() >= {"SchemaReference", "Columns"} for part in descriptors(subject.saved))
     return schema
 
@@ -171,8 +171,8 @@ def test_a_table_of_the_schema_registry_is_switched_and_restored(make, recreate)
     subject.switch(recreate=recreate).commit()
     subject.restore(wanted, recreate=recreate)
     subject.check_holds(wanted)
-    assert descriptors(subject.board.save()) == descriptors(wanted)
-    assert subject.board.losses(subject.saved) == []
+    assert descriptors(subject.name_switch.save()) == descriptors(wanted)
+    assert subject.name_switch.losses(subject.saved) == []
 
 
 def test_a_write_is_recorded_in_a_table_of_the_schema_registry(make):
@@ -181,7 +181,7 @@ def test_a_write_is_recorded_in_a_table_of_the_schema_registry(make):
     subject.set_parameters(team="sales")
     record_write(subject.spec, subject.identifier, {("4",): str(subject.root / "p=4")})
     assert subject.entry().parameters == {"EXTERNAL": "TRUE", "team": "sales"}
-    assert [bool(part["SchemaReference"]) for part in descriptors(subject.board.save())] == [True] * 5
+    assert [bool(part["SchemaReference"]) for part in descriptors(subject.name_switch.save())] == [True] * 5
 
 
 @pytest.mark.parametrize("recreate", [False, True])
@@ -191,7 +191,7 @@ def test_a_table_whose_registered_schema_is_deleted_comes_back_with_its_columns(
     subject.switch(recreate=recreate).tables.glue.delete_schema(SchemaId=schema)
     subject.restore(recreate=recreate)
     subject.check_holds(subject.saved)
-    assert [finding.code for finding in subject.board.losses(subject.saved)] == [Code.NOT_CARRIED_OVER]
+    assert [finding.code for finding in subject.name_switch.losses(subject.saved)] == [Code.NOT_CARRIED_OVER]
 
 
 def test_a_column_that_the_registry_lacks_is_not_lost(make):
@@ -200,7 +200,7 @@ def test_a_column_that_the_registry_lacks_is_not_lost(make):
     saved, added = subject.saved, [NewColumn("more", "int", "integer")]
     subject.switch().restore(replace(saved, table=with_columns(saved.fields, saved.table, saved.hive_table(), added)))
     assert [column.name for column in subject.entry().descriptor.columns] == ["id", "name", "more"]
-    assert subject.board.losses(saved)
+    assert subject.name_switch.losses(saved)
 
 
 @pytest.mark.parametrize("recreate", [False, True])
@@ -242,7 +242,7 @@ def test_a_failed_item_of_a_batch_or_a_commit_between_batches_leaves_the_table_i
     with first_doing(subject.commit) as writes, pytest.raises(LostRaceError):
         subject.restore(wanted)
     assert writes == ["BatchUpdatePartition"]
-    assert subject.board.holder().pointer
+    assert subject.name_switch.holder().pointer
 
 
 @pytest.mark.parametrize("status", [200, 400])
@@ -257,8 +257,8 @@ def test_glue_may_hide_the_partitions_of_a_table_without_keys(make, moto, status
 
     with proxy(moto.endpoint) as server:
         server.intercept = hide
-        subject.board = board_behind(server, subject)
-        assert subject.board.refresh(subject.saved) == subject.saved
+        subject.name_switch = switch_behind(server, subject)
+        assert subject.name_switch.refresh(subject.saved) == subject.saved
         subject.restore(wanted)
     subject.check_holds(wanted)
 
@@ -277,12 +277,12 @@ def test_a_retry_that_conflicts_with_its_own_write_is_a_success(make, moto, monk
 
     with proxy(moto.endpoint) as server:
         server.intercept = lose_first_answer
-        subject.board = board_behind(server, subject)
-        assert subject.switch().board.holder().pointer == subject.pointer
+        subject.name_switch = switch_behind(server, subject)
+        assert subject.switch().name_switch.holder().pointer == subject.pointer
         subject.restore(wanted)
     subject.check_holds(wanted)
 
 
-def board_behind(server, subject):
+def switch_behind(server, subject):
     properties = {**subject.spec.properties, "glue.endpoint": server.endpoint}
     return open_switch(replace(subject.spec, properties=properties), subject.identifier)

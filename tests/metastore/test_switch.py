@@ -32,10 +32,10 @@ def test_a_switched_table_takes_commits_and_comes_back_as_it_was(make, options):
     stale = {"auto.purge": "true", "external.table.purge": "true", "projection.enabled": "true", "numRows": "3"}
     subject = make(**options | {"parameters": options.get("parameters", {}) | stale | {"team": "sales"}})
     subject.check_holds(subject.saved)
-    assert subject.board.holder() == Holder(True, None)
+    assert subject.name_switch.holder() == Holder(True, None)
 
     entry = subject.switch().entry()
-    assert subject.board.holder() == Holder(True, subject.pointer)
+    assert subject.name_switch.holder() == Holder(True, subject.pointer)
     assert (entry.table_type, entry.owner, entry.comment) == ("EXTERNAL_TABLE", "alice", options.get("comment"))
     assert entry.location.removeprefix("file:") == subject.metadata.location
     ours = {"EXTERNAL", "transient_lastDdlTime", "comment", "table_type", "metadata_location"}
@@ -64,9 +64,9 @@ def test_the_switch_is_one_write_and_a_second_makes_none(make):
 def test_dropping_a_switched_table_spares_the_files_and_the_old_entry_can_be_made_again(make):
     subject = make(managed=True, parameters={"auto.purge": "true"}, indexes=["i"], **PARTITIONED).switch()
     subject.drop()
-    assert subject.board.holder() == Holder(False, None)
-    assert subject.board.refresh(subject.saved) == subject.saved
-    for step in (subject.board.save, subject.switch):
+    assert subject.name_switch.holder() == Holder(False, None)
+    assert subject.name_switch.refresh(subject.saved) == subject.saved
+    for step in (subject.name_switch.save, subject.switch):
         with pytest.raises(LostRaceError, match="is gone"):
             step()
     assert killed_after(1, subject.restore)
@@ -79,10 +79,10 @@ def test_only_the_saved_entry_is_switched(make):
     subject.set_parameters(team="sales")
     with pytest.raises(LostRaceError, match="has changed"):
         subject.switch()
-    subject.saved = subject.board.refresh(subject.saved)
+    subject.saved = subject.name_switch.refresh(subject.saved)
     subject.set_parameters(numRows="9", transient_lastDdlTime="1")
     subject.switch().commit()
-    for step in (subject.switch, subject.board.save):
+    for step in (subject.switch, subject.name_switch.save):
         with pytest.raises(LostRaceError, match="is now the Iceberg table"):
             step()
 
@@ -91,12 +91,12 @@ def test_only_the_expected_table_is_replaced(make):
     subject = make(**PARTITIONED)
     wanted = subject.written_back("a", "1", "2")
     with pytest.raises(LostRaceError):
-        subject.board.restore(wanted, subject.pointer, subject.is_ours)
+        subject.name_switch.restore(wanted, subject.pointer, subject.is_ours)
     subject.switch().commit()
     with around_writes(lambda number, name, send: send()) as writes:
         for pointer in (subject.pointer, None):
             with pytest.raises(LostRaceError):
-                subject.board.restore(wanted, pointer, subject.is_ours)
+                subject.name_switch.restore(wanted, pointer, subject.is_ours)
     assert not writes
 
 
@@ -112,14 +112,14 @@ def test_a_commit_without_the_lock_stops_a_restore(make):
     subject = make(**PARTITIONED).switch()
     with first_doing(commit), pytest.raises(LostRaceError):
         subject.restore(subject.written_back("a", "", "2"))
-    assert subject.board.holder().pointer not in (None, subject.pointer)
+    assert subject.name_switch.holder().pointer not in (None, subject.pointer)
 
 
 def test_refresh_finds_a_partition_that_slipped_in(make):
     subject = make(**PARTITIONED)
     subject.tables.add_partitions(*subject.identifier, ["4"])
     partitions = subject.partitions()
-    fresh = subject.switch().board.refresh(subject.saved)
+    fresh = subject.switch().name_switch.refresh(subject.saved)
     assert (fresh.hive_table(), fresh.hive_partitions()) == (subject.saved.hive_table(), partitions)
 
 
@@ -137,8 +137,8 @@ def test_a_switch_killed_after_any_write_is_finished_by_a_rerun(make, recreate):
         original = subject.saved
         if not killed_after(writes, lambda subject=subject: subject.switch(recreate=recreate)):
             break
-        assert recreate or subject.board.holder().exists
-        subject.saved = subject.board.refresh(original)
+        assert recreate or subject.name_switch.holder().exists
+        subject.saved = subject.name_switch.refresh(original)
         assert subject.saved == original
         subject.switch(recreate=recreate).commit()
     assert writes > 2
@@ -151,11 +151,11 @@ def test_a_restore_killed_after_any_write_is_finished_by_a_rerun_that_wants_anot
     subject = make(managed=True, indexes=["i"], **PARTITIONED)
     first, second = subject.written_back("a", "1", "24"), subject.written_back("b", "", "3")
     for writes in count(1):
-        subject.saved = subject.board.save()
+        subject.saved = subject.name_switch.save()
         subject.switch()
         if not killed_after(writes, lambda: subject.restore(first, recreate=recreate)):
             break
-        if not recreate and subject.board.holder().pointer != subject.pointer:
+        if not recreate and subject.name_switch.holder().pointer != subject.pointer:
             assert (subject.entry(), subject.partitions()) == (first.hive_table(), first.hive_partitions())
         subject.restore(second, recreate=recreate)
         subject.check_holds(second)
@@ -168,10 +168,10 @@ def test_a_write_without_an_answer_is_looked_up_and_not_repeated(make):
     for step, before, after in ((subject.switch, None, subject.pointer), (subject.restore, subject.pointer, None)):
         with unanswered(arrives=False) as writes, pytest.raises(OutcomeUnknownError):
             step()
-        assert (len(writes), subject.board.holder().pointer) == (1, before)
+        assert (len(writes), subject.name_switch.holder().pointer) == (1, before)
         with unanswered(arrives=True) as writes:
             step()
-        assert (len(writes), subject.board.holder().pointer) == (1, after)
+        assert (len(writes), subject.name_switch.holder().pointer) == (1, after)
 
 
 def test_rows_written_back_as_parquet_are_described_so(make):

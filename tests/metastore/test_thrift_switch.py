@@ -39,11 +39,11 @@ def commit_as_java_does(subject, columns):
 def test_java_can_commit_and_its_column_changes_do_not_stop_a_restore(make, columns):
     subject = make(columns=columns, **PARTITIONED).switch()
     commit_as_java_does(subject, {"id": "bigint", "name": "string", "p": "int"})
-    pointer = subject.board.holder().pointer
+    pointer = subject.name_switch.holder().pointer
     assert pointer == f"{subject.pointer}.next"
 
     def hook(number, name, send):
-        assert subject.board.holder().pointer == (pointer if number < 3 else None)
+        assert subject.name_switch.holder().pointer == (pointer if number < 3 else None)
         return send()
 
     with around_writes(hook) as writes:
@@ -55,15 +55,15 @@ def test_java_can_commit_and_its_column_changes_do_not_stop_a_restore(make, colu
 def test_a_metastore_is_edited_under_icebergs_lock(make):
     subject = make()
     impatient = replace(subject.spec, properties={**subject.spec.properties, "lock-check-retries": "1"})
-    subject.board = open_switch(impatient, subject.identifier)
+    subject.name_switch = open_switch(impatient, subject.identifier)
     for step in (subject.switch, subject.restore):
-        before = subject.board.holder()
+        before = subject.name_switch.holder()
         with (
             open_metastore(impatient).lock(TableName(*subject.identifier)),
             pytest.raises(RetryableError, match="lock"),
         ):
             step()
-        assert subject.board.holder() == before
+        assert subject.name_switch.holder() == before
         step()
 
 
@@ -120,7 +120,7 @@ def test_a_restore_does_not_overwrite_a_writer_that_takes_no_lock(make, columns,
 
     with around_writes(hook), pytest.raises(LostRaceError):
         subject.restore()
-    assert [subject.board.holder().pointer] == theirs
+    assert [subject.name_switch.holder().pointer] == theirs
 
 
 def test_a_restore_that_nothing_protects_is_refused_before_it_changes_a_partition(make):
@@ -128,12 +128,15 @@ def test_a_restore_that_nothing_protects_is_refused_before_it_changes_a_partitio
     pointer = commit_without_lock(subject.spec, subject.identifier, {"engine.hive.lock-enabled": "false"})
     with ignoring_pointers(), pytest.raises(RefusedError, match="take no lock"):
         subject.restore(subject.written_back("a", "1", "24"))
-    assert (subject.board.holder().pointer, subject.board.refresh(subject.saved)) == (pointer, subject.saved)
+    assert (subject.name_switch.holder().pointer, subject.name_switch.refresh(subject.saved)) == (
+        pointer,
+        subject.saved,
+    )
 
 
 @pytest.mark.parametrize("writes", [1, 3])
 def test_a_restore_leaves_no_empty_pointer(make, writes):
     subject = make().switch()
     if killed_after(writes, subject.restore):
-        subject.board.restore_indexes(subject.saved)
+        subject.name_switch.mend_old_entry(subject.saved)
     assert "metadata_location" not in entry_of(subject.spec, subject.identifier).parameters

@@ -107,7 +107,7 @@ class LiveHive(Live):
         self.source = f"{spec.name}.{database}.t"
         self.target = f"{self.source}_icelift"
         self._registered = set()
-        self.board = open_switch(spec, (database, "t"))
+        self.name_switch = open_switch(spec, (database, "t"))
         properties = {"type": spec.kind, **spec.properties, "warehouse": str(lake.warehouse)}
         lake.configure({"catalog": {spec.name: properties}})
         tables.create(database, "t", lake.source, {"id": "bigint"}, keys={"p": "int"}, **options)
@@ -126,7 +126,7 @@ class LiveHive(Live):
         return super().put(p, ids, name, **options)
 
     def partitions(self):
-        return {p.values[0]: Path(canonical(p.location)) for p in self.board.save().hive_partitions()}
+        return {p.values[0]: Path(canonical(p.location)) for p in self.name_switch.save().hive_partitions()}
 
     def source_rows(self, folder=None):
         return _rows_in(self.partitions())

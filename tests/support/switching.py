@@ -27,7 +27,7 @@ class Killed(BaseException):
     pass
 
 
-class Subject:
+class OldTable:
     """An old table, and the Iceberg table that is to take its name."""
 
     def __init__(self, tables, database, name, folder, columns=COLUMNS, indexes=(), **options):
@@ -46,15 +46,15 @@ class Subject:
         self.metadata = new_table_metadata(SCHEMA, PartitionSpec(), UNSORTED_SORT_ORDER, f"{folder}/new", {"a": "b"})
         self.pointer = f"{folder}/00000-{self.metadata.table_uuid}.metadata.json"
         (folder / self.pointer).write_text(self.metadata.model_dump_json())
-        self.board = open_switch(self.spec, self.identifier)
-        self.saved = self.board.save()
+        self.name_switch = open_switch(self.spec, self.identifier)
+        self.saved = self.name_switch.save()
 
     def switch(self, **options):
-        self.board.switch(self.saved, self.metadata, self.pointer, **options)
+        self.name_switch.switch(self.saved, self.metadata, self.pointer, **options)
         return self
 
     def restore(self, wanted=None, **options):
-        self.board.restore(wanted or self.saved, self.board.holder().pointer, self.is_ours, **options)
+        self.name_switch.restore(wanted or self.saved, self.name_switch.holder().pointer, self.is_ours, **options)
 
     def is_ours(self, location):
         return str(self.back) in location

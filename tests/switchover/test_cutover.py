@@ -42,7 +42,7 @@ def commands(lake, pause=""):
 
 def test_the_name_becomes_the_iceberg_table_and_goes_back(either):
     live = either
-    old = live.board.save()
+    old = live.name_switch.save()
     live.start()
     dry = live.run("cutover", "--dry-run")
     assert (dry["cutover"]["table"], live.visible()) == (live.name, ("hive", ROWS))
@@ -65,7 +65,7 @@ def test_the_name_becomes_the_iceberg_table_and_goes_back(either):
     assert live.visible()[0] == "iceberg"
     live.run("rollback", "--yes", target=live.name)
     assert live.visible() == ("hive", [*ROWS, (3, 3)])
-    assert live.board.save().hive_table().descriptor == old.hive_table().descriptor
+    assert live.name_switch.save().hive_table().descriptor == old.hive_table().descriptor
     assert live.run("rollback", "--yes")["rollback"]["action"] == "none"
 
 
@@ -174,7 +174,7 @@ def test_a_table_of_the_schema_registry_goes_back_with_its_new_rows(glue, switch
     glue.append(glue.name, id=[3], p=[3])
     assert "not-carried-over" not in glue.run("rollback", "--switch", switch, "--yes").codes
     assert glue.visible() == ("hive", [*ROWS, (3, 3)])
-    assert "SchemaReference" in glue.board.save().table["StorageDescriptor"]
+    assert "SchemaReference" in glue.name_switch.save().table["StorageDescriptor"]
 
 
 @pytest.mark.extra

@@ -168,7 +168,7 @@ def test_delta_is_synced_and_gets_its_changes_back_in_one_commit(lake, moto, fre
     assert len(list(lake.source.glob("_delta_log/*.json"))) == commits + 1
     rows = sorted(map(tuple, delta.table(path).collect()))
     assert rows == [(2, 0, 2, None), (3, 0, 2, None), (4, 0, 3, None), (5, 7, 2, "new")]
-    assert live.board.save().hive_table().parameter("spark.sql.sources.provider") == "delta"
+    assert live.name_switch.save().hive_table().parameter("spark.sql.sources.provider") == "delta"
 
 
 @pytest.mark.extra

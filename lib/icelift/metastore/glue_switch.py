@@ -78,9 +78,9 @@ class GlueSwitch(NameSwitch):
             self._delete()
         with self._on_failure(lambda error: self._put_back_displaced(wanted, error)):
             self._minding_the_registry(wanted, lambda entry: self._restore(entry, expected_pointer, is_ours))
-        self.restore_indexes(wanted)
+        self.mend_old_entry(wanted)
 
-    def restore_indexes(self, saved: SavedEntry) -> None:
+    def mend_old_entry(self, saved: SavedEntry) -> None:
         """Create the partition indexes that the old entry lacks."""
         if saved.indexes and self.holder() == Holder(True, None):
             with self._explaining():
@@ -113,7 +113,7 @@ class GlueSwitch(NameSwitch):
             yield
         except (RefusedError, UsageError, LostRaceError):
             with suppress(IceliftError):  # they stay in the saved entry, for a rerun
-                self.restore_indexes(saved)
+                self.mend_old_entry(saved)
             raise
 
     def _switch_by_creating(self, saved: SavedEntry, entry: Raw, live: Raw | None) -> None:

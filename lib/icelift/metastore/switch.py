@@ -103,7 +103,7 @@ class NameSwitch:
         self._require(self._entry(), self._points_at(expected_pointer))
         self._restore(wanted, expected_pointer, is_ours)
 
-    def restore_indexes(self, saved: SavedEntry) -> None:
+    def mend_old_entry(self, saved: SavedEntry) -> None:
         """Mend what a stopped switch or restore has left on the old entry. Here that is an empty pointer."""
         if self._has_empty_pointer(self._entry()):
             with self._explaining(), self._metastore.lock(self._name):

@@ -24,7 +24,7 @@ from icelift.shadow.start import with_filled_columns
 from icelift.sources.source import is_location
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
-from icelift.state.locate import Found, board_of, require_table, write_entry
+from icelift.state.locate import Found, name_switch_of, require_table, write_entry
 from icelift.state.model import Cutover, Phase, Shadow, State, now
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.transitions import Trigger, moved, require_phase
@@ -154,7 +154,7 @@ class _Step:
         inventory = context.list_source(source)
         if found.state.has_ledger:  # or else the user's pipelines rightly go on writing it
             require_complete_source(context, inventory.findings, has_files=bool(inventory.files.num_rows))
-        entry = None if is_location(source) else write_entry(context, target, board_of(context, source).save())
+        entry = None if is_location(source) else write_entry(context, target, name_switch_of(context, source).save())
         record = Cutover(str(target), str(target), "mark", now(), 0, entry, unregistered(inventory.findings))
         state = self._after(found)
         assert state.shadow

@@ -129,7 +129,7 @@ def enter(context: Context, found: Found) -> Found:
     if found.is_record and found.state.cutover and (path := found.state.cutover.entry):
         saved, is_live = cache(lambda: read_entry(context, path)), found.state.phase is not Phase.ROLLING_BACK
         context.replaced[source] = lambda: source_of(
-            context, source, board_of(context, source).refresh(saved(), is_written_back) if is_live else saved()
+            context, source, name_switch_of(context, source).refresh(saved(), is_written_back) if is_live else saved()
         )
     return found
 
@@ -208,7 +208,7 @@ def read_note(context: Context, target: Target, *, past_damage: bool = False) ->
     return None
 
 
-def board_of(context: Context, source: str) -> NameSwitch:
+def name_switch_of(context: Context, source: str) -> NameSwitch:
     entry = named(context, source)
     assert entry.spec
     return open_switch(entry.spec, entry.identifier)

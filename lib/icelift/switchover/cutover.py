@@ -35,10 +35,10 @@ from icelift.state.context import Context
 from icelift.state.locate import (
     Found,
     Note,
-    board_of,
     find_table,
     leave_note,
     load_if_iceberg,
+    name_switch_of,
     named,
     read_entry,
     require_table,
@@ -163,7 +163,7 @@ def _confirm(context: Context, source: str, method: Method) -> None:
 
 def _is_in_gap(context: Context, found: Found) -> bool:
     cutover = found.state.cutover
-    return bool(cutover and cutover.method == "recreate" and not board_of(context, cutover.name).holder().exists)
+    return bool(cutover and cutover.method == "recreate" and not name_switch_of(context, cutover.name).holder().exists)
 
 
 def _switch(
@@ -195,7 +195,7 @@ def _switch(
         entry = None
         if not is_location(source) and (method != "mark" or context.find_source(source)):
             before = read_entry(context, state.cutover.entry) if state.cutover and state.cutover.entry else None
-            entry = write_entry(context, found.target, board_of(context, source).save(before))
+            entry = write_entry(context, found.target, name_switch_of(context, source).save(before))
         name = str(found.target) if method == "mark" else source
         record = Cutover(
             name, str(found.target), method, now(), 0, entry, strangers, state.mirrors_one_source, consumers=consumers
@@ -216,8 +216,8 @@ def _take_name(context: Context, staged: Found) -> None:
     cutover, table = staged.state.cutover, staged.table
     assert cutover
     assert cutover.entry
-    board, saved = board_of(context, cutover.name), read_entry(context, cutover.entry)
-    board.switch(saved, table.metadata, table.metadata_location, recreate=cutover.method == "recreate")
+    name_switch, saved = name_switch_of(context, cutover.name), read_entry(context, cutover.entry)
+    name_switch.switch(saved, table.metadata, table.metadata_location, recreate=cutover.method == "recreate")
     context.report.committed = True
 
 

@@ -27,7 +27,7 @@ from icelift.sources.source import source_access
 from icelift.spark.shards import shard
 from icelift.state.context import Context
 from icelift.state.ledger import LEDGER, read_with_retired
-from icelift.state.locate import Found, board_of, require_table
+from icelift.state.locate import Found, name_switch_of, require_table
 from icelift.state.model import Phase
 from icelift.state.source_identity import not_needed_for
 from icelift.state.transitions import Trigger, moved, refuse_shadow, require_phase
@@ -96,7 +96,7 @@ def _drop_leftovers(context: Context, found: Found) -> None:
     cutover = found.state.cutover
     if cutover and cutover.method != "mark" and cutover.name == str(found.target) and not context.controls.dry_run:
         with context.step("switch", "Unregistering the old partitions"):
-            board_of(context, cutover.name).drop_leftovers()
+            name_switch_of(context, cutover.name).drop_leftovers()
 
 
 def _check_retention(context: Context, cutover_at: str) -> None:

@@ -21,7 +21,7 @@ from icelift.metastore.parameters import AGAINST_OLD_SPARK
 from icelift.migration.shared_files import IcebergSearch, Use, find_neighbours
 from icelift.state.context import Context
 from icelift.state.cutover_backup import CutoverBackup, backup_path, has_way_back, read_backup, tagging
-from icelift.state.locate import Found, board_of, enter, is_lost, load_if_iceberg, named, read_entry
+from icelift.state.locate import Found, enter, is_lost, load_if_iceberg, name_switch_of, named, read_entry
 from icelift.state.model import State, read_state
 
 
@@ -75,7 +75,7 @@ def find_lost(context: Context, asked: Target) -> Lost | None:
     context.report.target, context.report.source = str(target), state.feeds[0].source
     if table := load_if_iceberg(target):
         return Lost(target, backup, state, table, True, str(table.metadata.table_uuid) != backup.table_uuid)
-    if state.cutover.method != "mark" and board_of(context, str(target)).holder().exists:
+    if state.cutover.method != "mark" and name_switch_of(context, str(target)).holder().exists:
         return Lost(target, backup, state, None, True, True)
     context.admit([backup.metadata_folder], target.storage, narrow=True)
     latest = latest_metadata_file(context, backup.metadata_folder, backup.table_uuid)
@@ -119,7 +119,7 @@ def reinstate(context: Context, target: Target, table: Table, state: State | Non
     cutover = state.cutover if state else None
     if cutover and cutover.entry and cutover.method != "mark" and cutover.name == str(target):
         saved = read_entry(context, cutover.entry)
-        board_of(context, str(target)).reinstate(saved, table.metadata, table.metadata_location)
+        name_switch_of(context, str(target)).reinstate(saved, table.metadata, table.metadata_location)
     else:
         target.ensure_namespace()
         with target.explaining():

@@ -22,11 +22,11 @@ from icelift.state.context import Context
 from icelift.state.locate import (
     Found,
     Note,
-    board_of,
     drop_backup,
     find_table,
     leave_note,
     load_if_iceberg,
+    name_switch_of,
     read_entry,
     read_note,
     require_table,
@@ -125,11 +125,11 @@ def _finish_earlier(context: Context, note: Note) -> None:
     if note.step == "dropping":
         undo.delete_listed(context, note)
         return
-    board, wanted = board_of(context, note.names[0]), read_entry(context, note.file)
+    name_switch, wanted = name_switch_of(context, note.names[0]), read_entry(context, note.file)
     if note.step == "recreating":
-        board.restore(wanted, None, is_written_back)
-    board.restore_indexes(wanted)
-    context.report.add(*board.losses(wanted))
+        name_switch.restore(wanted, None, is_written_back)
+    name_switch.mend_old_entry(wanted)
+    context.report.add(*name_switch.losses(wanted))
     leave_note(context, replace(note, step="undone"))
 
 
@@ -139,7 +139,7 @@ def go_back(context: Context, found: Found, location: str | None) -> None:
     assert state.cutover
     saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
     if saved and state.phase is not Phase.ROLLING_BACK:
-        saved = board_of(context, state.feeds[0].source).refresh(saved, is_written_back)
+        saved = name_switch_of(context, state.feeds[0].source).refresh(saved, is_written_back)
     in_one_catalog = ["update", "recreate"] if saved and target.abilities.recreates_entries else ["update"]
     if controls.method not in (None, *(["mark"] if state.cutover.method == "mark" else in_one_catalog)):
         raise UsageError(f"--switch {controls.method} is no way back from this cutover. Leave it out.")
@@ -157,7 +157,7 @@ def go_back(context: Context, found: Found, location: str | None) -> None:
             raise _written_meanwhile(target)
     relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
     _hand_back(context, found, relocated or saved, work.summary.location if work else None)
-    report.add(*board_of(context, state.feeds[0].source).losses(saved) if saved else ())
+    report.add(*name_switch_of(context, state.feeds[0].source).losses(saved) if saved else ())
 
 
 def _plan(context: Context, found: Found, saved: SavedEntry | None, location: str | None) -> WriteBack | None:
@@ -191,7 +191,7 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, writte
         if state.cutover.method == "mark":
             _check_unmoved(found)
             if wanted:
-                board_of(context, source).restore(wanted, None, is_written_back)
+                name_switch_of(context, source).restore(wanted, None, is_written_back)
             record = replace(state.cutover, written_to=written_to)
             # From now on the source is right, and a repair may replace whatever differs from it.
             ended = replace(
@@ -206,11 +206,11 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, writte
             return
         assert wanted
         require_legal(str(target), state, None, "restore")
-        wanted = board_of(context, source).displacing(wanted) if recreate else wanted
+        wanted = name_switch_of(context, source).displacing(wanted) if recreate else wanted
         names, entry = [source, state.cutover.staged], write_entry(context, target, wanted)
         marker = Note("recreating" if recreate else "restoring", str(table.metadata.table_uuid), names, entry)
         leave_note(context, marker)
-        board_of(context, source).restore(wanted, table.metadata_location, is_written_back, recreate=recreate)
+        name_switch_of(context, source).restore(wanted, table.metadata_location, is_written_back, recreate=recreate)
         report.committed = True
         leave_note(context, replace(marker, step="undone"))
         drop_backup(context, state.cutover)

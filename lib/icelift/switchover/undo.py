@@ -29,7 +29,7 @@ from icelift.staging.definition import Definition, data_folder, metadata_folder
 from icelift.staging.snapshots import SnapshotUpdate
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
-from icelift.state.locate import Found, Note, board_of, leave_note, read_entry, require_table
+from icelift.state.locate import Found, Note, leave_note, name_switch_of, read_entry, require_table
 from icelift.state.model import Phase, State
 from icelift.state.rollback_folders import is_written_back
 from icelift.state.transitions import moved, require_legal
@@ -95,7 +95,7 @@ def _drop(context: Context, found: Found) -> None:
         else:
             target.catalog.drop_table(target.identifier)
     context.report.committed, context.report.metadata_location, context.report.snapshot_id = True, None, None
-    if state.cutover and board_of(context, state.cutover.name).holder().pointer:
+    if state.cutover and name_switch_of(context, state.cutover.name).holder().pointer:
         raise LostRaceError(f"{target} was cut over meanwhile. Run the command again.")
     delete_listed(context, marker)
 
@@ -103,10 +103,10 @@ def _drop(context: Context, found: Found) -> None:
 def _mend_entry(context: Context, state: State) -> None:
     """A cutover that was killed may have deleted the source's partition indexes, or its whole entry."""
     if state.cutover and state.cutover.entry:
-        board, saved = board_of(context, state.cutover.name), read_entry(context, state.cutover.entry)
-        if state.cutover.method == "recreate" and (state.phase is Phase.DROPPING or not board.holder().exists):
-            board.restore(saved, None, is_written_back)
-        board.restore_indexes(saved)
+        name_switch, saved = name_switch_of(context, state.cutover.name), read_entry(context, state.cutover.entry)
+        if state.cutover.method == "recreate" and (state.phase is Phase.DROPPING or not name_switch.holder().exists):
+            name_switch.restore(saved, None, is_written_back)
+        name_switch.mend_old_entry(saved)
 
 
 def delete_listed(context: Context, marker: Note) -> None:

@@ -15,7 +15,7 @@ from icelift.migration.ledger_comparison import present_listing
 from icelift.migration.new_files import changes_since
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
-from icelift.state.locate import Found, board_of, read_entry
+from icelift.state.locate import Found, name_switch_of, read_entry
 from icelift.state.model import Phase
 from icelift.state.rollback_folders import WRITTEN_BACK, is_written_back
 from icelift.switchover.write_back.changed_rows import Baseline
@@ -66,7 +66,7 @@ def has_shown_write_back(context: Context, found: Found) -> bool:
         return any(_others(files, ours).num_rows < files.num_rows for files in (changes.new, changes.stale))
     if not (cutover and cutover.entry and cutover.method == "mark"):
         return False
-    live, saved = board_of(context, feed.source).save(), read_entry(context, cutover.entry)
+    live, saved = name_switch_of(context, feed.source).save(), read_entry(context, cutover.entry)
     locations = [{one.fields.location_of(part) for part in (one.table, *one.partitions)} for one in (live, saved)]
     return any(map(is_written_back, locations[0] - locations[1]))
 
