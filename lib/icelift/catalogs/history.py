@@ -10,7 +10,7 @@ from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestEntryStat
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
-from icelift.catalogs.manifests import PATH, SIZE, EntryColumn, entry_column, live_manifests, read_manifests
+from icelift.catalogs.manifests import PATH, SIZE, EntryColumn, live_manifests, read_manifests
 
 EVER_HELD = pa.schema([("path", pa.string()), ("size", pa.int64()), ("live", pa.bool_()), ("taken_back", pa.bool_())])
 TAKEN_BACK = "icelift-taken-back"  # the snapshots in which a rollback took out files that icelift had added
@@ -86,16 +86,16 @@ def is_root(snapshot: Snapshot) -> bool:
 def files_ever_held(metadata: TableMetadata, io: FileIO) -> pa.Table:
     """Every data file that any snapshot names, and whether main holds it now."""
     on_main = {manifest.manifest_path for manifest in live_manifests(metadata.current_snapshot(), io)}
-    rollbacks = metadata.properties.get(TAKEN_BACK, "").split()
+    rollbacks, deleted = metadata.properties.get(TAKEN_BACK, "").split(), ManifestEntryStatus.DELETED
 
     def live(manifest: ManifestFile, entries: list[ManifestEntry]) -> list[bool]:
         is_on_main = manifest.manifest_path in on_main
-        return [is_on_main and entry.status is not ManifestEntryStatus.DELETED for entry in entries]
+        return [is_on_main and entry.status is not deleted for entry in entries]
 
-    def is_taken_back(entry: ManifestEntry) -> bool:
-        return entry.status is ManifestEntryStatus.DELETED and str(entry.snapshot_id) in rollbacks
+    def taken_back(_: ManifestFile, entries: list[ManifestEntry]) -> list[bool]:
+        return [entry.status is deleted and str(entry.snapshot_id) in rollbacks for entry in entries]
 
-    columns = PATH, SIZE, EntryColumn("live", pa.bool_(), live), entry_column("taken_back", pa.bool_(), is_taken_back)
+    columns = PATH, SIZE, EntryColumn("live", pa.bool_(), live), EntryColumn("taken_back", pa.bool_(), taken_back)
     named = {manifest.manifest_path: manifest for snapshot in metadata.snapshots for manifest in snapshot.manifests(io)}
     of_data = [manifest for manifest in named.values() if manifest.content is ManifestContent.DATA]
     return read_manifests(None, io, of_data, columns, with_deleted=True).sort_by([("live", "descending")])

@@ -67,26 +67,10 @@ def compare_with_ledger(
     to_switch: bool = False,
 ) -> Comparison:
     """With `to_switch`, the table needs every column. If it keeps rows whose files have all gone, it need only read."""
-    sources, notes, lags, stale_parts, broken_parts = [], [], [], [], []
-    for feed in state.feeds:
-        inventory = (present_listing if feed.recorded.keep_removed else listing_or_nothing)(context, feed)
-        lags.append(changes_since(ledger, inventory).lag)
-        inventory = as_migrated(context, feed, inventory)
-        if level != "metadata" and (change := breaking_change(feed, inventory, ledger, table.metadata)):
-            advice = "Until then its rows cannot be read as they were migrated: pass --source, or --verify metadata."
-            raise RefusedError.because(replace(change, message=f"{change.message} {advice}"))
-        changes = changes_since(ledger, inventory)
-        stale = changes.stale
-        intact = among(inventory.files, excluding(where(ledger, "source", feed.source), stale["path"])["path"])
-        intact = excluding(intact, changes.new["path"])
-        if intact.num_rows:
-            rows, findings = as_rows(context, table, replace(inventory, files=intact), feed.recorded, feed)
-            require_every_column(findings if to_switch else ())
-            is_whole_version = inventory.kind.has_versions and intact.num_rows == inventory.files.num_rows
-            sources.append(replace(rows, own_reader=cross_check(context, inventory)) if is_whole_version else rows)
-        broken_parts.append(broken_loans(context.stores, feed, ledger, changes))
-        stale_parts.append(stale)
-    stale, lag = pa.concat_tables(stale_parts), sum(lags, Lag())
+    feeds = [_migrated_files(context, table, feed, ledger, level, to_switch=to_switch) for feed in state.feeds]
+    sources = [feed.rows for feed in feeds if feed.rows is not None]
+    stale, lag = pa.concat_tables(feed.stale for feed in feeds), sum((feed.lag for feed in feeds), Lag())
+    notes = []
     if lag != Lag():
         notes.append(note(Code.SOURCE_LAG, f"Since the last run the source has {lag}. These are not compared."))
 
@@ -100,7 +84,7 @@ def compare_with_ledger(
     if request and not exact and replace(request.checks, samples=Checks.samples, rules=(), profile=True) != Checks():
         raise UsageError(f"The table {why}, so filters, keys, tolerances and queries need a --source to compare with.")
     verdict = compare(view_of(context, table), SourceFiles(sources, expected_rows, exact, request), level)
-    borrowed = pa.concat_tables(broken_parts)
+    borrowed = pa.concat_tables(feed.broken_loans for feed in feeds)
     if borrowed.num_rows and not verdict.differences and table.metadata.current_snapshot_id == state.snapshot_id:
         message = f"The table borrows {first_path(borrowed)}, which has changed since it was verified. Restore it."
         changed = fault(Code.FILE_DIFFERS, message, file=first_path(borrowed), count=borrowed.num_rows)
@@ -113,6 +97,35 @@ def compare_with_ledger(
         )
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(stale), count=stale.num_rows))
     return Comparison(verdict, lag, notes)
+
+
+class _MigratedFiles(NamedTuple):
+    rows: SourceRows | None  # of those that are still as they were, if any
+    stale: pa.Table  # that have changed or gone
+    broken_loans: pa.Table
+    lag: Lag
+
+
+def _migrated_files(
+    context: Context, table: Table, feed: Feed, ledger: pa.Table, level: Level, *, to_switch: bool
+) -> _MigratedFiles:
+    """What has become of one source's files in the ledger."""
+    inventory = (present_listing if feed.recorded.keep_removed else listing_or_nothing)(context, feed)
+    lag = changes_since(ledger, inventory).lag
+    inventory = as_migrated(context, feed, inventory)
+    if level != "metadata" and (change := breaking_change(feed, inventory, ledger, table.metadata)):
+        advice = "Until then its rows cannot be read as they were migrated: pass --source, or --verify metadata."
+        raise RefusedError.because(replace(change, message=f"{change.message} {advice}"))
+    changes = changes_since(ledger, inventory)
+    unchanged = excluding(where(ledger, "source", feed.source), changes.stale["path"])
+    intact = excluding(among(inventory.files, unchanged["path"]), changes.new["path"])
+    rows = None
+    if intact.num_rows:
+        rows, findings = as_rows(context, table, replace(inventory, files=intact), feed.recorded, feed)
+        require_every_column(findings if to_switch else ())
+        is_whole_version = inventory.kind.has_versions and intact.num_rows == inventory.files.num_rows
+        rows = replace(rows, own_reader=cross_check(context, inventory)) if is_whole_version else rows
+    return _MigratedFiles(rows, changes.stale, broken_loans(context.stores, feed, ledger, changes), lag)
 
 
 def require_every_column(findings: Iterable[Finding]) -> None:

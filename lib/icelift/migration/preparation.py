@@ -82,35 +82,29 @@ def prepare_sync(context: Context, source: str, target: Target, options: Options
 def _prepare(
     context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options, *, syncing: bool
 ) -> tuple[Inventory, Prepared | None]:
-    report, met = context.report, check_target(context, strategy, source, target, options, syncing=syncing)
-    options, metadata = met.options, met.standing.metadata
-    feed, inventory = met.standing.feed_of(met.source), _list(context, met, syncing=syncing)
-    location = metadata.location if metadata else target.new_location if target else None
-    if target:
-        guards.check_locations(target, metadata, location, inventory, options)
-    scheme = context.scheme_of(inventory.root, inventory.scheme)
-    if target and metadata and feed:
-        report.add(*guards.other_scheme(target, metadata, feed, scheme))
-    guards.check_one_name(inventory, met.standing.state)
+    report, checked = context.report, check_target(context, strategy, source, target, options, syncing=syncing)
+    options, metadata = checked.options, checked.standing.metadata
+    inventory = _list(context, checked, syncing=syncing)
+    location, scheme = _check_places(context, checked, target, inventory)
 
     def planner_for(pending: Pending) -> Planner:
-        return _planner(context, inventory, pending, met, target.abilities if target else Abilities())
+        return _planner(context, inventory, pending, checked, target.abilities if target else Abilities())
 
-    if context.controls.repair and target and met.choice:
+    if context.controls.repair and target and checked.choice:
         with context.step("plan", "Comparing every partition"):
-            whole, _ = planner_for(Pending(inventory.files, no_paths())).plan(met.choice.strategy)
-            standing, pending = find_repairs(context, met.standing, inventory, whole, target.state_folder)
+            whole, _ = planner_for(Pending(inventory.files, no_paths())).plan(checked.choice.strategy)
+            standing, pending = find_repairs(context, checked.standing, inventory, whole, target.state_folder)
     else:
         records = syncing and not context.controls.dry_run
-        standing, pending, has_work = _find_work(context, inventory, met, target if records else None)
-        if metadata and met.choice and not has_work:
+        standing, pending, has_work = _find_work(context, inventory, checked, target if records else None)
+        if metadata and checked.choice and not has_work:
             report.add(*pending.findings)
-            report_no_work(report, met.choice, metadata, options, inventory)
+            report_no_work(report, checked.choice, metadata, options, inventory)
             return inventory, None
 
     with context.step("plan", "Reading footers"):
         planner = planner_for(pending)
-        choice, (plan, decided) = _plan(report, planner, met.choice)
+        choice, (plan, decided) = _plan(report, planner, checked.choice)
         if metadata and not context.controls.repair and (column := _outdating_promotion(metadata, plan)):
             why = f"{column.name!r} becomes a {column.type_name}, under which readers cannot filter the earlier files"
             changes = changes_since(standing.ledger, inventory, options.partition_filter)
@@ -126,19 +120,34 @@ def _prepare(
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
     report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
-    feed = _next_feed(context, met, choice.strategy, plan, inventory, scheme)
+    feed = _next_feed(context, checked, choice.strategy, plan, inventory, scheme)
     command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
     return inventory, Prepared(
-        plan, decided, options, feed, standing, inventory, pending, met.follows, command, summary
+        plan, decided, options, feed, standing, inventory, pending, checked.follows, command, summary
     )
 
 
+def _check_places(
+    context: Context, checked: TargetCheck, target: Target | None, inventory: Inventory
+) -> tuple[str | None, str | None]:
+    """Gives the table's location, unless its catalog has yet to choose one, and the source's scheme on S3."""
+    metadata, feed = checked.standing.metadata, checked.standing.feed_of(checked.source)
+    location = metadata.location if metadata else target.new_location if target else None
+    if target:
+        guards.check_locations(target, metadata, location, inventory, checked.options)
+    scheme = context.scheme_of(inventory.root, inventory.scheme)
+    if target and metadata and feed:
+        context.report.add(*guards.other_scheme(target, metadata, feed, scheme))
+    guards.check_one_name(inventory, checked.standing.state)
+    return location, scheme
+
+
 def _next_feed(
-    context: Context, met: TargetCheck, strategy: Strategy, plan: Plan, inventory: Inventory, scheme: str | None
+    context: Context, checked: TargetCheck, strategy: Strategy, plan: Plan, inventory: Inventory, scheme: str | None
 ) -> Feed:
     """What the table will record of this source, and of the options with which later runs must read it."""
-    source, options, before = met.source, met.options, met.standing.feed_of(met.source)
-    infers_schema = before.infers_schema if before else not (met.standing.metadata or options.schema)
+    source, options, before = checked.source, checked.options, checked.standing.feed_of(checked.source)
+    infers_schema = before.infers_schema if before else not (checked.standing.metadata or options.schema)
     allowed = with_read_options((before.allowed if before else {}) | options.remembered(), context.read_options(source))
     if context.controls.repair and context.controls.discard_changes:
         allowed.pop("removed_files", None)
@@ -147,29 +156,29 @@ def _next_feed(
     return replace(feed, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
 
 
-def _list(context: Context, met: TargetCheck, *, syncing: bool) -> Inventory:
-    source, feed, options = met.source, met.standing.feed_of(met.source), met.options
+def _list(context: Context, checked: TargetCheck, *, syncing: bool) -> Inventory:
+    source, feed, options = checked.source, checked.standing.feed_of(checked.source), checked.options
     may_be_gone = syncing and options.keep_removed
     with context.step("list", "Listing the source"):
         # On S3 a folder goes with its last file.
-        if feed and (may_be_gone or (feed.declared is None and met.follows)) and not options.partition_filter:
+        if feed and (may_be_gone or (feed.declared is None and checked.follows)) and not options.partition_filter:
             inventory = (present_listing if may_be_gone else listing_or_nothing)(context, feed)
         else:
             inventory = context.list_source(source, options.partition_filter, options.source_version)
     context.report.add(*inventory.findings)
-    if met.follows:
-        check_not_emptied(context, met.standing, inventory)
+    if checked.follows:
+        check_not_emptied(context, checked.standing, inventory)
     elif may_be_gone and not inventory.files.num_rows:
         context.report.add(warning(Code.SOURCE_EMPTY, f"{source} lists no files. The table keeps its rows."))
-    elif not met.standing.is_record:
+    elif not checked.standing.is_record:
         guards.check_not_empty(inventory, options)
     return inventory
 
 
 def _find_work(
-    context: Context, inventory: Inventory, met: TargetCheck, record_in: Target | None
+    context: Context, inventory: Inventory, checked: TargetCheck, record_in: Target | None
 ) -> tuple[Standing, Pending, bool]:
-    options = met.options
+    options = checked.options
 
     @cache
     def unfiltered() -> Inventory:
@@ -177,20 +186,22 @@ def _find_work(
             return context.list_source(inventory.source, version=inventory.version)
         return inventory
 
-    changes = changes_since(met.standing.ledger, inventory, options.partition_filter)
-    declared = redeclared(context, inventory, unfiltered, met.standing, rebuilds=met.follows)
-    read = reread(context, unfiltered, met.standing, inventory.source, rebuilds=met.follows)
+    changes = changes_since(checked.standing.ledger, inventory, options.partition_filter)
+    declared = redeclared(context, inventory, unfiltered, checked.standing, rebuilds=checked.follows)
+    read = reread(context, unfiltered, checked.standing, inventory.source, rebuilds=checked.follows)
     outdated = paths_of(*(change.outdated for change in (declared, read) if change))
-    others = excluding(met.standing.ledger, where(met.standing.ledger, "source", inventory.source)["path"])
-    duplicate_check.refuse_aliases(changes.new, others if met.follows else pa.concat_tables([others, changes.removed]))
-    standing, is_whole = met.standing, not (changes.stale.num_rows or declared or len(outdated))
+    others = excluding(checked.standing.ledger, where(checked.standing.ledger, "source", inventory.source)["path"])
+    duplicate_check.refuse_aliases(
+        changes.new, others if checked.follows else pa.concat_tables([others, changes.removed])
+    )
+    standing, is_whole = checked.standing, not (changes.stale.num_rows or declared or len(outdated))
     if not standing.unproven and (doubted := touched_in_source(context, standing, inventory, changes)).num_rows:
         if is_whole:
             clear_doubt(context, standing, doubted, record_in)
-        elif met.follows:  # only the candidate can be compared
+        elif checked.follows:  # only the candidate can be compared
             standing = replace(standing, unproven=True)
     standing = proved(context, standing, source_is_whole=is_whole)
-    if met.follows:
+    if checked.follows:
         pending = follow_changes(context, standing, inventory, changes, outdated)
     else:
         pending = _additions(context, inventory, unfiltered, changes, options, standing)
@@ -232,18 +243,18 @@ def _additions(
 
 
 def _planner(
-    context: Context, inventory: Inventory, pending: Pending, met: TargetCheck, abilities: Abilities
+    context: Context, inventory: Inventory, pending: Pending, checked: TargetCheck, abilities: Abilities
 ) -> Planner:
-    feed, metadata = met.standing.feed_of(inventory.source), met.standing.metadata
+    feed, metadata = checked.standing.feed_of(inventory.source), checked.standing.metadata
     inferred = bool(feed and feed.infers_schema)
-    caught = excluding(where(met.standing.ledger, "reason", Code.STATISTICS.value), pending.stale["path"])
+    caught = excluding(where(checked.standing.ledger, "reason", Code.STATISTICS.value), pending.stale["path"])
     return Planner(
         engine=context.engine,
         stores=context.stores,
-        survey=_survey(context, replace(inventory, files=pending.files), met.options),
+        survey=_survey(context, replace(inventory, files=pending.files), checked.options),
         inventory=inventory,
-        options=met.options,
-        table=ExistingTable(metadata, inferred, pending.barred, met.follows) if metadata else None,
+        options=checked.options,
+        table=ExistingTable(metadata, inferred, pending.barred, checked.follows) if metadata else None,
         earlier_schema=feed.source_schema if feed else None,
         abilities=abilities,
         distrusted=frozenset((*context.distrusted, *caught["path"].to_pylist())),
