@@ -82,7 +82,7 @@ def test_a_nan_is_never_behind_bounds(lake):
 
 
 def test_files_end_near_the_target_size_and_large_ones_are_shared_among_executors(lake, monkeypatch):
-    monkeypatch.setattr(file_copy, "_DRIVER_BYTES", 0)
+    monkeypatch.setattr(file_copy, "DRIVER_BYTES", 0)
     monkeypatch.setattr(bin_packing, "SMALLEST_TASK", 1_000_000)
     draw = random.Random(1).getrandbits
     lake.write("large", {"n": [draw(63) for _ in range(320_000)]}, row_group_size=40_000)
@@ -138,20 +138,20 @@ def test_a_failure_takes_away_the_files_that_it_had_written_and_no_others(lake, 
     lake.write("p=1/a", {"id": [1]})
     lake.run("ctas", *QUICK)
     lake.write("p=2/a", {"id": [2]})
-    run, written = file_copy._Copier.run, []
+    run, written = file_copy.FileCopier.run, []
 
     def out_of_memory_at_the_end(*arguments):
         run(*arguments)
         written.extend(stray_files(lake))
         raise MemoryError
 
-    monkeypatch.setattr(file_copy._Copier, "run", out_of_memory_at_the_end)
+    monkeypatch.setattr(file_copy.FileCopier, "run", out_of_memory_at_the_end)
     lake.run("sync", *QUICK, source=False, expect=4)
     assert (len(written), stray_files(lake), lake.column("id")) == (1, set(), [1])
 
 
 def test_many_small_files_are_read_once_for_a_new_layout_and_the_ledger_knows_what_each_fed(lake, monkeypatch):
-    monkeypatch.setattr(rewrite, "_MANY_FILES", 2)
+    monkeypatch.setattr(rewrite, "MANY_FILES", 2)
     lake.write("a", {"k": [1, 2], "n": [9, 8]})
     lake.write("b", {"k": [2, 3], "n": [7, 6]})
     write = rewrite.arranged
@@ -182,7 +182,7 @@ def test_object_storage_paths_and_the_codec_are_the_tables(lake):
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_manifests_are_near_their_size_and_hold_ranges_of_partitions(lake, monkeypatch, shuffled):
     monkeypatch.setattr(manifest_groups, "BLOCK_ENTRIES", 10)
-    monkeypatch.setattr(manifest_groups, "_JOINED_ON_DRIVER", 0 if shuffled else 1000)
+    monkeypatch.setattr(manifest_groups, "JOINED_ON_DRIVER", 0 if shuffled else 1000)
     for number in range(240):  # as text, 10 comes before 9
         lake.write(f"p={number // 2}/{number}", {"id": [number]})
     lake.run("add-files", "--property", "commit.manifest.target-size-bytes=2000", *QUICK)

@@ -74,7 +74,7 @@ def test_a_difference_is_named_by_partition_column_and_row_without_a_key(lake, m
     contents = [path.read_bytes() for path in others]
     once_before(monkeypatch, reconciler, "Pairer", lambda: [path.write_bytes(b"?" * 9) for path in others])
     once_before(monkeypatch, reconciler, "explain", lambda: list(map(type(others[0]).write_bytes, others, contents)))
-    monkeypatch.setattr("icelift.migration.source_comparison._check_pinned", lambda *_: None)
+    monkeypatch.setattr("icelift.migration.source_comparison.require_unchanged_files", lambda *_: None)
 
     result = lake.run("verify", expect=1)
     found = result["reconciliation"]
@@ -124,8 +124,8 @@ def test_a_large_tables_quicker_way_gives_the_same_report(lake, monkeypatch, cha
         table.append(pa.Table.from_pylist(part, rows.schema))
 
     usual = lake.run("verify", expect=bool(change))
-    monkeypatch.setattr(reconciler, "_FEWEST_ROWS_FOR_TOTALS", 0)
-    monkeypatch.setattr(bounds, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(reconciler, "FEWEST_ROWS_FOR_TOTALS", 0)
+    monkeypatch.setattr(bounds, "FEWEST_ROWS_FOR_SENT_BOUNDS", 0)
     once_before(monkeypatch, reconciler, "totals", lambda: columns.clear())
     quick = lake.run("verify", expect=bool(change))
 

@@ -122,7 +122,7 @@ def test_wrong_metrics_fail_though_every_row_is_there(lake, edit):
 
 @pytest.mark.core
 def test_a_large_tables_text_is_held_against_its_bounds_row_by_row(lake, monkeypatch):
-    monkeypatch.setattr(bounds, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(bounds, "FEWEST_ROWS_FOR_SENT_BOUNDS", 0)
     data = {"n": [1, 5, 9], "s": ["a" * 20, "c" * 20, None], "b": [b"\x00", b"\xff", b"\x80"]}
     lake.write("a", data)
     assert lake.run("ctas", target="db.sound")["verification"]["probes"] == 3
@@ -131,7 +131,7 @@ def test_a_large_tables_text_is_held_against_its_bounds_row_by_row(lake, monkeyp
 
 
 def test_a_large_tables_probes_reach_text_that_is_longer_than_its_bounds(lake, monkeypatch):
-    monkeypatch.setattr(bounds, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(bounds, "FEWEST_ROWS_FOR_SENT_BOUNDS", 0)
     path = lake.write("a", {"s": ["a" * 20, "z", "a" * 20, "m"]}, row_group_size=2)
     edit_footer(path, lambda footer: statistics(footer)[1][6].__setitem__(1, b"b"))
     lake.run("snapshot", "--verify", "metadata")
@@ -172,7 +172,7 @@ def test_the_probes_notice_a_row_group_that_filters_skip_inside_sound_file_bound
 def test_a_faulty_rewrite_is_never_published_and_leaves_nothing(lake, monkeypatch, in_process, level, flags):
     lake.write("a", {"s": ["a", "b"]})
     monkeypatch.setattr(rewrite, "arranged", lambda frame, *_: frame.selectExpr("upper(s) as s"))
-    monkeypatch.setattr(conversion, "_valid_text", pc.utf8_upper)
+    monkeypatch.setattr(conversion, "valid_text", pc.utf8_upper)
     assert "Nothing was published" in lake.refused("ctas", "--verify", level, *flags, expect=1)["error"]
 
 

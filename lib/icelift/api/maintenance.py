@@ -36,10 +36,10 @@ def maintain(given: Maintain) -> Report:
 
 
 def policy(given: Policy) -> Report:
-    from icelift.maintenance.table import open_subject
+    from icelift.maintenance.table import open_table
 
     def work(context: Context, table: Target, _: Options) -> None:
-        context.report.policy = tuple(open_subject(context, table, _asked(given)).settings)
+        context.report.policy = tuple(open_table(context, table, _asked(given)).settings)
 
     return run(given, work, target=given.target)
 
@@ -47,12 +47,12 @@ def policy(given: Policy) -> Report:
 def advise(given: Advise) -> Report:
     from icelift.maintenance.advice import advise as advise_command
     from icelift.maintenance.advice.queries import DIALECTS
-    from icelift.maintenance.table import open_subject
+    from icelift.maintenance.table import open_table
     from icelift.storage.text import read_text
 
     def work(context: Context, table: Target, _: Options) -> None:
         text = read_text(context.stores, given.queries, "--queries")
-        subject = open_subject(context, table, _asked(given))
+        subject = open_table(context, table, _asked(given))
         dialects = DIALECTS if given.dialect == "auto" else [given.dialect]
         advise_command.advise(subject, text, dialects, given.sample_rows)
 
@@ -62,11 +62,11 @@ def advise(given: Advise) -> Report:
 def evolve(given: Evolve) -> Report:
     from icelift.maintenance.evolution import evolve as evolve_command
     from icelift.maintenance.evolution.scheme import change_scheme
-    from icelift.maintenance.table import open_subject
+    from icelift.maintenance.table import open_table
 
     def work(context: Context, table: Target, options: Options) -> None:
         wanted = given.wanted(options)
-        subject = open_subject(context, table, _asked(given), dict(wanted.properties))
+        subject = open_table(context, table, _asked(given), dict(wanted.properties))
         if given.scheme is None:
             evolve_command.evolve(subject, wanted, rewrites=given.rewrite)
         elif wanted != Wanted() or given.rewrite:
@@ -80,11 +80,11 @@ def evolve(given: Evolve) -> Report:
 def aws_optimizers(given: AwsOptimizers) -> Report:
     from icelift.aws.arns import parse_arn
     from icelift.aws.optimizers import configure
-    from icelift.maintenance.table import open_subject
+    from icelift.maintenance.table import open_table
 
     def work(context: Context, table: Target, _: Options) -> None:
         arn = parse_arn(given.role, "role", "--role")
-        configure(open_subject(context, table, _asked(given)), arn)
+        configure(open_table(context, table, _asked(given)), arn)
 
     return run(given, work, target=given.target)
 

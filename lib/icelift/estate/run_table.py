@@ -20,7 +20,7 @@ from icelift.core.results.shadow import Stage
 from icelift.core.shadow_options import shadow_options_of
 from icelift.estate.members import Member
 from icelift.maintenance.maintain import maintain_table
-from icelift.maintenance.table import Asked, open_subject
+from icelift.maintenance.table import Asked, open_table
 from icelift.migration import pipeline
 from icelift.migration.preparation import prepare
 from icelift.migration.rerun import options_for
@@ -125,7 +125,7 @@ def _maintain(context: Context, target: Target, asked: Asked) -> None:
     context.report.maintenance = results = list[StepResult]()
     own = replace(context, report=Report("maintain", seconds=context.report.seconds))
     try:
-        maintain_table(open_subject(own, target, asked), results.append)
+        maintain_table(open_table(own, target, asked), results.append)
     finally:
         context.report.add(*own.report.findings)
         context.report.committed |= own.report.committed

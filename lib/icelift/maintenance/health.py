@@ -31,7 +31,7 @@ from icelift.maintenance.scope import tables_named, turning_to
 from icelift.maintenance.shared_folders import SharedFolderError
 from icelift.maintenance.steps.manifests import spare_by_spec
 from icelift.maintenance.steps.statistics import MISSING, why_stale
-from icelift.maintenance.table import Asked, MaintainedTable, open_subject
+from icelift.maintenance.table import Asked, MaintainedTable, open_table
 from icelift.staging.snapshots import now_ms
 from icelift.state.context import Context
 
@@ -77,9 +77,9 @@ def health(context: Context, name: str, asked: Asked, extras: Extras) -> None:
     (targets, is_alone), graded = tables_named(context.config, name), []
     for target in targets:
         with turning_to(context, target, is_alone=is_alone) as own, context.step("plan", f"Grading {target}"):
-            subject = open_subject(own, target, asked) if is_alone else None
+            subject = open_table(own, target, asked) if is_alone else None
             try:
-                graded.append(grade(subject or open_subject(own, target, asked), extras))
+                graded.append(grade(subject or open_table(own, target, asked), extras))
             except UsageError as error:
                 if is_alone:
                     raise

@@ -21,7 +21,7 @@ from icelift.maintenance.steps.manifests import rewrite_manifests
 from icelift.maintenance.steps.orphan_files import check_orphan_age, remove_old_metadata, remove_orphans
 from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.steps.statistics import compute_statistics
-from icelift.maintenance.table import Asked, MaintainedTable, open_subject
+from icelift.maintenance.table import Asked, MaintainedTable, open_table
 from icelift.state.context import Context
 
 _LOG = logging.getLogger("icelift")
@@ -44,7 +44,7 @@ def maintain(context: Context, name: str, asked: Asked) -> None:
     for target in targets:
         with turning_to(context, target, is_alone=is_alone) as own:
             try:
-                maintain_table(open_subject(own, target, asked), results.append)
+                maintain_table(open_table(own, target, asked), results.append)
             except (IceliftError, OSError) as error:
                 if is_alone:
                     raise

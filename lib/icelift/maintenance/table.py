@@ -95,7 +95,7 @@ class MaintainedTable:
         return shell_line(["icelift", name, "--target", str(self), *flags, *self.asked.set_up])
 
 
-def open_subject(
+def open_table(
     context: Context, target: Target, asked: Asked, properties: Mapping[str, str] | None = None
 ) -> MaintainedTable:
     """`properties` are about to be set."""

@@ -21,7 +21,7 @@ from icelift.readers.loss_check import describe_losses, find_losses
 from icelift.state.context import Context
 from icelift.state.model import Feed
 from icelift.verification.comparison import SourceFiles, Verdict, compare
-from icelift.verification.reconciler import Outcome, Request
+from icelift.verification.reconciler import ReconcileResult, Request
 from icelift.verification.schemas import compare_schemas, describe
 
 _SCHEMA_CODES = (Code.UNMATCHED_FIELD, Code.TYPE_CONFLICT)
@@ -48,10 +48,10 @@ def compare_with_source(
             request,
         )
     except (DataDiffersError, RefusedError, RetryableError):
-        _check_pinned(context, inventory)
+        require_unchanged_files(context, inventory)
         raise
     if comparison.verdict.differences:
-        _check_pinned(context, inventory)
+        require_unchanged_files(context, inventory)
     return comparison
 
 
@@ -75,7 +75,7 @@ def prove_equal(
     return comparison.verdict.verification
 
 
-def _check_pinned(context: Context, inventory: Inventory) -> None:
+def require_unchanged_files(context: Context, inventory: Inventory) -> None:
     """New files are not read, so appends do no harm. A file that changed while it was read is no difference."""
     if not inventory.kind.has_versions and inventory.files.num_rows:
         files, now = inventory.files, context.list_source(inventory.source).files
@@ -110,7 +110,7 @@ def compare_with_listing(
 def _with_schema(
     verdict: Verdict, schema: tuple[SchemaDifference, ...], inventory: Inventory, request: Request
 ) -> Verdict:
-    outcome, strict = verdict.outcome or Outcome(Reconciliation()), request.checks.strict_schema
+    outcome, strict = verdict.outcome or ReconcileResult(Reconciliation()), request.checks.strict_schema
     result = replace(outcome.reconciliation, schema=schema, source_version=inventory.version)
     named = {finding.column for finding in verdict.differences if finding.code is Code.SCHEMA_DIFFERS}
     found = [describe(difference, strict=strict) for difference in schema if difference.column not in named]

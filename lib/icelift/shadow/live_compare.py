@@ -21,7 +21,7 @@ from icelift.readers.partitions import Key, key_of
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
 from icelift.state.locate import Found, require_table
-from icelift.verification.reconciler import Request, Sighting
+from icelift.verification.reconciler import Observation, Request
 
 _TRIES = 4
 
@@ -92,10 +92,10 @@ def _is_mixed(found: Found, stale: pa.Table) -> bool:
 
 def against_source(
     context: Context, found: Found, options: Options, settle: float
-) -> tuple[Found, Comparison, Sighting | None]:
+) -> tuple[Found, Comparison, Observation | None]:
     """For copies that are written apart: only what differs twice, `settle` apart, counts. Gives the first look too."""
 
-    def look(earlier: Sighting | None) -> tuple[Found, Comparison]:
+    def look(earlier: Observation | None) -> tuple[Found, Comparison]:
         fresh = require_table(context, found.target)
         feed = fresh.state.feeds[0]
         return fresh, compare_with_source(

@@ -37,7 +37,7 @@ from icelift.state.transitions import Trigger, require_phase
 from icelift.verification.comparison import KnownRows, compare
 from icelift.verification.full import unequal
 from icelift.verification.labels import partition_label
-from icelift.verification.reconciler import Request, Sighting
+from icelift.verification.reconciler import Observation, Request
 from icelift.verification.row_diff import SURPLUS
 from icelift.verification.scan import Checksums, Partition
 from icelift.verification.scope import in_partitions
@@ -91,7 +91,7 @@ def _confirm_losses(context: Context, options: Options, prepared: Prepared) -> N
     )
 
 
-def _only_in_table(seen: Sighting) -> bool:
+def _only_in_table(seen: Observation) -> bool:
     return seen.surplus is not None and not seen.surplus.where(f"{SURPLUS} < 0").isEmpty()
 
 
@@ -131,7 +131,7 @@ def _repair_beside_writers(context: Context, found: Found, options: Options, set
         raise DataDiffersError.because(fault(Code.ROWS_DIFFER, message, count=len(left)))
 
 
-def _rebuild(context: Context, found: Found, seen: Sighting, partitions: list[Partition]) -> None:
+def _rebuild(context: Context, found: Found, seen: Observation, partitions: list[Partition]) -> None:
     view, metadata = view_of(context, found.table), found.table.metadata
     assert seen.source_rows
 

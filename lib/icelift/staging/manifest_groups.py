@@ -26,7 +26,7 @@ from icelift.staging.metrics import ColumnMetrics, DataFileMaker
 Rank = tuple[tuple[Any, ...], ...]
 _FEWEST_RANGES, _SMALLEST_SPLIT = 4, 256 * KB
 _SPLIT_BELOW = 2  # manifests of the full size
-_JOINED_ON_DRIVER = 50_000  # files; up to here a shuffle costs more than the work
+JOINED_ON_DRIVER = 50_000  # files; up to here a shuffle costs more than the work
 
 
 def even_groups(sizes: Sequence[int], target: int) -> list[int]:
@@ -55,7 +55,7 @@ class Grouper:
         sample = registered["partitions"].take(pa.array(range(0, registered.num_rows, BLOCK_ENTRIES), pa.int64()))
         cuts = sorted({self._rank(partitions[0]) for partitions in sample.to_pylist()})
         encode = partial(self._encode_registered, metrics, cuts)
-        if registered.num_rows <= _JOINED_ON_DRIVER:
+        if registered.num_rows <= JOINED_ON_DRIVER:
             return self.write([block for blocks in decided.collect(encode) for block in blocks])
         return self._gather(decided.map(encode))
 

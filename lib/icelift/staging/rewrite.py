@@ -43,7 +43,7 @@ from icelift.staging.path_tables import DICTIONARY, write_path_table, writing_pr
 from icelift.staging.sort_order import arranged
 
 _SMALLEST_DEFAULT_BATCH = 8 * GB
-_MANY_FILES = 100
+MANY_FILES = 100
 _SMALL_FILE = 256 * KB
 _CATALOG = "icelift_scratch"
 WRITE_OPTIONS = {
@@ -166,7 +166,7 @@ class Rewriter:
                 rows, size, arrangement = source.frame(), amount_of(source.files), self.plan.arrangement
                 # Finding partitions, sampling for ranges and writing each read the files, and opening them is the cost.
                 reads_again = arrangement.sort or arrangement.z_order or source.files["partitions"].null_count
-                if is_held := reads_again and size.files >= _MANY_FILES and size.bytes < size.files * _SMALL_FILE:
+                if is_held := reads_again and size.files >= MANY_FILES and size.bytes < size.files * _SMALL_FILE:
                     rows = frames.held(rows, cleanup)
                 inputs = fed_partitions(source, arrangement, rows if is_held else None)
                 rows = arranged(rows.drop(FILE), arrangement, self.metadata.properties, size)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 ENDS = (("min", "low"), ("max", "high"))
 _MAX_COLUMNS = 100  # Iceberg records metrics for no more, unless told to
-_FEWEST_ROWS = 500_000  # below this, sending bounds to the rows costs more than it saves
+FEWEST_ROWS_FOR_SENT_BOUNDS = 500_000  # below this, sending bounds to the rows costs more than it saves
 _MAX_SENT_BOUNDS = 200_000
 
 
@@ -44,7 +44,7 @@ class BoundsAudit:
         """
         text = [index for index, (_, column) in enumerate(self.columns) if column.kind in (Kind.STRING, *BYTES)]
         size = self.view.size
-        pays = size and size.rows >= _FEWEST_ROWS and size.files * len(text) <= _MAX_SENT_BOUNDS
+        pays = size and size.rows >= FEWEST_ROWS_FOR_SENT_BOUNDS and size.files * len(text) <= _MAX_SENT_BOUNDS
         return text if pays and not self.profiled else []
 
     def prepared(self, rows: DataFrame) -> DataFrame:

@@ -18,7 +18,7 @@ from icelift.verification.containment import find_missing_rows, sample_of
 from icelift.verification.files import check_files
 from icelift.verification.full import checksums, compare_checksums, scan_table, source_checksums, unequal
 from icelift.verification.labels import partition_label
-from icelift.verification.reconciler import Outcome, Reconciler, Request
+from icelift.verification.reconciler import Reconciler, ReconcileResult, Request
 from icelift.verification.scan import Checksums
 from icelift.verification.table_view import TableView
 from icelift.verification.tolerances import judge
@@ -64,7 +64,7 @@ class Verdict(NamedTuple):
     verification: Verification
     differences: list[Finding]
     notes: Sequence[Finding] = ()
-    outcome: Outcome | None = None
+    outcome: ReconcileResult | None = None
 
     def with_differences(self, *more: Finding) -> Verdict:
         differences = [*self.differences, *more]

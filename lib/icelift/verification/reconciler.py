@@ -45,10 +45,10 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 T = TypeVar("T")
-_FEWEST_ROWS_FOR_TOTALS = 500_000  # below this, a second reading would cost more than the first saves
+FEWEST_ROWS_FOR_TOTALS = 500_000  # below this, a second reading would cost more than the first saves
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """What one look at both sides saw. A later look tells from it which differences have lasted."""
 
     source: Checksums
@@ -63,16 +63,16 @@ class Request:
 
     checks: Checks
     left_out: Collection[Key] = ()  # partitions that are being written
-    earlier: Sighting | None = None
+    earlier: Observation | None = None
     part_of_source: bool = False  # files have been left out of its listing
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReconcileResult:
     """All that a reconciliation has found, before the user's thresholds judge it."""
 
     reconciliation: Reconciliation
-    sighting: Sighting = field(default_factory=lambda: Sighting({}, {}))
+    sighting: Observation = field(default_factory=lambda: Observation({}, {}))
     faults: Sequence[Finding] = ()  # differences that no threshold excuses
     notes: Sequence[Finding] = ()
     readers: Collection[str] = ()
@@ -94,11 +94,11 @@ class Reconciler:
     whole_sources: Sequence[SourceRows]
     request: Request
 
-    def run(self, *, compares_rows: bool) -> Outcome:
+    def run(self, *, compares_rows: bool) -> ReconcileResult:
         checks = self.request.checks
         with self.view.explaining_failures():
             queries = queries_of(checks, self.view.rows())
-        outcome = self._compare_rows() if compares_rows else Outcome(Reconciliation())
+        outcome = self._compare_rows() if compares_rows else ReconcileResult(Reconciliation())
         result = replace(outcome.reconciliation, filter=self._scope.condition)
         labels = tuple(sorted(map(self._label, self.request.left_out)))
         result = replace(result, in_flight=(*labels, *result.in_flight), queries=tuple(map(self._ask, queries)))
@@ -131,11 +131,11 @@ class Reconciler:
                 stack.enter_context(blaming("--where", shows_values=self.request.checks.samples > 0))
             yield
 
-    def _compare_rows(self) -> Outcome:
+    def _compare_rows(self) -> ReconcileResult:
         view, checks, notes = self.view, self.request.checks, list[Finding]()
         key, listed = key_paths(view.columns, checks), sum(total(source.files, "rows") for source in self._sources)
         profiler = Profiler(view.columns, key, checks.samples > 0) if checks.profile else None
-        counts_agree = view.size and view.size.rows == listed >= _FEWEST_ROWS_FOR_TOTALS
+        counts_agree = view.size and view.size.rows == listed >= FEWEST_ROWS_FOR_TOTALS
         if profiler and counts_agree and not (key or self._scope):
             theirs, ours, readers = self._scan_expecting_equal(profiler, notes)
         else:
@@ -153,7 +153,9 @@ class Reconciler:
             table_rows=sum(sums[0] for sums in ours.checksums.values()),
             columns=tuple(ColumnComparison(source.name, source.figures, table.figures) for source, table in pairs),
         )
-        outcome = Outcome(result, Sighting(theirs.checksums, ours.checksums), faults, notes, readers, ours.probes)
+        outcome = ReconcileResult(
+            result, Observation(theirs.checksums, ours.checksums), faults, notes, readers, ours.probes
+        )
         differing = unequal(theirs.checksums, ours.checksums)
         return self._look_closer(outcome, theirs, differing, key) if differing else outcome
 
@@ -183,8 +185,8 @@ class Reconciler:
         return self._on_source(partial(self._scan, profiler=profiler), [])[0], ours, readers
 
     def _look_closer(
-        self, outcome: Outcome, theirs: Scan, differing: list[Partition], key: tuple[Path, ...]
-    ) -> Outcome:
+        self, outcome: ReconcileResult, theirs: Scan, differing: list[Partition], key: tuple[Path, ...]
+    ) -> ReconcileResult:
         view, checks, earlier = self.view, self.request.checks, self.request.earlier
         view.engine.announce("Looking at the partitions that differ")
         paths = pa.chunked_array([list(map(path_of, theirs.files_in(set(differing))))], pa.string())

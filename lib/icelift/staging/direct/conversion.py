@@ -68,7 +68,7 @@ def converter(source: Column, target: Column, timezone: str) -> Convert | None:
     if source.same_type(target):
         if source.stored is Stored.NANOS:
             return lambda array: array.cast(pa.timestamp("ns", field.type.tz)).cast(field.type)  # fails on a remainder
-        return _valid_text if target.kind is Kind.STRING else lambda array: array
+        return valid_text if target.kind is Kind.STRING else lambda array: array
     return (lambda array: array.cast(field.type)) if widens(source, target) else None
 
 
@@ -76,7 +76,7 @@ def _nulls(stored: pa.DataType, array: pa.Array) -> pa.Array:
     return pa.nulls(len(array), stored)
 
 
-def _valid_text(array: pa.Array) -> pa.Array:
+def valid_text(array: pa.Array) -> pa.Array:
     array.validate(full=True)
     return array
 

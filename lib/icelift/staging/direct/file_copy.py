@@ -32,7 +32,7 @@ from icelift.staging.direct.writer import WriteTarget
 from icelift.storage.base import Readable
 from icelift.storage.read_ahead import read_ahead
 
-_DRIVER_BYTES = 16 * MB  # up to here, a Spark job costs more than the work
+DRIVER_BYTES = 16 * MB  # up to here, a Spark job costs more than the work
 _INPUT = ("path", "size", "layout", "folder", "share", "shares")
 
 
@@ -70,10 +70,10 @@ def copyable(source: SourceRows, arrangement: Arrangement) -> pa.Table:
 
 def copy(source: SourceRows, destination: WriteTarget) -> CopiedFiles:
     files, engine = source.files, source.engine
-    is_large = files.num_rows > DRIVER_LIMIT or total(files, "size") > _DRIVER_BYTES
+    is_large = files.num_rows > DRIVER_LIMIT or total(files, "size") > DRIVER_BYTES
     wanted = files.select(["path", "size", "layout", "folder", "partitions"])
     tasks = tasks_for(wanted, destination.settings.file_bytes, engine.parallelism if is_large else 1)
-    work = partial(sparing_the_driver, _Copier(source.shape, source.layouts, destination).run)
+    work = partial(sparing_the_driver, FileCopier(source.shape, source.layouts, destination).run)
     try:
         with source.explaining_failures():
             results = spread(engine, tasks, on_executors=is_large, task_each=True).collect(work)
@@ -106,7 +106,9 @@ def _recipe(shape: Shape, layout: Layout) -> _Recipe | None:
 
 
 @dataclass(frozen=True)
-class _Copier:
+class FileCopier:
+    """Copies a pack of source files to new data files, with Arrow."""
+
     shape: Shape
     layouts: Sequence[Layout]
     destination: WriteTarget
