@@ -9,7 +9,7 @@ import yaml
 from icelift import RefusedError, UsageError
 from icelift.aws.request import parse_request, request_of
 from icelift.aws.spark.settings import Destination, check_settings
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from support.s3_tables import KMS, request_for
 
 EXAMPLE = Path(__file__).parents[2] / "conf/requests/orders.json"
@@ -87,7 +87,7 @@ def test_a_file_that_is_no_request_is_named(text):
     ],
 )
 def test_a_setting_that_cannot_be_honoured_is_refused_by_name(changes, location, name):
-    request, site = request_of(request_for("db", **changes), "a"), Destination(False, Abilities(), location, {})
+    request, site = request_of(request_for("db", **changes), "a"), Destination(False, Capabilities(), location, {})
     with pytest.raises(RefusedError, match=f"--ignore-settings {name}"):
         check_settings(request, site, ())
     [finding] = check_settings(request, site, [name]).values()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from icelift.catalogs.capabilities import abilities_of
+from icelift.catalogs.capabilities import capabilities_of
 from icelift.catalogs.config import load_config
 from icelift.catalogs.target import parse_target
 from icelift.core.errors import UsageError
@@ -199,15 +199,15 @@ def test_the_help_needs_no_such_file_and_pyiceberg_is_left_as_it_is():
     assert ("add-files" in printed, printed.split()[-1]) == (True, "pyiceberg.utils.config")
 
 
-def test_abilities_follow_the_kind_and_the_properties():
+def test_capabilities_follow_the_kind_and_the_properties():
     tables = catalog_of("uri: 'https://h', warehouse: 'arn:aws:s3tables:eu-west-1:1:bucket/b'")
     assert tables.properties["rest.signing-region"] == "eu-west-1"
-    can = abilities_of(tables)
+    can = capabilities_of(tables)
     assert (can.outside_files, can.upper_case_names, can.create_first) == (False, False, True)
     vended = "uri: 'https://h', header.X-Iceberg-Access-Delegation: vended-credentials"
-    assert "own location" in abilities_of(catalog_of(vended)).reason
-    assert abilities_of(catalog_of(f"{vended}, icelift.outside-files: true")).outside_files
-    assert abilities_of(catalog_of("uri: 'https://h'")).outside_files
+    assert "own location" in capabilities_of(catalog_of(vended)).reason
+    assert capabilities_of(catalog_of(f"{vended}, icelift.outside-files: true")).outside_files
+    assert capabilities_of(catalog_of("uri: 'https://h'")).outside_files
 
 
 CATALOGS = """

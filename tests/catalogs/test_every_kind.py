@@ -28,7 +28,7 @@ def test_the_first_commit_keeps_all_that_was_planned(target, wanted):
     planned = target.new_location
     start = begin_table(target, *wanted)
     assert planned in (None, start.location)
-    assert (target.load() is not None) == target.abilities.create_first
+    assert (target.load() is not None) == target.capabilities.create_first
     commit = first_commit(start, wanted, {"icelift.history": "x" * 5000})
     location = commit.to(target)
 

@@ -128,4 +128,4 @@ def test_vended_credentials_reach_the_table(seaweed, fresh_name, open_target, st
     table = publish(target)
     assert rows_of(table) == ROWS
     assert (target.grants(table)["s3.access-key-id"], target.storage["s3.access-key-id"]) == ("testing", "reader")
-    assert not target.abilities.outside_files
+    assert not target.capabilities.outside_files

@@ -13,7 +13,7 @@ import yaml
 from deltalake import write_deltalake
 
 import icelift
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.core.findings import Code, warning
 from icelift.core.results.estate import TableAssessment
 from icelift.core.units import GB
@@ -295,4 +295,4 @@ def test_small_tables_fill_the_first_wave_and_decisions_come_first(request, lake
     ],
 )
 def test_a_class_comes_from_risk_and_effort(figures, expected):
-    assert classified(TableAssessment("t", "hive", **figures), Abilities()).complexity == expected
+    assert classified(TableAssessment("t", "hive", **figures), Capabilities()).complexity == expected

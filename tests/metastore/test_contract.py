@@ -5,7 +5,7 @@ from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.table.metadata import new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
-from icelift.catalogs.capabilities import abilities_of
+from icelift.catalogs.capabilities import capabilities_of
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.metastore.entries import ListedEntry, ViewText, partitions_of, table_of
@@ -73,7 +73,7 @@ def listed(port, database, **options):
 @pytest.mark.parametrize("kind", ["hive", "glue", "rest", "s3tables", "sql"])
 def test_a_catalog_opens_as_a_metastore_just_if_it_says_that_it_is_one(kind):
     spec = CatalogSpec("lake", kind, {})
-    if abilities_of(spec).is_metastore:
+    if capabilities_of(spec).is_metastore:
         assert open_metastore(spec).grantor
     else:
         with pytest.raises(UsageError, match="only Iceberg tables"):

@@ -18,7 +18,7 @@ _VENDED = (
 
 
 @dataclass(frozen=True)
-class Abilities:
+class Capabilities:
     """What one catalog can do. The defaults are those of the embedded one."""
 
     outside_files: bool = True  # a table may hold files that lie outside its own location
@@ -38,13 +38,15 @@ class Abilities:
     trino_name: str | None = None  # by which Trino's SQL knows it, where that is not the user's choice
 
 
-_BY_KIND: dict[Kind, Abilities] = {
-    "hive": Abilities(nested_namespaces=False, is_metastore=True),
-    "glue": Abilities(nested_namespaces=False, is_metastore=True, recreates_entries=True, trino_name="awsdatacatalog"),
-    "sql": Abilities(),
+_BY_KIND: dict[Kind, Capabilities] = {
+    "hive": Capabilities(nested_namespaces=False, is_metastore=True),
+    "glue": Capabilities(
+        nested_namespaces=False, is_metastore=True, recreates_entries=True, trino_name="awsdatacatalog"
+    ),
+    "sql": Capabilities(),
     # Some REST servers delete a dropped table's files even when no purge was asked for.
-    "rest": Abilities(chooses_location=True, drop_keeps_files=False, iceberg_views=True),
-    "s3tables": Abilities(
+    "rest": Capabilities(chooses_location=True, drop_keeps_files=False, iceberg_views=True),
+    "s3tables": Capabilities(
         outside_files=False,
         reason="S3 Tables holds only files in its own bucket",
         upper_case_names=False,
@@ -60,10 +62,10 @@ _BY_KIND: dict[Kind, Abilities] = {
 }
 
 
-def abilities_of(spec: CatalogSpec | None, *, vends: bool = False) -> Abilities:
+def capabilities_of(spec: CatalogSpec | None, *, vends: bool = False) -> Capabilities:
     """None stands for the embedded catalog. `vends` says that a reply of the server has delegated access."""
     if spec is None:
-        return Abilities()
+        return Capabilities()
     usual = _BY_KIND[spec.kind]
     if spec.kind == "rest" and (vends or delegates_access(spec)):
         reason = f"catalog {spec.name!r} gives readers access to the table's own location alone"

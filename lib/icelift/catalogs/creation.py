@@ -42,8 +42,8 @@ def abandon_table(target: Target, start: Start) -> None:
 
 def _begin(target: Target, shape: Shape) -> Start:
     found = target.load()
-    if found is None and not target.abilities.create_first:
-        if not target.abilities.chooses_location:
+    if found is None and not target.capabilities.create_first:
+        if not target.capabilities.chooses_location:
             return Start(cast(str, target.new_location), None, target.storage)
         staged = _stage(target, shape)
         found = target.load()  # a server that does not know of staging may have created the table
@@ -65,7 +65,7 @@ def discard(target: Target, table_uuid: uuid.UUID) -> None:
             cast("Rest", target.catalog).drop_table(target.identifier, purge_requested=True)
         else:
             target.catalog.drop_table(target.identifier)
-    if not target.abilities.chooses_location:
+    if not target.capabilities.chooses_location:
         target.forget_metadata(table.metadata)
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from itertools import chain, count, filterfalse
 
-from icelift.catalogs.capabilities import abilities_of, delegates_access
+from icelift.catalogs.capabilities import capabilities_of, delegates_access
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.locations import as_spelled, contains, join
 from icelift.storage import Storage
@@ -27,7 +27,7 @@ def folder_name(name: str) -> str:
 
 def table_folder(spec: CatalogSpec | None, name: str) -> str:
     """A working name passes, and the folder stays. No Hive name has a hyphen, so no other table's default is this."""
-    is_working = abilities_of(spec).is_metastore and name.endswith(WORKING_SUFFIX)
+    is_working = capabilities_of(spec).is_metastore and name.endswith(WORKING_SUFFIX)
     return folder_name(f"{name.removesuffix(WORKING_SUFFIX)}-iceberg" if is_working else name)
 
 

@@ -14,7 +14,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import AssertCreate, TableRequirement, TableUpdate
 
 from icelift.catalogs import embedded, folders
-from icelift.catalogs.capabilities import Abilities, abilities_of
+from icelift.catalogs.capabilities import Capabilities, capabilities_of
 from icelift.catalogs.commits import AssertRefNames, check_kept, check_properties, commit_failure
 from icelift.catalogs.config import Config
 from icelift.catalogs.factory import open_declared
@@ -60,13 +60,13 @@ class Target:
         return explaining(self.spec, reached_before=bool(self._answers)) if self.spec else nullcontext()
 
     @property
-    def abilities(self) -> Abilities:
+    def capabilities(self) -> Capabilities:
         """As far as the catalog's replies have shown them."""
-        return abilities_of(self.spec, vends=getattr(vars(self).get("catalog"), "has_vended", False))
+        return capabilities_of(self.spec, vends=getattr(vars(self).get("catalog"), "has_vended", False))
 
-    def learn_abilities(self) -> None:
+    def learn_capabilities(self) -> None:
         """Whether a catalog vends credentials shows only with a table. Until ours is staged, a neighbour will do."""
-        if self.spec and self.spec.kind == "rest" and self.abilities.outside_files:
+        if self.spec and self.spec.kind == "rest" and self.capabilities.outside_files:
             with suppress(Exception):  # the staged table will tell
                 for neighbour in self.catalog.list_tables(self.identifier[:-1])[:1]:
                     self.catalog.load_table(neighbour)
@@ -85,7 +85,7 @@ class Target:
         """The settings that reach the table's location. Vended ones expire, and a fresh `load` renews them."""
         if self.spec and self.spec.kind == "s3tables":
             return storage_part(table.io.properties) | {TABLE_BUCKET: "true"}
-        return storage_part(table.io.properties) if self.abilities.chooses_location else self.storage
+        return storage_part(table.io.properties) if self.capabilities.chooses_location else self.storage
 
     @property
     def new_location(self) -> str | None:
@@ -95,7 +95,7 @@ class Target:
         if self.location:
             self._check_free(self.location)
             return self.location
-        if self.abilities.chooses_location:
+        if self.capabilities.chooses_location:
             return None
         usual = join(self._namespace_folder(), folders.table_folder(self.spec, self.identifier[-1]))
         return folders.free_folder(Stores.of(self.storage).at(usual), usual, strict=self.spec is not None)
@@ -160,14 +160,14 @@ class Target:
         marks = [self._creation_mark(metadata)] if creates and self.location else []
         for mark in marks:
             self.stores.at(mark).write(mark, b"")
-        if self.abilities.chooses_location:
+        if self.capabilities.chooses_location:
             requirements = [one for one in requirements if not isinstance(one, AssertRefNames)]
         table = StagedTable(self.identifier, metadata, "", self.stores.file_io(), self.catalog)
         try:
             reply = self.catalog.commit_table(table, tuple(requirements), tuple(updates))
         except Exception as error:
             failure = commit_failure(self.spec, str(self), error)
-            if creates and isinstance(failure, UsageError | LostRaceError) and not self.abilities.chooses_location:
+            if creates and isinstance(failure, UsageError | LostRaceError) and not self.capabilities.chooses_location:
                 with suppress(IceliftError, OSError):
                     self.forget_metadata(metadata)
             raise failure from error
@@ -183,7 +183,7 @@ class Target:
         with self.explaining():
             warehouse = self.spec and self.spec.kind == "hive" and folders.declared_warehouse(self.spec)
             for depth in range(
-                1 if self.abilities.chooses_location else len(self.identifier) - 1, len(self.identifier)
+                1 if self.capabilities.chooses_location else len(self.identifier) - 1, len(self.identifier)
             ):
                 if not self.catalog.namespace_exists(namespace := self.identifier[:depth]):
                     properties = {"location": self._namespace_folder()} if warehouse else {}
@@ -239,7 +239,7 @@ class Target:
         return self.stores.at(mark).stat(mark) is not None
 
     def _check_free(self, folder: str) -> None:
-        if self.abilities.chooses_location and not self.abilities.outside_files:
+        if self.capabilities.chooses_location and not self.capabilities.outside_files:
             return  # only the catalog can look there
         if path := folders.occupant(Stores.of(self.storage).at(folder), folder, strict=True, unborn=self._is_unborn):
             message = (
@@ -267,7 +267,7 @@ def parse_target(text: str, config: Config, location: str | None = None, option:
     elif names[0].lower() in map(str.lower, config.catalog):
         raise UsageError(f"{option}: {names[0]!r} is a catalog, so give catalog.db.table, or {embedded.NAME}.{text}.")
     if location is not None:
-        if not abilities_of(spec).takes_location:
+        if not capabilities_of(spec).takes_location:
             raise UsageError("--location: S3 Tables chooses every table's location itself. Leave the option out.")
         if not location.strip():
             raise UsageError("--location is empty. Give a folder.")

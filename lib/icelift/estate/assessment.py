@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.catalogs.target import parse_target
 from icelift.core.errors import UsageError
 from icelift.core.findings import Code, note
@@ -75,8 +75,8 @@ def assess(
     parallel: int,
 ) -> tuple[TableAssessment, ...]:
     """`template` names the targets, whose catalog may rule a strategy out."""
-    abilities = {
-        name: parse_target(target_for(name, template), context.config).abilities if template else Abilities()
+    capabilities = {
+        name: parse_target(target_for(name, template), context.config).capabilities if template else Capabilities()
         for name in scope.tables
     }
     impacts: dict[str, TableImpact] = {}
@@ -94,4 +94,4 @@ def assess(
         return table
 
     tables = with_neighbours(side_by_side(scope.tables, work, parallel))
-    return tuple(classified(table, abilities[table.source], impacts.get(table.source)) for table in tables)
+    return tuple(classified(table, capabilities[table.source], impacts.get(table.source)) for table in tables)

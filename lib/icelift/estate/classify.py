@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.core.findings import Code
 from icelift.core.locations import parent
 from icelift.core.options import Options
@@ -51,12 +51,14 @@ def with_neighbours(tables: Sequence[TableAssessment]) -> list[TableAssessment]:
     return [replace(table, shares_location_with=tuple(sorted(shared[table.source]))) for table in tables]
 
 
-def classified(table: TableAssessment, abilities: Abilities, impact: TableImpact | None = None) -> TableAssessment:
+def classified(
+    table: TableAssessment, capabilities: Capabilities, impact: TableImpact | None = None
+) -> TableAssessment:
     if table.error:
         return replace(
             table, complexity="complex", because=("it cannot be migrated as it is",), decisions=decisions_for(table)
         )
-    choice = _choice(table, abilities)
+    choice = _choice(table, capabilities)
     copies = choice.strategy == "ctas"
     rewrite = table.bytes if copies else table.unsafe_bytes
     seconds = table.files * _PER_FILE + (table.bytes * _PER_MB_VERIFIED + rewrite * _PER_MB_REWRITTEN) / MB
@@ -74,8 +76,8 @@ def classified(table: TableAssessment, abilities: Abilities, impact: TableImpact
     return replace(table, complexity=complexity, because=because, decisions=decisions_for(table))
 
 
-def _choice(table: TableAssessment, abilities: Abilities) -> Choice:
-    if forced := choose_by_catalog(abilities, Options()):
+def _choice(table: TableAssessment, capabilities: Capabilities) -> Choice:
+    if forced := choose_by_catalog(capabilities, Options()):
         return forced
     if table.shares_location_with:
         return Choice("ctas", "another table uses the same folder, so the files could never be handed over")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from icelift.catalogs.capabilities import abilities_of
+from icelift.catalogs.capabilities import capabilities_of
 from icelift.catalogs.failures import detail_of, explaining
 from icelift.catalogs.spec import CatalogSpec
 from icelift.consumers.view_queries import tables_read
@@ -45,7 +45,7 @@ class CatalogListing:
 
 
 def list_catalog(spec: CatalogSpec) -> CatalogListing:
-    if not abilities_of(spec).is_metastore:
+    if not capabilities_of(spec).is_metastore:
         raise UsageError(f"The {spec} holds only Iceberg tables, which need no migration. health grades them.")
     found = CatalogListing()
     with explaining(spec):

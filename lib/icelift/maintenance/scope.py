@@ -29,7 +29,7 @@ def tables_named(config: Config, text: str) -> tuple[list[Target], bool]:
     one = parse_target(text, config) if len(inside) > 1 else None
     if one:
         with closing(one):
-            if not one.abilities.nested_namespaces or one.load():
+            if not one.capabilities.nested_namespaces or one.load():
                 return [replace(one)], True
     with closing(Target(inside, config, spec)) as top:
         found = list(_identifiers(top)) if spec or embedded.exists(config.warehouse) else []
@@ -42,7 +42,7 @@ def tables_named(config: Config, text: str) -> tuple[list[Target], bool]:
 
 
 def _identifiers(top: Target) -> Iterator[Path]:
-    is_flat = not top.abilities.nested_namespaces
+    is_flat = not top.capabilities.nested_namespaces
     pending, seen = [tuple(map(str.lower, top.identifier)) if is_flat else top.identifier], set[Path]()
     while pending:
         seen.add(namespace := pending.pop())

@@ -74,9 +74,9 @@ def carry_out(context: Context, target: Target, prepared: Prepared) -> None:
         return
     start = begin_table(target, plan.schema, plan.arrangement.spec, plan.arrangement.order)
     try:
-        if plan.files_to(Action.REGISTER).num_rows and not target.abilities.outside_files:
+        if plan.files_to(Action.REGISTER).num_rows and not target.capabilities.outside_files:
             abandon_table(target, start)
-            raise LostRaceError(f"The plan borrows files, but {target.abilities.reason}. Run the command again.")
+            raise LostRaceError(f"The plan borrows files, but {target.capabilities.reason}. Run the command again.")
         location = as_spelled(start.location)
         context.admit([location], start.grants, narrow=True)
         guards.check_locations(target, None, location, prepared.inventory, prepared.options)

@@ -9,7 +9,7 @@ from functools import cache
 import pyarrow as pa
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.catalogs.target import Target
 from icelift.core.columns import Column, walk
 from icelift.core.errors import LostRaceError, RefusedError
@@ -88,7 +88,7 @@ def _prepare(
     location, scheme = _check_places(context, checked, target, inventory)
 
     def planner_for(pending: Pending) -> Planner:
-        return _planner(context, inventory, pending, checked, target.abilities if target else Abilities())
+        return _planner(context, inventory, pending, checked, target.capabilities if target else Capabilities())
 
     if context.controls.repair and target and checked.choice:
         with context.step("plan", "Comparing every partition"):
@@ -243,7 +243,7 @@ def _additions(
 
 
 def _planner(
-    context: Context, inventory: Inventory, pending: Pending, checked: TargetCheck, abilities: Abilities
+    context: Context, inventory: Inventory, pending: Pending, checked: TargetCheck, capabilities: Capabilities
 ) -> Planner:
     feed, metadata = checked.standing.feed_of(inventory.source), checked.standing.metadata
     inferred = bool(feed and feed.infers_schema)
@@ -256,7 +256,7 @@ def _planner(
         options=checked.options,
         table=ExistingTable(metadata, inferred, pending.barred, checked.follows) if metadata else None,
         earlier_schema=feed.source_schema if feed else None,
-        abilities=abilities,
+        capabilities=capabilities,
         distrusted=frozenset((*context.distrusted, *caught["path"].to_pylist())),
     )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyiceberg.table import Table
 
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.catalogs.placeholder import is_placeholder
 from icelift.catalogs.target import Target
 from icelift.core.errors import LostRaceError, UsageError
@@ -46,8 +46,8 @@ def check_target(
     if syncing:
         raise LostRaceError(f"{target} was dropped or cut over meanwhile. Run the command again.")
     if target and strategy != "ctas":
-        target.learn_abilities()
-    forced = choose_by_options(options) or choose_by_catalog(target.abilities if target else Abilities(), options)
+        target.learn_capabilities()
+    forced = choose_by_options(options) or choose_by_catalog(target.capabilities if target else Capabilities(), options)
     return TargetCheck(source, asked or forced, options, Standing())
 
 

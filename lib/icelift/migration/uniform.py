@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.table import StaticTable
 
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.catalogs.metadata.parser import read_metadata
 from icelift.core.columns import TIMESTAMPS, Path
 from icelift.core.errors import RefusedError, RetryableError, UsageError
@@ -74,7 +74,7 @@ def _check_preconditions(context: Context, inventory: Inventory, snapshot: Snaps
     refuse_on_errors(uniform.table_obstacles(snapshot, inventory.declared))
     surveyed = survey(context.engine, context.stores, inventory)
     planner = Planner(
-        context.engine, context.stores, surveyed, inventory, Options(keep_int96=True), None, None, Abilities()
+        context.engine, context.stores, surveyed, inventory, Options(keep_int96=True), None, None, Capabilities()
     )
     plan, _ = planner.plan("snapshot")
     refuse_on_errors(uniform.file_obstacles(plan))

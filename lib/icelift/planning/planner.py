@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.core.columns import INT96S, Column, leaves
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import first_path, no_paths, where
@@ -68,19 +68,19 @@ class Planner:
     options: Options
     table: ExistingTable | None
     earlier_schema: str | None
-    abilities: Abilities
+    capabilities: Capabilities
     distrusted: frozenset[str] = frozenset()  # files whose statistics have been found wrong
 
     def plan(self, strategy: Strategy) -> Planned:
         """Decide every file from its footer. `approve` must follow."""
         options = self.options
-        in_place = strategy != "ctas" and self.abilities.outside_files
+        in_place = strategy != "ctas" and self.capabilities.outside_files
         if strategy != "ctas" and options.ctas_only:
             raise UsageError(f"{options.ctas_only[0]} changes every file, so it needs ctas and not {strategy}.")
         shape, findings, source_schema = self._shape()
         refuse_on_errors(findings)
         if strategy != "ctas" and not in_place:
-            findings.append(note(Code.NO_OUTSIDE_FILES, f"Rewriting every file: {self.abilities.reason}."))
+            findings.append(note(Code.NO_OUTSIDE_FILES, f"Rewriting every file: {self.capabilities.reason}."))
 
         metadata = self.table.metadata if self.table else None
         columns, retired = self._with_ids(shape.columns, in_place=in_place)
@@ -131,7 +131,7 @@ class Planner:
         adopted = ids_in_files(self.survey.uses) if in_place and not has_ids else {}
         retired = retired_ids(adopted, declared.columns) if declared else frozenset()
         # A catalog that creates the table before we write numbers the columns itself, in the order that we do.
-        if self.abilities.create_first and not (has_ids or adopted):
+        if self.capabilities.create_first and not (has_ids or adopted):
             columns = without_ids(columns)
         return assign_ids(columns, adopted, metadata.last_column_id if metadata else 0), retired
 
@@ -151,7 +151,7 @@ class Planner:
             given,
             partial(expression_type, self.engine),
             self.earlier_schema,
-            lower_case=not (self.abilities.upper_case_names or self._has_foreign_schema),
+            lower_case=not (self.capabilities.upper_case_names or self._has_foreign_schema),
         )
 
     @property

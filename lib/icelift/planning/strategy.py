@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.core.options import Options, Strategy
 from icelift.core.report import Amount
 from icelift.core.units import format_size
@@ -23,10 +23,10 @@ def choose_by_options(options: Options) -> Choice | None:
     return None
 
 
-def choose_by_catalog(abilities: Abilities, options: Options) -> Choice | None:
-    if abilities.outside_files:
+def choose_by_catalog(capabilities: Capabilities, options: Options) -> Choice | None:
+    if capabilities.outside_files:
         return None
-    return Choice("add-files" if options.partition_filter else "ctas", abilities.reason)
+    return Choice("add-files" if options.partition_filter else "ctas", capabilities.reason)
 
 
 def choose_by_files(register: Amount, rewrite: Amount, options: Options) -> Choice:

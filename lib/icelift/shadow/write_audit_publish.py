@@ -59,7 +59,7 @@ def start(context: Context, target: Target, branch: str) -> None:
 
     retrying(context, attempt)
     context.report.branch = BranchStatus(branch, "open")
-    if not target.abilities.takes_tags:
+    if not target.capabilities.takes_tags:
         context.report.add(warning(Code.BRANCH, "S3 Tables expires no snapshot of this table while the branch exists."))
 
 

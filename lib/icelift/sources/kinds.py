@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from icelift.catalogs.capabilities import abilities_of
+from icelift.catalogs.capabilities import capabilities_of
 from icelift.catalogs.config import Config
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
@@ -41,7 +41,7 @@ def find_source(name: str, config: Config, stores: Stores) -> Source | None:
     spec = config.catalog_named(catalog)
     if spec is None:
         raise UsageError(f"The source {name} is in a catalog that is not declared. Pass the --config that names it.")
-    if not abilities_of(spec).is_metastore:
+    if not capabilities_of(spec).is_metastore:
         raise UsageError(
             f"The {spec} holds only Iceberg tables, which need no migration. "
             "To move one to another catalog, use icelift register."

@@ -45,7 +45,7 @@ def has_way_back(state: State) -> bool:
 def tagging(target: Target, metadata: TableMetadata, state: State) -> Iterator[update.TableUpdate]:
     """No engine expires a tagged snapshot, and so none deletes the source's files that it borrows."""
     tag = metadata.refs.get(CUTOVER_TAG)
-    if not (state.cutover and has_way_back(state) and target.abilities.takes_tags):
+    if not (state.cutover and has_way_back(state) and target.capabilities.takes_tags):
         yield from [update.RemoveSnapshotRefUpdate(ref_name=CUTOVER_TAG)] if tag else []
     elif metadata.snapshot_by_id(wanted := state.cutover.snapshot_id) and not (tag and tag.snapshot_id == wanted):
         yield tag_on(wanted)

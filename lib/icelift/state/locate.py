@@ -152,7 +152,7 @@ def _elsewhere(context: Context, target: Target) -> Found | None:
     for name in note.names * 2 if note else ():  # twice, as it may move to a name that was just tried
         if note and (found := _open(named(context, name))) and str(found.table.metadata.table_uuid) == note.table_uuid:
             return found
-    if target.abilities.is_metastore:
+    if target.capabilities.is_metastore:
         with suppress(UsageError):  # the name would be too long
             if (found := _open(named(context, staged_name(str(target))))) and found.state.feed_of(str(target)):
                 return found

@@ -25,7 +25,7 @@ def choose_method(context: Context, source: str, target: Target, state: State | 
         return "mark"
     if asked is None and state and not state.mirrors_sources and context.find_source(source) is None:
         return "mark"  # no entry is left to switch
-    if asked == "recreate" and not target.abilities.recreates_entries:
+    if asked == "recreate" and not target.capabilities.recreates_entries:
         raise UsageError("--switch recreate is for Glue. A metastore switches an entry in one step, so leave it out.")
     if asked != "mark" and state and not state.mirrors_one_source:
         message = (

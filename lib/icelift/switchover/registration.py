@@ -33,7 +33,7 @@ from icelift.switchover.recovery import latest_metadata_file, reinstate
 
 def register(context: Context, source: Target, target: Target) -> None:
     report = context.report
-    _check_abilities(source, target)
+    _check_capabilities(source, target)
     with context.step("publish", "Moving the catalog entry"), source.explaining():
         has_catalog = source.spec or embedded.exists(source.config.warehouse)
         parking = parking_for(source, _address(target)) if has_catalog else None
@@ -61,7 +61,7 @@ def register_file(context: Context, typed: str, target: Target) -> None:
         return
     if taken:
         _refuse_taken(target)
-    if not target.abilities.registers:
+    if not target.capabilities.registers:
         _refuse(Code.TARGET_UNSUPPORTED, "S3 Tables cannot take over a table that exists. Copy its rows instead.")
     _check_is_lost(context, table, target)
     backup = read_backup(context, target, past_damage=True)  # this is the way back for a table whose entry has gone
@@ -84,14 +84,14 @@ def _check_is_lost(context: Context, table: Table, target: Target) -> None:
             _refuse(Code.OPTIONS_CHANGED, message)
 
 
-def _check_abilities(source: Target, target: Target) -> None:
+def _check_capabilities(source: Target, target: Target) -> None:
     if (source.spec, source.identifier) == (target.spec, target.identifier):
         raise UsageError(f"--source and --target are both {source}. Name the table in another catalog as --target.")
-    if not target.abilities.registers:
+    if not target.capabilities.registers:
         _refuse(Code.TARGET_UNSUPPORTED, "S3 Tables cannot take over a table that exists. Copy its rows instead.")
-    if source.abilities.owns_files:
+    if source.capabilities.owns_files:
         _refuse(Code.UNSUPPORTED_TABLE, "S3 Tables deletes the files of a table that it drops. Copy its rows instead.")
-    if not source.abilities.drop_keeps_files:
+    if not source.capabilities.drop_keeps_files:
         _refuse(
             Code.UNSUPPORTED_TABLE,
             f"Dropping {source} could delete its files, as some REST catalogs purge unasked. "
@@ -116,17 +116,17 @@ def _park(source: Target, target: Target, parking: Parking) -> str:
         refuse_shadow(str(source), state, "Its writers and its view know it by this name. Retire it first.")
     if target.load():
         _refuse_taken(target)
-    if source.abilities.chooses_location and drop_deletes_files(source):
+    if source.capabilities.chooses_location and drop_deletes_files(source):
         _refuse(
             Code.UNSUPPORTED_TABLE, f"The {source.spec} deleted a trial table's files on a drop, so {source} stays."
         )
-    target.learn_abilities()
-    if not target.abilities.outside_files:
+    target.learn_capabilities()
+    if not target.capabilities.outside_files:
         held = where(files_ever_held(table.metadata, table.io), "live", True)
         if outside := next((path for (path,) in rows_of(held, "path") if not contains(table.location(), path)), None):
-            message = f"{source} holds {outside}, outside its location, and {target.abilities.reason}. Use ctas."
+            message = f"{source} holds {outside}, outside its location, and {target.capabilities.reason}. Use ctas."
             _refuse(Code.TARGET_UNSUPPORTED, message)
-    if not target.abilities.chooses_location:  # a REST server reads the metadata itself
+    if not target.capabilities.chooses_location:  # a REST server reads the metadata itself
         Stores.of(target.storage).file_io().new_input(table.metadata_location).open().close()
     target.ensure_namespace()
     try:

@@ -140,7 +140,7 @@ def go_back(context: Context, found: Found, location: str | None) -> None:
     saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
     if saved and state.phase is not Phase.ROLLING_BACK:
         saved = name_switch_of(context, state.feeds[0].source).refresh(saved, is_written_back)
-    in_one_catalog = ["update", "recreate"] if saved and target.abilities.recreates_entries else ["update"]
+    in_one_catalog = ["update", "recreate"] if saved and target.capabilities.recreates_entries else ["update"]
     if controls.method not in (None, *(["mark"] if state.cutover.method == "mark" else in_one_catalog)):
         raise UsageError(f"--switch {controls.method} is no way back from this cutover. Leave it out.")
     work = _plan(context, found, saved, location)

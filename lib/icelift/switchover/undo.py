@@ -56,7 +56,7 @@ def _drop(context: Context, found: Found) -> None:
         require_no_side_branch(context, found)
         require_source_has_rows(context, found)
     own, borrows = _own_files(context, found)
-    if borrows and not target.abilities.drop_keeps_files:
+    if borrows and not target.capabilities.drop_keeps_files:
         message = (
             f"Dropping {target} could delete the source's files, as some REST catalogs purge unasked. "
             "If yours keeps them, say so with `icelift.drop-keeps-files: true` among its properties."
@@ -79,7 +79,7 @@ def _drop(context: Context, found: Found) -> None:
     require_legal(str(target), found.state, None, "drop")
     names = [str(target), *([state.cutover.name] if state.cutover else [])]
     marker = Note("undone", str(table.metadata.table_uuid), names)
-    is_managed = target.abilities.owns_files
+    is_managed = target.capabilities.owns_files
     if keeps_files:
         message = (
             f"A cutover had begun, so the table's own files stay under {table.metadata.location}. Delete them later."

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from icelift.aws.iam.document import Account, Allow, literal
-from icelift.catalogs.capabilities import abilities_of
+from icelift.catalogs.capabilities import capabilities_of
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 from icelift.core.errors import IceliftError
@@ -37,7 +37,7 @@ def neighbour_reads(context: Context, account: Account) -> list[Allow]:
 
 
 def _folders_in(context: Context, spec: CatalogSpec) -> Iterator[str]:
-    if not abilities_of(spec).is_metastore:
+    if not capabilities_of(spec).is_metastore:
         _gap(context, f"the other tables of {spec.name}", "Allow that too, unless the catalog hands out credentials.")
         return
     with closing(Target((), context.config, spec)) as catalog, catalog.explaining():

@@ -80,8 +80,8 @@ class Surveyor:
         context = replace(self.context, stores=target.stores, report=Report("aws policy"))
         found, place = find_table(context, target), catalog_of(context.config, source)
         folders = _table_folders(target, found.table if found else target.load())
-        entry, is_ours_to_place = self._entry(target), not (target.location or target.abilities.chooses_location)
-        if not folders and not isinstance(entry, BucketName) and target.abilities.outside_files:
+        entry, is_ours_to_place = self._entry(target), not (target.location or target.capabilities.chooses_location)
+        if not folders and not isinstance(entry, BucketName) and target.capabilities.outside_files:
             _gap(context, f"The catalog will choose the folder of {target}, so the policy lacks it. Give --location.")
         state = [target.state_folder]
         if place and target.spec and place.spec.name == target.spec.name:  # a cutover gives it the source's name
@@ -108,7 +108,7 @@ class Surveyor:
             target=entry,
             table_folders=[] if isinstance(entry, BucketName) else list(filter(is_s3, map(canonical, folders))),
             state_folders=list(filter(is_s3, state)),
-            borrows=borrows and target.abilities.outside_files,
+            borrows=borrows and target.capabilities.outside_files,
             creates_namespace=not has_namespace,
             report_folders=list(filter(is_s3, reports)),
             inputs=self.inputs,

@@ -217,7 +217,7 @@ class SparkEngine:
     def _destination(self) -> Destination:
         target = self.target
         is_bucket = bool(target.spec and target.spec.kind == "s3tables")
-        return Destination(is_bucket, target.abilities, target.new_location, target.storage)
+        return Destination(is_bucket, target.capabilities, target.new_location, target.storage)
 
     def _set_up(self, record: Record) -> tuple[Target, Options]:
         """Gives the context the request's storage settings."""
@@ -240,5 +240,5 @@ class SparkEngine:
             return (
                 bool(request.kms_key) if request.get(ENCRYPTION) else TableBucket(target, request).has_kms_by_default()
             )
-        is_ours_to_set = not self._destination.abilities.chooses_location and is_s3(self._destination.location or "")
+        is_ours_to_set = not self._destination.capabilities.chooses_location and is_s3(self._destination.location or "")
         return is_ours_to_set and (aws_settings(target.storage, "s3").encryption or "").startswith("aws:kms")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from icelift.aws import request as names
 from icelift.aws.request import Request
-from icelift.catalogs.capabilities import Abilities
+from icelift.catalogs.capabilities import Capabilities
 from icelift.core.columns import dotted, walk
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, Finding, fault, warning
@@ -25,7 +25,7 @@ class Destination(NamedTuple):
     """Where the table is to be."""
 
     is_table_bucket: bool
-    abilities: Abilities
+    capabilities: Capabilities
     location: str | None  # None where its catalog will choose
     storage: Mapping[str, str]
 
@@ -45,7 +45,7 @@ def unmet_settings(request: Request, destination: Destination) -> Iterator[Unmet
     if request.sort_by and request.get(_ORDER_ID) != 1:
         yield UnmetSetting(_ORDER_ID, "a catalog numbers a new table's sort orders itself, from 1")
     upper = [dotted(path) for path, column in walk(request.columns) if column.name != column.name.lower()]
-    if upper and not destination.abilities.upper_case_names:
+    if upper and not destination.capabilities.upper_case_names:
         yield UnmetSetting(names.SCHEMA, f"this catalog needs lower-case names, and the schema has {upper[0]!r}")
     if not destination.is_table_bucket:
         yield from _unmet_outside_a_table_bucket(request, destination)
@@ -54,7 +54,7 @@ def unmet_settings(request: Request, destination: Destination) -> Iterator[Unmet
 def _unmet_outside_a_table_bucket(request: Request, destination: Destination) -> Iterator[UnmetSetting]:
     if request.get(names.TAGS):
         yield UnmetSetting(names.TAGS, "only S3 Tables keeps tags on a table")
-    if destination.abilities.chooses_location:
+    if destination.capabilities.chooses_location:
         why = "a REST catalog writes the metadata files with settings of its own"
     else:
         why = "" if is_s3(destination.location or "") else f"the table's location, {destination.location}, is not on S3"

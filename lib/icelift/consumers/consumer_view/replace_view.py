@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 
-from icelift.catalogs.capabilities import abilities_of
+from icelift.catalogs.capabilities import capabilities_of
 from icelift.catalogs.failures import explaining
 from icelift.catalogs.spec import CatalogSpec
 from icelift.consumers.consumer_view.definition import (
@@ -51,10 +51,12 @@ def point_view(
 ) -> None:
     """Create the view or replace it in one write, so that its name is never missing. `owner` marks it as ours."""
     _check_types(columns)
-    abilities = abilities_of(spec)
-    namespace = identifier[:-1] if abilities.iceberg_views else (identifier[0].lower(),)
-    catalog = relation.name[0] if len(relation.name) > 2 else abilities.trino_name or spec.name
-    view = ViewDefinition(namespace, dialect, Mark(owner, relation), tuple(columns), catalog, abilities.iceberg_views)
+    capabilities = capabilities_of(spec)
+    namespace = identifier[:-1] if capabilities.iceberg_views else (identifier[0].lower(),)
+    catalog = relation.name[0] if len(relation.name) > 2 else capabilities.trino_name or spec.name
+    view = ViewDefinition(
+        namespace, dialect, Mark(owner, relation), tuple(columns), catalog, capabilities.iceberg_views
+    )
     with _looking_up(spec, identifier) as find:
         settle(spec, identifier, lambda: _ours(spec, identifier, owner, find()).write_for(view))
 
@@ -89,11 +91,11 @@ def _check_types(columns: Sequence[ViewColumn]) -> None:
 @contextmanager
 def _looking_up(spec: CatalogSpec, identifier: tuple[str, ...]) -> Iterator[Callable[[], ExistingView]]:
     """Gives a function that reads the catalog each time it is called."""
-    abilities = abilities_of(spec)
+    capabilities = capabilities_of(spec)
     with explaining(spec):
-        if abilities.is_metastore:
+        if capabilities.is_metastore:
             yield partial(_find_entry, open_metastore(spec), TableName.of(identifier))
-        elif abilities.iceberg_views:
+        elif capabilities.iceberg_views:
             from icelift.consumers.consumer_view.rest import RestViews
 
             with closing(RestViews(spec, identifier)) as views:

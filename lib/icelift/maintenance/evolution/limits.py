@@ -113,7 +113,7 @@ class ColumnChanges:
         once = {(fold(dotted(path)), c.field_id) for s in metadata.schemas for path, c in walk(from_schema(s))}
         fields = [field for spec in metadata.partition_specs for field in spec.fields]
         for field_id, name in self._named.items():
-            if not self._subject.target.abilities.upper_case_names and name != name.lower():
+            if not self._subject.target.capabilities.upper_case_names and name != name.lower():
                 raise UsageError(f"The catalog of {self._subject} takes no upper-case names. Give {name.lower()!r}.")
             if any(
                 fold(f.name) == fold(name) and (f.source_id, str(f.transform)) != (field_id, "identity") for f in fields

@@ -134,7 +134,7 @@ def removal_of(subject: MaintainedTable, leaving: set[int]) -> Iterator[update.T
         if file.snapshot_id in leaving:
             yield update.RemovePartitionStatisticsUpdate(snapshot_id=file.snapshot_id)
     # REST servers built on Iceberg before 1.10 take one snapshot an update.
-    groups = [[one] for one in sorted(leaving)] if subject.target.abilities.chooses_location else [sorted(leaving)]
+    groups = [[one] for one in sorted(leaving)] if subject.target.capabilities.chooses_location else [sorted(leaving)]
     yield from (update.RemoveSnapshotsUpdate(snapshot_ids=group) for group in groups if group)
 
 

@@ -44,7 +44,7 @@ class ListedTable:
 def tables_in(catalog: Target, stores: Stores, search: IcebergSearch) -> Iterator[ListedTable | Unlisted]:
     """`catalog` names no table. Use it inside `explaining`."""
     spec = catalog.spec
-    if spec is None or not catalog.abilities.is_metastore:
+    if spec is None or not catalog.capabilities.is_metastore:
         yield from _iceberg_tables(catalog, search)
         return
     stores = Stores.of(catalog.storage) if storage_part(spec.properties) else stores
@@ -103,7 +103,7 @@ def _iceberg_tables(target: Target, search: IcebergSearch) -> Iterator[ListedTab
         try:
             for identifier in sorted(catalog.list_tables(namespace)):
                 yield ListedTable(identifier, (address, identifier), partial(_table_use, catalog, identifier, search))
-            if target.abilities.nested_namespaces:
+            if target.capabilities.nested_namespaces:
                 pending += _children(catalog, namespace)
         except exceptions.NoSuchNamespaceError:
             continue
