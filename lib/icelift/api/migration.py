@@ -78,9 +78,9 @@ def verify(given: Verify) -> Report:
         if workgroup is None and output is not None:
             raise UsageError("--athena-output is for the results of --athena. Give that too, or leave it out.")
         athena = None if workgroup is None else prepare_check(context, table, name, options, workgroup, output)
-        verify_command.verify(context, table, name, options)
+        lag = verify_command.verify(context, table, name, options)
         if athena:
-            athena.run()
+            athena.run(lag)
 
     return run_on(given, work, given.source)
 

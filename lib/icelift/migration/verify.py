@@ -8,6 +8,7 @@ from icelift.catalogs.target import Target
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.options import Level, Options
+from icelift.core.report import Lag
 from icelift.migration.ledger_comparison import Comparison, accept, compare_with_ledger, view_of
 from icelift.migration.pipeline import retrying
 from icelift.migration.quality_checks import pass_gate
@@ -22,13 +23,14 @@ from icelift.verification.comparison import SourceFiles, compare
 from icelift.verification.reconciler import Request
 
 
-def verify(context: Context, target: Target, source: str | None, options: Options) -> None:
+def verify(context: Context, target: Target, source: str | None, options: Options) -> Lag | None:
+    """Gives how the source has changed since the last sync, where that is known."""
     if context.checks.max_divergence and options.verify != "full":
         raise UsageError(f"--max-divergence counts the rows that differ, which --verify {options.verify} does not.")
-    retrying(context, partial(_verify, context, target, source, options))
+    return retrying(context, partial(_verify, context, target, source, options))
 
 
-def _verify(context: Context, target: Target, source: str | None, options: Options) -> None:
+def _verify(context: Context, target: Target, source: str | None, options: Options) -> Lag | None:
     found, report, request = find_table(context, target), context.report, Request(context.checks)
     if found and not (source or found.state.has_ledger or found.is_record):
         source = found.state.feeds[0].source
@@ -52,6 +54,7 @@ def _verify(context: Context, target: Target, source: str | None, options: Optio
     report.add(*comparison.notes)
     accept(context, comparison.verdict, "")
     pass_gate(context, view_of(context, table))
+    return comparison.lag
 
 
 def _with_last_sync(context: Context, found: Found, level: Level, request: Request) -> Comparison:

@@ -42,8 +42,23 @@ class AthenaCheck:
     aggregate_queries: Sequence[AggregateQuery]
     left_out: tuple[str, ...]
 
-    def run(self) -> None:
-        report, checks = self.context.report, self.context.checks
+    def run(self, lag: Lag | None) -> None:
+        """`lag` is the source's, which would explain a difference."""
+        self.context.report.athena = result = self._compare()
+        if result.equal:
+            return
+        first, shows_values = result.differences[0], self.context.checks.samples
+        group = f" for {first.group}" if first.group else ""
+        values = f": {first.source} in the source, {first.table} in the table" if shows_values else ""
+        advice = "" if lag in (None, Lag()) else " The source has changed since the last sync, so sync first."
+        message = (
+            f"In Athena the two tables differ in {counted(result.differing, 'figure')}, "
+            f"such as {first.aggregate}{group}{values}.{advice}"
+        )
+        raise DataDiffersError.because(fault(Code.ATHENA_DIFFERS, message, count=result.differing))
+
+    def _compare(self) -> AthenaComparison:
+        checks = self.context.checks
         found: list[AthenaDifference] = []
         groups = scanned = 0
         with self.context.step("verify", "Asking Athena"):
@@ -53,22 +68,17 @@ class AthenaCheck:
                 groups, scanned = len(source.rows), scanned + source.scanned_bytes + table.scanned_bytes
         found = list(dict.fromkeys(found))
         hidden: dict[str, Any] = {} if checks.samples else {"group": "", "source": None, "table": None}
-        shown = [replace(one, **hidden) for one in found[:_DIFFERENCES_KEPT]]
-        queries = tuple(query.sql_for(side) for query in self.aggregate_queries for side in self.sides)
-        count = sum(len(query.aggregates) for query in self.aggregate_queries)
-        report.athena = AthenaComparison(
-            self.athena.workgroup, not found, groups, count, queries, scanned, len(found), tuple(shown), self.left_out
+        return AthenaComparison(
+            workgroup=self.athena.workgroup,
+            equal=not found,
+            groups=groups,
+            aggregates=sum(len(query.aggregates) for query in self.aggregate_queries),
+            queries=tuple(query.sql_for(side) for query in self.aggregate_queries for side in self.sides),
+            scanned_bytes=scanned,
+            differing=len(found),
+            differences=tuple(replace(one, **hidden) for one in found[:_DIFFERENCES_KEPT]),
+            left_out=self.left_out,
         )
-        if found:
-            first, lags = shown[0], report.lag not in (None, Lag())
-            values = f": {first.source} in the source, {first.table} in the table" if checks.samples else ""
-            group = f" for {first.group}" if first.group else ""
-            advice = " The source has changed since the last sync, so sync first." if lags else ""
-            message = (
-                f"In Athena the two tables differ in {counted(len(found), 'figure')}, "
-                f"such as {first.aggregate}{group}{values}.{advice}"
-            )
-            raise DataDiffersError.because(fault(Code.ATHENA_DIFFERS, message, count=len(found)))
 
 
 def prepare_check(
