@@ -27,8 +27,8 @@ from icelift.core.report import Report
 if TYPE_CHECKING:
     from icelift.aws.managed.engine import ManagedEngine
     from icelift.aws.options import StepOptions
-    from icelift.aws.request import Request
-    from icelift.aws.request_generator import Wishes
+    from icelift.aws.request import MigrationRequest
+    from icelift.aws.request_generator import RequestResources
     from icelift.aws.spark.engine import SparkEngine
     from icelift.catalogs.config import Config
     from icelift.catalogs.target import Target
@@ -44,8 +44,8 @@ def aws_migration_generate(given: AwsMigrationGenerate) -> Report:
     from icelift.aws.request_generator import generate
 
     def work(context: Context, _: None, options: Options) -> None:
-        wishes = wishes_of(given.table_bucket, given.role, given.report_bucket, given.target, given.kms_key)
-        context.report.request = dict(generate(context, source_of(context), wishes, options).document)
+        resources = request_resources(given.table_bucket, given.role, given.report_bucket, given.target, given.kms_key)
+        context.report.request = dict(generate(context, source_of(context), resources, options).document)
         if given.out is not None and not given.dry_run:
             storage = context.stores.at(path := resolve(given.out))
             if any(contains(folder, path) for folder in context.report.source_folders):
@@ -139,14 +139,14 @@ def _step_options(given: RequestStep, config: Config) -> StepOptions:
     )
 
 
-def read_request(context: Context, path: str) -> Request:
+def read_request(context: Context, path: str) -> MigrationRequest:
     from icelift.aws.request import parse_request
     from icelift.storage.text import read_text
 
     return parse_request(read_text(context.stores, path, "--request"), path)
 
 
-def managed_source(context: Context, request: Request) -> str:
+def managed_source(context: Context, request: MigrationRequest) -> str:
     from icelift.aws.catalogs import glue_source
 
     context.config, source = glue_source(context.config, request)
@@ -154,7 +154,9 @@ def managed_source(context: Context, request: Request) -> str:
     return source
 
 
-def spark_ends(context: Context, request: Request, target: str | None, location: str | None) -> tuple[str, Target]:
+def spark_ends(
+    context: Context, request: MigrationRequest, target: str | None, location: str | None
+) -> tuple[str, Target]:
     """The command line's --source and --target take the place of the request's."""
     from icelift.aws.catalogs import bucket_target, glue_source
     from icelift.state.locate import named
@@ -168,16 +170,18 @@ def spark_ends(context: Context, request: Request, target: str | None, location:
     return context.report.source, table
 
 
-def wishes_of(bucket: str, role: str, reports: str, target: str | None = None, key: str | None = None) -> Wishes:
+def request_resources(
+    bucket: str, role: str, reports: str, target: str | None = None, key: str | None = None
+) -> RequestResources:
     from icelift.aws.arns import parse_arn
-    from icelift.aws.request_generator import Wishes
+    from icelift.aws.request_generator import RequestResources
     from icelift.storage.s3_paths import S3Path, is_s3
 
     namespace, _, name = (target or "").partition(".")
     if target is not None and (not name or "." in name):
         raise UsageError(f"--target {target!r} is not namespace.table. The table bucket is given apart.")
     folder = reports.strip().rpartition(":::")[2]
-    return Wishes(
+    return RequestResources(
         parse_arn(bucket, "table bucket", "--table-bucket"),
         parse_arn(role, "role", "--role"),
         S3Path.of(folder if is_s3(folder) else f"s3://{folder}"),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from icelift.api.aws_migration import managed_source, read_request, spark_ends, wishes_of
+from icelift.api.aws_migration import managed_source, read_request, request_resources, spark_ends
 from icelift.api.estate import chosen_members
 from icelift.api.runner import run, source_of
 from icelift.commands.aws_policy import AwsPolicy
@@ -105,13 +105,13 @@ def _managed_jobs(context: Context, given: AwsPolicy) -> Iterator[ManagedJob]:
         yield ManagedJob(request, source_folders(context, managed_source(context, request)), keys)
         return
     values = given.values
-    wishes = wishes_of(values["table_bucket"], values["role"], values["report_bucket"], given.target)
+    resources = request_resources(values["table_bucket"], values["role"], values["report_bucket"], given.target)
     members = None if given.estate is None else chosen_members(context, given.estate, given)[1]
     for source in [source_of(context)] if members is None else [one.source for one in members if not one.why_excluded]:
         if members and not glue_place(context.config, source):
             context.report.add(warning(Code.POLICY_GAP, f"Left out {source}, which is no Glue table."))
             continue
-        yield ManagedJob(generate(context, source, wishes, Options()), source_folders(context, source), keys)
+        yield ManagedJob(generate(context, source, resources, Options()), source_folders(context, source), keys)
 
 
 def _spark(context: Context, given: AwsPolicy) -> dict[str, Document]:

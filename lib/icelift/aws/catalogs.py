@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from icelift.aws.clients import client_for
-from icelift.aws.request import Request
+from icelift.aws.request import MigrationRequest
 from icelift.catalogs.config import Config
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
@@ -25,7 +25,7 @@ class CatalogTable(NamedTuple):
     table: str
 
 
-def glue_source(config: Config, request: Request) -> tuple[Config, str]:
+def glue_source(config: Config, request: MigrationRequest) -> tuple[Config, str]:
     """The source's name, and a config that knows its catalog."""
     region = request.table_bucket.region
     fitting = [
@@ -47,7 +47,7 @@ def glue_source(config: Config, request: Request) -> tuple[Config, str]:
     return config, show_path((name, *request.glue_table))
 
 
-def bucket_target(config: Config, request: Request) -> tuple[Config, str]:
+def bucket_target(config: Config, request: MigrationRequest) -> tuple[Config, str]:
     bucket, identifier = request.table_bucket, (request.namespace, request.name)
     for spec in _declared(config, "s3tables"):
         if spec.properties.get("warehouse") in (str(bucket), f"{bucket.account}:s3tablescatalog/{bucket.name}"):

@@ -8,7 +8,7 @@ from importlib.resources import files
 from typing import Any
 
 from icelift.aws.arns import Arn
-from icelift.aws.request import SCHEMA, UNMATCHED, Request
+from icelift.aws.request import SCHEMA, UNMATCHED, MigrationRequest
 from icelift.catalogs.config import Config
 from icelift.core.columns import Column, Kind, dotted, walk, walk_keys
 from icelift.core.errors import RefusedError
@@ -117,7 +117,7 @@ def in_listing(inventory: Inventory, *, drops_unmatched: bool) -> Iterator[Obsta
             yield Obstacle("objects", message)
 
 
-def in_schema(request: Request, inventory: Inventory) -> Iterator[str]:
+def in_schema(request: MigrationRequest, inventory: Inventory) -> Iterator[str]:
     """What a request's schema leaves out of the source's and must not, under either engine."""
     given, keys = dict(walk_keys(request.columns)), {column.key for column in inventory.partition_columns}
     declared: tuple[Column, ...] = inventory.declared.columns if inventory.declared else inventory.partition_columns

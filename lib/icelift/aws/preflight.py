@@ -14,7 +14,7 @@ from icelift.aws.arns import Arn
 from icelift.aws.catalogs import glue_place
 from icelift.aws.clients import calling, client_for, has_code, unless_missing
 from icelift.aws.eligibility import RegionAndAccount
-from icelift.aws.request import ENCRYPTION, REPORTS, UNMATCHED, Request
+from icelift.aws.request import ENCRYPTION, REPORTS, UNMATCHED, MigrationRequest
 from icelift.catalogs.failures import explaining
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import IceliftError, RefusedError, UsageError
@@ -42,7 +42,7 @@ class Preflight:
 
     context: Context
     bucket: Arn | None = None  # the table bucket
-    request: Request | None = None
+    request: MigrationRequest | None = None
     _obstacles: list[Obstacle] = field(default_factory=list)
     _unchecked: list[str] = field(default_factory=list)
     _source_folders: Sequence[str] = ()

@@ -56,7 +56,7 @@ _MAX_SORT_FIELDS = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class MigrationRequest:
     """The input of StartTableMigration."""
 
     document: Mapping[str, Any]  # as the service takes it
@@ -161,12 +161,12 @@ class Request:
         return {"unmatched_fields": self.get(UNMATCHED), "incompatible_values": "set-null" if nulls else "fail"}
 
 
-def parse_request(text: str, path: str) -> Request:
+def parse_request(text: str, path: str) -> MigrationRequest:
     return request_of(_document(text, path), path)
 
 
-def request_of(document: Any, where: str) -> Request:
-    request = Request(conformed(document, start_shape(), f"{where}:"))
+def request_of(document: Any, where: str) -> MigrationRequest:
+    request = MigrationRequest(conformed(document, start_shape(), f"{where}:"))
     try:
         _check_beyond_the_model(request)
     except UsageError as error:
@@ -192,7 +192,7 @@ def _document(text: str, path: str) -> Any:
     return parse_document(text, path)
 
 
-def _check_beyond_the_model(request: Request) -> None:
+def _check_beyond_the_model(request: MigrationRequest) -> None:
     """The rules that the model states only in prose."""
     _ = request.role, request.table_bucket, request.report_bucket
     if request.get(FORMAT_VERSION) not in (2, 3):

@@ -10,7 +10,7 @@ from typing import Any
 
 from icelift.aws.arns import Arn
 from icelift.aws.catalogs import glue_place
-from icelift.aws.request import REPORTS, Request, request_of
+from icelift.aws.request import REPORTS, MigrationRequest, request_of
 from icelift.catalogs.failures import explaining
 from icelift.core.columns import Column, optional
 from icelift.core.errors import RefusedError, UsageError
@@ -35,7 +35,9 @@ _REPORT_FOLDERS = dict(zip(REPORTS, ("table-compatibility", "object-compatibilit
 
 
 @dataclass(frozen=True)
-class Wishes:
+class RequestResources:
+    """The resources on AWS that a new request is to name."""
+
     bucket: Arn
     role: Arn
     reports: S3Path
@@ -43,7 +45,7 @@ class Wishes:
     kms_key: Arn | None = None
 
 
-def generate(context: Context, source: str, wishes: Wishes, options: Options) -> Request:
+def generate(context: Context, source: str, resources: RequestResources, options: Options) -> MigrationRequest:
     if (place := glue_place(context.config, source)) is None:
         raise UsageError(f"A request names a Glue table, and {source} is none. Give --source as catalog.db.table.")
     spec, database, name = place
@@ -62,30 +64,31 @@ def generate(context: Context, source: str, wishes: Wishes, options: Options) ->
     if faults := list(type_faults(columns, set())):
         raise RefusedError.because(*faults)
     glue_table = {
-        "catalogId": entry.get("CatalogId") or wishes.bucket.account,
+        "catalogId": entry.get("CatalogId") or resources.bucket.account,
         "databaseName": database,
         "tableName": name,
     }
-    return request_of(_document(glue_table, columns, wishes, options), "The request")
+    return request_of(_document(glue_table, columns, resources, options), "The request")
 
 
 def _document(
-    glue_table: dict[str, str], columns: Sequence[Column], wishes: Wishes, options: Options
+    glue_table: dict[str, str], columns: Sequence[Column], resources: RequestResources, options: Options
 ) -> dict[str, Any]:
-    namespace, name = wishes.destination or (
+    namespace, name = resources.destination or (
         re.sub("[^0-9a-z_]", "_", glue_table[key]).lstrip("_") for key in ("databaseName", "tableName")
     )
-    properties, folder = dict(options.properties), [*filter(None, wishes.reports.key.split("/")), namespace, name]
+    properties, folder = dict(options.properties), [*filter(None, resources.reports.key.split("/")), namespace, name]
     size = int(properties.get("write.target-file-size-bytes", 512 * MB)) // MB
     return {
-        "roleARN": str(wishes.role),
+        "roleARN": str(resources.role),
         "sourceType": "glueTable",
         "source": {"glueTable": glue_table},
         "destinationTable": {
-            "tableBucketARN": str(wishes.bucket),
+            "tableBucketARN": str(resources.bucket),
             "namespace": namespace,
             "name": name,
-            "encryptionConfiguration": wishes.kms_key and {"sseAlgorithm": "aws:kms", "kmsKeyArn": str(wishes.kms_key)},
+            "encryptionConfiguration": resources.kms_key
+            and {"sseAlgorithm": "aws:kms", "kmsKeyArn": str(resources.kms_key)},
             "properties": {"compressionCodec": properties.get("write.parquet.compression-codec", "zstd")},
             "schema": _schema(columns),
             "icebergSortOrder": _sort_order(columns, options),
@@ -99,7 +102,7 @@ def _document(
         },
         "reviewMigrationPlan": True,
         "migrationOutput": {
-            "bucket": f"arn:{wishes.bucket.partition}:s3:::{wishes.reports.bucket}",
+            "bucket": f"arn:{resources.bucket.partition}:s3:::{resources.reports.bucket}",
             "prefixes": {report: "/".join((*folder, own, "")) for report, own in _REPORT_FOLDERS.items()},
         },
     }

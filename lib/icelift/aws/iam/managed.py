@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from icelift.aws.iam.document import Account, Allow, Document, actions, literal, policies, trust_policy
-from icelift.aws.request import ENCRYPTION, REPORTS, STORAGE_CLASS, TAGS, Request
+from icelift.aws.request import ENCRYPTION, REPORTS, STORAGE_CLASS, TAGS, MigrationRequest
 
 SERVICE = "migration.s3tables.amazonaws.com"
 _TABLE_WRITES = (
@@ -22,7 +22,7 @@ _AT_CREATION = {TAGS: "TagResource", ENCRYPTION: "PutTableEncryption", STORAGE_C
 class ManagedJob:
     """What one managed migration touches."""
 
-    request: Request
+    request: MigrationRequest
     folders: Sequence[str]  # the source's
     keys: Sequence[str] = ()  # KMS keys that buckets use by default
     inputs: Sequence[str] = ()  # objects that the caller reads, such as the request
@@ -60,7 +60,7 @@ def by_namespace(allowed: Iterable[Allow]) -> Iterator[Allow]:
             yield Allow(sid, calls, resources, {"StringEquals": named})
 
 
-def creation(request: Request | None, bucket: str) -> Iterator[Allow]:
+def creation(request: MigrationRequest | None, bucket: str) -> Iterator[Allow]:
     yield Allow("CreateTable", ("s3tables:CreateTable",), (bucket,))
     if extras := " ".join(action for setting, action in _AT_CREATION.items() if request and request.get(setting)):
         yield Allow("SetUpTable", actions("s3tables", extras), (bucket, f"{bucket}/table/*"))

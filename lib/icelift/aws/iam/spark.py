@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from icelift.aws.iam.document import Account, Allow, Document, actions, policies, trust_policy
 from icelift.aws.iam.managed import by_namespace, creation, on_table
-from icelift.aws.request import Request
+from icelift.aws.request import MigrationRequest
 from icelift.catalogs.folders import OWNED
 from icelift.core.locations import join
 
@@ -62,7 +62,7 @@ class SparkJob:
     views: Sequence[GlueName] = ()
     keys: Sequence[str] = ()
     roles: Sequence[str] = ()
-    request: Request | None = None
+    request: MigrationRequest | None = None
     usual_folder: str | None = None  # after a rollback, the table's next folder is this, or this with a number
     state_root: str | None = None
 

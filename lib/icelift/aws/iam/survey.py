@@ -16,7 +16,7 @@ from icelift.aws.catalogs import catalog_of
 from icelift.aws.clients import calling, client_for
 from icelift.aws.iam.document import Account
 from icelift.aws.iam.spark import BucketName, GlueName, SparkJob
-from icelift.aws.request import Request
+from icelift.aws.request import MigrationRequest
 from icelift.aws.spark.table_bucket import bucket_of
 from icelift.catalogs.folders import WORKING_SUFFIX, table_folder
 from icelift.catalogs.spec import CatalogSpec
@@ -74,7 +74,7 @@ class Surveyor:
         *,
         borrows: bool,
         views: Sequence[Target] = (),
-        request: Request | None = None,
+        request: MigrationRequest | None = None,
         reports: Sequence[str] = (),
     ) -> SparkJob:
         context = replace(self.context, stores=target.stores, report=Report("aws policy"))

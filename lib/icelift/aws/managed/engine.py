@@ -12,7 +12,15 @@ from icelift.aws import preflight
 from icelift.aws.managed.failures import failure_of, way_on
 from icelift.aws.managed.service import Reply, Service, migration_of
 from icelift.aws.options import StepOptions, wrong_state
-from icelift.aws.request import ENCRYPTION, FILE_SIZE, INCOMPATIBLE, MIN_SNAPSHOTS, SNAPSHOT_HOURS, UNMATCHED, Request
+from icelift.aws.request import (
+    ENCRYPTION,
+    FILE_SIZE,
+    INCOMPATIBLE,
+    MIN_SNAPSHOTS,
+    SNAPSHOT_HOURS,
+    UNMATCHED,
+    MigrationRequest,
+)
 from icelift.core.errors import DataDiffersError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.options import Options, parse_options
@@ -30,7 +38,7 @@ class ManagedEngine:
     """Hands a request to S3 Tables, and follows the migration."""
 
     context: Context
-    request: Request
+    request: MigrationRequest
     source: str
     step_options: StepOptions
     options: Options
@@ -125,7 +133,7 @@ class ManagedEngine:
         if not (location := table.get("metadataLocation")):
             message = "The table has no metadata, so nothing was migrated into it. Run aws migration sync."
             raise DataDiffersError.because(fault(Code.TABLE_UNREADABLE, message))
-        context, used = self.context, Request(migration)
+        context, used = self.context, MigrationRequest(migration)
         context.admit([table["warehouseLocation"]], {})
         opened = context.open_metadata(location)
         context.report.metadata_location, context.report.snapshot_id = location, opened.metadata.current_snapshot_id
@@ -155,7 +163,7 @@ class ManagedEngine:
         """Refuses a migration that is not the request's."""
         reply = self._service.describe(migration_id)
         self._show(migration_of(reply), others)
-        theirs, ours = Request(reply), self.request
+        theirs, ours = MigrationRequest(reply), self.request
         if any(reply[key] != value for key, value in ours.destination.items()):
             raise UsageError(
                 f"The migration {migration_id} is into {reply['namespace']}.{reply['name']}. Check its id."
@@ -171,7 +179,7 @@ class ManagedEngine:
     def _check_unedited(self, migration_id: str) -> Reply:
         """The service keeps the settings of the start, whatever the file says by now. It shows only these."""
         reply, ours = self._described(migration_id), self.request
-        edited = [setting for setting in _SHOWN_SETTINGS if Request(reply).get(setting) != ours.get(setting)]
+        edited = [setting for setting in _SHOWN_SETTINGS if MigrationRequest(reply).get(setting) != ours.get(setting)]
         wanted = ours.get(ENCRYPTION) or ({"sseAlgorithm": "aws:kms"} if self.step_options.requires_kms else {})
         if wanted and "tableARN" in reply and (used := self._service.encryption()):
             edited += [ENCRYPTION] * any(used.get(key) != value for key, value in wanted.items())

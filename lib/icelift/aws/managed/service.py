@@ -10,7 +10,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from icelift.aws.clients import AWS_ERRORS, calling, client_for, has_code, unless_missing
-from icelift.aws.request import REPORTS, REVIEW, Request
+from icelift.aws.request import REPORTS, REVIEW, MigrationRequest
 from icelift.catalogs.config import Config
 from icelift.catalogs.failures import Cause, cause_of, detail_of
 from icelift.core.errors import OutcomeUnknownError, RefusedError
@@ -26,7 +26,7 @@ FIRST_WAIT_SECONDS = 2.0  # for a migration that was accepted to show in the lis
 class Service:
     """The calls about one request's table."""
 
-    def __init__(self, config: Config, request: Request) -> None:
+    def __init__(self, config: Config, request: MigrationRequest) -> None:
         self._request, region = request, request.table_bucket.region
         self._client = client_for("s3tables", config, region)
         self._once = client_for("s3tables", config, region, retries=False)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from icelift.aws.options import StepOptions, wrong_state
-from icelift.aws.request import ENCRYPTION, REPORTS, REVIEW, Request
+from icelift.aws.request import ENCRYPTION, REPORTS, REVIEW, MigrationRequest
 from icelift.aws.spark import settings
 from icelift.aws.spark.records import Record, Records, new_migration
 from icelift.aws.spark.run import MigrationRun, publication_of
@@ -38,7 +38,7 @@ class SparkEngine:
     """Carries a request out with icelift's own pipeline, into any catalog."""
 
     context: Context
-    request: Request
+    request: MigrationRequest
     source: str
     step_options: StepOptions
     options: Options
@@ -117,7 +117,7 @@ class SparkEngine:
         if not found.is_record:
             context.controls.confirm("Completing ends all syncs of the table.")
             advice = " Nothing was completed. aws migration sync follows the source."
-            feed, request = found.state.feed_of(self.source), Request(self._first().request)
+            feed, request = found.state.feed_of(self.source), MigrationRequest(self._first().request)
             proof = prove_equal(
                 context, found.table, self.source, feed, self.options, advice, takes_all=request.takes_all
             )
@@ -203,7 +203,7 @@ class SparkEngine:
             placed = self.context.engine.cleanup.enter_context(closing(replace(self.target, location=record.location)))
             replace(self, target=placed)._run(record)
             return
-        request, plain = Request(record.request), Stores.of(self.target.config.storage or self.target.storage)
+        request, plain = MigrationRequest(record.request), Stores.of(self.target.config.storage or self.target.storage)
         is_start = record.migration.type == "start"
         target, options = self._set_up(record)
         bucket = TableBucket(target, request) if self._destination.is_table_bucket and is_start else None
@@ -221,7 +221,12 @@ class SparkEngine:
 
     def _set_up(self, record: Record) -> tuple[Target, Options]:
         """Gives the context the request's storage settings."""
-        context, destination, plain, request = self.context, self._destination, self.target, Request(record.request)
+        context, destination, plain, request = (
+            self.context,
+            self._destination,
+            self.target,
+            MigrationRequest(record.request),
+        )
         ignored = settings.check_settings(request, destination, record.ignored)
         context.report.add(*ignored.values())
         if extra := settings.storage_of(request, destination, ignored):
@@ -235,7 +240,7 @@ class SparkEngine:
         truncates = options.truncate_nanoseconds or self.options.truncate_nanoseconds
         return target, replace(options, batch_size=self.options.batch_size, truncate_nanoseconds=truncates)
 
-    def _has_kms(self, target: Target, request: Request) -> bool:
+    def _has_kms(self, target: Target, request: MigrationRequest) -> bool:
         if self._destination.is_table_bucket:
             return (
                 bool(request.kms_key) if request.get(ENCRYPTION) else TableBucket(target, request).has_kms_by_default()

@@ -15,7 +15,9 @@ from icelift.sources.source import ListVersion, Source
 
 
 @dataclass
-class Watch:
+class ListingWatch:
+    """Keeps the latest listing of a source, cut down to the reviewed files if there are any."""
+
     reviewed: pa.Table | None = None
     version: int | None = None  # that was reviewed, where the source has versions
     inventory: Inventory | None = None  # the latest

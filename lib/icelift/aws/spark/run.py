@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from icelift.aws import eligibility
 from icelift.aws.options import wrong_state
-from icelift.aws.request import INCOMPATIBLE, REVIEW, UNMATCHED, Request
+from icelift.aws.request import INCOMPATIBLE, REVIEW, UNMATCHED, MigrationRequest
 from icelift.aws.spark import reports
 from icelift.aws.spark.records import Record, Records
 from icelift.aws.spark.reports import OBJECTS, OUTCOMES, TABLE, ReportWriter
-from icelift.aws.spark.reviewed_files import Watch
+from icelift.aws.spark.reviewed_files import ListingWatch
 from icelift.catalogs.placeholder import is_placeholder
 from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError, IceliftError, RefusedError, UsageError
@@ -57,11 +57,11 @@ class MigrationRun:
     target: Target
     records: Records
     record: Record
-    request: Request  # the start's, with this run's own review and output
+    request: MigrationRequest  # the start's, with this run's own review and output
     options: Options
     report_stores: Stores
     configure_table: Callable[[], None]
-    _watch: Watch = field(default_factory=Watch)
+    _watch: ListingWatch = field(default_factory=ListingWatch)
     _prepared: Prepared | None = None
     _has_committed: bool = False
     _found: pa.Table = field(default_factory=reports.FOUND.empty_table)
@@ -78,7 +78,7 @@ class MigrationRun:
     def _publish(self) -> None:
         context, name, reviewed = self.context, self.record.source, self.record.reviewed
         if reviewed:
-            self._watch = Watch(self.records.listing(self.record), reviewed["source_version"])
+            self._watch = ListingWatch(self.records.listing(self.record), reviewed["source_version"])
         context.replaced[name] = lambda: self._watch.on(self._source())
         context.before_publishing, context.after_publishing = self._claim, self._note_commit
         try:

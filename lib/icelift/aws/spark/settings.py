@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from icelift.aws import request as names
-from icelift.aws.request import Request
+from icelift.aws.request import MigrationRequest
 from icelift.catalogs.capabilities import Capabilities
 from icelift.core.columns import dotted, walk
 from icelift.core.errors import RefusedError, UsageError
@@ -37,7 +37,7 @@ class UnmetSetting(NamedTuple):
     why: str
 
 
-def unmet_settings(request: Request, destination: Destination) -> Iterator[UnmetSetting]:
+def unmet_settings(request: MigrationRequest, destination: Destination) -> Iterator[UnmetSetting]:
     if request.get(names.FORMAT_VERSION) != 2:
         yield UnmetSetting(names.FORMAT_VERSION, "icelift writes format version 2 alone")
     if request.get(_SCHEMA_ID):
@@ -51,7 +51,7 @@ def unmet_settings(request: Request, destination: Destination) -> Iterator[Unmet
         yield from _unmet_outside_a_table_bucket(request, destination)
 
 
-def _unmet_outside_a_table_bucket(request: Request, destination: Destination) -> Iterator[UnmetSetting]:
+def _unmet_outside_a_table_bucket(request: MigrationRequest, destination: Destination) -> Iterator[UnmetSetting]:
     if request.get(names.TAGS):
         yield UnmetSetting(names.TAGS, "only S3 Tables keeps tags on a table")
     if destination.capabilities.chooses_location:
@@ -70,7 +70,9 @@ def _unmet_outside_a_table_bucket(request: Request, destination: Destination) ->
             yield UnmetSetting(names.STORAGE_CLASS, why)
 
 
-def check_settings(request: Request, destination: Destination, ignorable: Collection[str]) -> dict[str, Finding]:
+def check_settings(
+    request: MigrationRequest, destination: Destination, ignorable: Collection[str]
+) -> dict[str, Finding]:
     """Refuses what cannot be honoured, unless the user lets it go. Gives what was let go."""
     short = {setting.rpartition(".")[2]: setting for setting in _IGNORABLE}
     by_name = {name.lower(): setting for last, setting in short.items() for name in (last, setting)}
@@ -90,7 +92,7 @@ def check_settings(request: Request, destination: Destination, ignorable: Collec
     return ignored
 
 
-def options_of(request: Request, destination: Destination) -> dict[str, Any]:
+def options_of(request: MigrationRequest, destination: Destination) -> dict[str, Any]:
     """Those of `ctas`."""
     properties = {} if request.get(names.DICTIONARY) else {DICTIONARY: "false"}
     if not destination.is_table_bucket:  # where either would switch off the service's own snapshot management
@@ -106,7 +108,7 @@ def options_of(request: Request, destination: Destination) -> dict[str, Any]:
     }
 
 
-def storage_of(request: Request, destination: Destination, ignored: Collection[str]) -> dict[str, str]:
+def storage_of(request: MigrationRequest, destination: Destination, ignored: Collection[str]) -> dict[str, str]:
     """A table bucket applies these itself."""
     wanted = {
         "s3.server-side-encryption": (names.ENCRYPTION, "sseAlgorithm"),

@@ -15,7 +15,7 @@ from icelift.aws import request as names
 from icelift.aws.arns import Arn, parse_arn, partition_of
 from icelift.aws.clients import calling, has_code, unless_missing
 from icelift.aws.model import conformed
-from icelift.aws.request import Request
+from icelift.aws.request import MigrationRequest
 from icelift.catalogs.placeholder import Shape
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
@@ -35,7 +35,7 @@ class TableBucket:
     """The table bucket that is to hold a request's table."""
 
     target: Target
-    request: Request
+    request: MigrationRequest
 
     @cached_property
     def _bucket(self) -> Arn:
