@@ -23,7 +23,7 @@ from icelift.shadow.leases import holding_writers, writing
 from icelift.state import locate
 from icelift.state.ledger import read_with_retired
 from icelift.state.locate import Note, leave_note, read_entry, read_note, write_entry
-from icelift.state.model import Cutover, Feed, Phase, Shadow, State, read_state
+from icelift.state.model import Cutover, Phase, Shadow, State, TrackedSource, read_state
 from icelift.state.shadow_records import ShadowRecords, Signpost
 from icelift.storage import Stores
 from icelift.writers.journal import PENDING_FORMAT, Journal, PendingBatch
@@ -37,7 +37,7 @@ NAMES, ENTRY, LEDGER = (
     "/state/ledgers/7.parquet",
 )
 OPTIONS, ALLOWED = {"partition_by": ["day(ts)"], "rename": ["größe = size"]}, {"nanoseconds": "truncate"}
-FEED = Feed(
+SOURCE = TrackedSource(
     NAMES[0], "ctas", OPTIONS, ALLOWED, True, "id long, ts timestamp", {"id": ["id", "long"]}, 12, "/lake/orders"
 )
 HISTORY = Step("ctas", AT, BY, 7, "full", 2, 30, 1), Step("switch", AT, BY, SNAPSHOT, None, 0, 0)
@@ -45,10 +45,10 @@ CUTOVER = Cutover(*NAMES, "update", AT, SNAPSHOT, ENTRY, 3, False, 1.5, "/lake/o
 MOVES = Move("dual-write", AT, BY), Move("reads-on-iceberg", AT, BY, ("no run",), 86400.0)
 FILLED = {"day": "cast(ts as date)", "id": None}
 SHADOW = Shadow(MOVES, True, (86400, 0, 1.5), "dt date", "hive.db.v", "trino", FILLED, ("day",), "/state")
-FEEDS = FEED, Feed("/lake/more", "add-files")
+SOURCES = SOURCE, TrackedSource("/lake/more", "add-files")
 STATES = {
-    1: State(Phase.ROLLING_BACK, FEEDS, SNAPSHOT, LEDGER, True, True, HISTORY, False, CUTOVER),
-    2: State(Phase.SYNCED, (FEED,), 7, LEDGER, False, False, HISTORY[:1], True, None, SHADOW),
+    1: State(Phase.ROLLING_BACK, SOURCES, SNAPSHOT, LEDGER, True, True, HISTORY, False, CUTOVER),
+    2: State(Phase.SYNCED, (SOURCE,), 7, LEDGER, False, False, HISTORY[:1], True, None, SHADOW),
 }
 
 
@@ -121,7 +121,7 @@ def test_a_note(tmp_path, monkeypatch):
 
 def test_a_shadows_records(tmp_path):
     table = SimpleNamespace(metadata=SimpleNamespace(table_uuid="0b6e2f0c"))
-    found = locate.Found(at("/state"), table, STATES[2])
+    found = locate.LocatedTable(at("/state"), table, STATES[2])
     failure = SyncFailure(AT, "2026-01-02T04:00:00+00:00", 2, "The catalog is down.", 9, "2026-01-02T05:00:00+00:00")
     unsynced = ("/lake/orders/p=1/c.parquet",)
     run = Run(AT, BY, "reads-on-iceberg", False, True, 7, 30, 3, 0.1, 0.05, ("rows-differ",), unsynced)

@@ -130,7 +130,7 @@ def test_state_format_1():
     }
     assert (state.history[0].rows, state.cutover) == (2, None)
     assert json.loads(written["icelift.feeds"])[0].items() >= json.loads(STORED_STATE["icelift.feeds"])[0].items()
-    assert parse_options(state.feeds[0].options | state.feeds[0].allowed).truncate_nanoseconds
+    assert parse_options(state.sources[0].options | state.sources[0].allowed).truncate_nanoseconds
     assert (
         " ".join(LEDGER.names)
         == "path size token format folder rows action reason partitions spec_id snapshot_id source"

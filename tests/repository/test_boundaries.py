@@ -42,7 +42,7 @@ def asks_for_delta(node):
 
 def _asks_for_a_kind(comparison):
     return re.search(
-        r"\b(feed|feeds\[0\]|inventory)\.(version is|kind(\.name)? (==|!=|is|in) )|\.kind\.name ",
+        r"\b(tracked|sources\[0\]|inventory)\.(version is|kind(\.name)? (==|!=|is|in) )|\.kind\.name ",
         ast.unparse(comparison),
     )
 
@@ -89,7 +89,7 @@ def test_py4j_and_rdds_stay_in_the_spark_package():
         (asks_for_delta, "source.delta_root"),
         (asks_for_delta, "table.kind == 'delta'"),
         (asks_for_delta, "from icelift.sources.delta import read_snapshot"),
-        (asks_for_delta, "by_token = feed.version is None"),
+        (asks_for_delta, "by_token = tracked.version is None"),
         (asks_for_delta, "if source.kind.name != 'hive': pass"),
         (private_spark_names, "frame._jdf.count()"),
         (private_spark_names, "getattr(spark, '_jsparkSession')"),

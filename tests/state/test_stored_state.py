@@ -71,8 +71,8 @@ def stored(lake, version="1"):
     row |= {"folder": "{}", "rows": 1, "action": "register", "partitions": [[]], "spec_id": 0}
     row |= {"snapshot_id": snapshot, "source": source}
     pq.write_table(pa.Table.from_pylist([row, row | {"path": f"{source}/b", "action": "retired"}], LEDGER), ledger)
-    feed = {"source": source, "strategy": "snapshot", "options": {}, "allowed": {"int96": "keep"}}
-    feed |= {"infers_schema": True, "source_schema": None, "declared": None, "version": None, "root": source}
+    tracked = {"source": source, "strategy": "snapshot", "options": {}, "allowed": {"int96": "keep"}}
+    tracked |= {"infers_schema": True, "source_schema": None, "declared": None, "version": None, "root": source}
     cutover = {"name": "db.t", "staged": "db.t", "method": "mark", "at": STEP["at"], "snapshot_id": snapshot}
     cutover |= {"entry": None, "unregistered": 0, "mirrored": True, "pause_seconds": 1.5, "written_to": None}
     history = [STEP | {"command": "snapshot", "snapshot_id": snapshot, "verification": "full"}]
@@ -80,7 +80,7 @@ def stored(lake, version="1"):
         "icelift.format-version": version,
         "icelift.phase": "cutover",
         "icelift.source": source,
-        "icelift.feeds": json.dumps([feed]),
+        "icelift.feeds": json.dumps([tracked]),
         "icelift.snapshot-id": str(snapshot),
         "icelift.ledger": str(ledger),
         "icelift.has-own-rows": "false",
@@ -109,7 +109,7 @@ def test_version_1_opens_whole_and_can_be_carried_on(dry_lake):
 def test_state_from_before_shadows_opens_and_only_its_version_changes():
     state = read_state(BEFORE_SHADOWS, "db.t")
     assert (state.phase, state.snapshot_id, state.shadow, state.has_ledger) == (Phase.SYNCED, 7, None, True)
-    assert [str(term) for term in state.feeds[0].recorded.partition_by] == ["day(ts)"]
+    assert [str(term) for term in state.sources[0].recorded.partition_by] == ["day(ts)"]
     assert state.properties() == BEFORE_SHADOWS | {"icelift.format-version": "2"}
 
 
@@ -135,6 +135,14 @@ def test_a_damaged_shadow_is_refused(text):
 
 def test_a_published_branch_is_no_state():
     assert read_state({"icelift-published-branches": '["nightly"]'}, "db.t") is None
+
+
+def test_a_damaged_list_of_published_branches_is_refused_until_it_is_unset(dry_lake):
+    stored(dry_lake)
+    dry_lake.table().transaction().set_properties({"icelift-published-branches": '["night'}).commit_transaction()
+    assert "state-unreadable" in dry_lake.refused("wap discard", "--branch", "nightly", source=False).codes
+    dry_lake.table().transaction().remove_properties("icelift-published-branches").commit_transaction()
+    dry_lake.run("wap discard", "--branch", "nightly", source=False)
 
 
 def test_a_later_version_is_refused(dry_lake):

@@ -8,7 +8,7 @@ import pytest
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code
 from icelift.core.results.shadow import Move, Stage
-from icelift.state.model import Cutover, Feed, Phase, Shadow, State
+from icelift.state.model import Cutover, Phase, Shadow, State, TrackedSource
 from icelift.state.transitions import TRANSITIONS, Trigger, moved, position_of, require_legal, require_phase
 
 STAGED, SOURCE = "db.t_icelift", "db.t"
@@ -65,11 +65,11 @@ def state_at(position, *facts):
         return None
     phase, _, stage = position.partition("/")
     allowed = {"removed_files": "keep"} if "keeping" in facts else {}
-    feed = Feed(SOURCE, "ctas" if "copied" in facts else "snapshot", allowed=allowed)
+    tracked = TrackedSource(SOURCE, "ctas" if "copied" in facts else "snapshot", allowed=allowed)
     cutover = Cutover(SOURCE, STAGED, "mark" if "marked" in facts else "update", "", 1)
     cutover = None if phase == "synced" else replace(cutover, mirrored="unmirrored" not in facts)
     shadow = Shadow((Move(stage, "", ""),), "unsynced" not in facts, ()) if stage else None
-    return State(Phase(phase), (feed,), 1, "", False, "verified" in facts, (), "ours" in facts, cutover, shadow)
+    return State(Phase(phase), (tracked,), 1, "", False, "verified" in facts, (), "ours" in facts, cutover, shadow)
 
 
 def passes(check, *arguments):

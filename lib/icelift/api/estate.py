@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from icelift.estate.file import Estate
     from icelift.estate.members import Member
     from icelift.state.context import Context
-    from icelift.state.locate import Found
+    from icelift.state.locate import LocatedTable
 
 _LOOKS_ONLY = ("status", "verify", "health", "shadow reconcile")  # so no number of failures stops them
 _FOR_LOST_TABLES = ("status", "cutover", "rollback", "finalize")  # which can explain or mend one
@@ -148,7 +148,7 @@ class _Wave:
         from icelift.migration.target_state import has_changed_since_verified
 
         reasons: list[str | None] = []
-        standing: list[Found | None] = []
+        standing: list[LocatedTable | None] = []
 
         def work(context: Context, table: Target, options: Options) -> None:
             try:
@@ -177,7 +177,7 @@ class _Wave:
             or why
             or (f"It lags by {report.lag}." if self.command == "status" and report.lag not in (None, Lag()) else None),
             (state.shadow.stage if state.shadow else state.phase).value if state else None,
-            state.feeds[0].strategy if state else report.plan.strategy if report.plan else None,
+            state.sources[0].strategy if state else report.plan.strategy if report.plan else None,
             is_verified and report.status != "differs",
             report.committed,
             round(time.monotonic() - started, 3),

@@ -103,7 +103,7 @@ def _check_may_delete(subject: MaintainedTable) -> None:
     elif (
         state
         and state.phase is not Phase.FINALIZED
-        and (state.cutover or any(f.strategy != "ctas" for f in state.feeds))
+        and (state.cutover or any(f.strategy != "ctas" for f in state.sources))
     ):
         why = "a sync may borrow files, or a rollback needs its snapshots, until it is finalized"
     elif subject.metadata.properties.get(GC, "true").lower() != "true":

@@ -22,7 +22,7 @@ from icelift.core.findings import Code, fault, note, warning
 from icelift.core.locations import join
 from icelift.core.syntax import show_path
 from icelift.state.context import Context
-from icelift.state.locate import Found, load_if_iceberg, named, read_note, require_table
+from icelift.state.locate import LocatedTable, load_if_iceberg, named, read_note, require_table
 from icelift.storage.records import RecordFormat, record
 
 _FILE = "trino-views.json"
@@ -39,11 +39,11 @@ class _Record:
 _FORMAT = RecordFormat(_Record, "The saved Trino views", "Restore that file, or delete it.", numbered=True)
 
 
-def save(context: Context, found: Found, method: Method) -> None:
+def save(context: Context, found: LocatedTable, method: Method) -> None:
     """Before the pause, since it lists every view of the catalog. A dry run only reports."""
     if method == "mark" or found.is_record:
         return
-    controls, source = context.controls, _Source(context, found.state.feeds[0].source)
+    controls, source = context.controls, _Source(context, found.state.source)
     try:
         readers = trino_views.readers_of(source.spec, source.table)
     except IceliftError:
@@ -84,7 +84,7 @@ def _require_consent(context: Context, view: str, obstacle: UnsupportedViewError
     context.report.add(warning(Code.CONSUMERS_AT_RISK, f"Without --dry-run this is refused. {message}"))
 
 
-def recreate(context: Context, found: Found) -> None:
+def recreate(context: Context, found: LocatedTable) -> None:
     """Raises nothing for one view, as writers may be waiting. `finish` does."""
     with suppress(IceliftError):
         _recreate(context, found)
@@ -95,7 +95,7 @@ def finish(context: Context, target: Target) -> None:
     found = require_table(context, target)
     if (record := _recreate(context, found)) is None or record.views:
         return
-    source = _Source(context, found.state.feeds[0].source)
+    source = _Source(context, found.state.source)
     if source.read() is None:  # an earlier release made this cutover, or the views came later
         for name, _ in trino_views.readers_of(source.spec, source.table):
             source.leave(name, "nothing shows that it is older than the switch", Code.DEPENDENT_VIEW)
@@ -125,7 +125,7 @@ def _rolled_back(context: Context, target: Target) -> _Source | None:
     return source if source.read() and not load_if_iceberg(source.target) else None
 
 
-def _recreate(context: Context, found: Found) -> _Record | None:
+def _recreate(context: Context, found: LocatedTable) -> _Record | None:
     """None if that was not asked for, in this run or the one that switched."""
     controls, cutover = context.controls, found.state.cutover
     if cutover is None or cutover.method == "mark" or controls.dry_run:
@@ -142,7 +142,7 @@ def _recreate(context: Context, found: Found) -> _Record | None:
     return record
 
 
-def _old_columns(context: Context, found: Found, new_names: list[str]) -> Iterator[ViewColumn]:
+def _old_columns(context: Context, found: LocatedTable, new_names: list[str]) -> Iterator[ViewColumn]:
     """One that the table computes under its old name is passed on as it is."""
     paired = pair_columns(context, found)
     items = {item.column.key: item for item in paired.of_table("trino")}

@@ -14,7 +14,7 @@ from icelift.formats.footer import Layout
 from icelift.migration.ledger_comparison import as_rows, source_columns
 from icelift.planning.footer_survey import survey
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,16 @@ class PairedColumns:
         return frozenset(p for p, vote in votes.items() if vote and p in own and own[p].kind is Kind.TIMESTAMPTZ)
 
 
-def pair_columns(context: Context, found: Found) -> PairedColumns:
-    feed = found.state.feeds[0]
-    inventory, zone = context.list_source(feed.source), feed.recorded.source_timezone
+def pair_columns(context: Context, found: LocatedTable) -> PairedColumns:
+    tracked = found.state.sources[0]
+    inventory, zone = context.list_source(tracked.source), tracked.recorded.source_timezone
     if inventory.declared and zone == "UTC":  # only the files show which values another zone has shifted
         inventory = replace(inventory, files=inventory.files[:0])
     surveyed = survey(context.engine, context.stores, inventory)
-    own = source_columns(context, surveyed, inventory, Options(partition_types=feed.recorded.partition_types), feed)
-    kept = by_key(as_rows(context, found.table, inventory, feed.recorded, feed, surveyed)[0].shape.columns)
+    own = source_columns(
+        context, surveyed, inventory, Options(partition_types=tracked.recorded.partition_types), tracked
+    )
+    kept = by_key(as_rows(context, found.table, inventory, tracked.recorded, tracked, surveyed)[0].shape.columns)
     twins = {c.key: kept[c.key] for c in own if c.key in kept and _size(c) == _size(kept[c.key])}
     return PairedColumns(inventory, own, twins, zone, surveyed.layouts)
 

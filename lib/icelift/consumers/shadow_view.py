@@ -15,7 +15,7 @@ from icelift.core.inventory import Inventory
 from icelift.core.results.shadow import Dialect
 from icelift.sources.source import is_location
 from icelift.state.context import Context
-from icelift.state.locate import Found, named
+from icelift.state.locate import LocatedTable, named
 from icelift.state.shadow_records import shadow_of
 
 
@@ -31,10 +31,10 @@ def check(context: Context, name: str, dialect: Dialect, source: str, target: Ta
     check_view(spec, view.identifier, dialect, str(target), relations)
 
 
-def point(context: Context, found: Found, *, at_iceberg: bool) -> None:
-    shadow, feed = shadow_of(found), found.state.feeds[0]
+def point(context: Context, found: LocatedTable, *, at_iceberg: bool) -> None:
+    shadow, tracked = shadow_of(found), found.state.sources[0]
     if shadow.view is None:
-        old, new = (feed.source, found.target) if at_iceberg else (found.target, feed.source)
+        old, new = (tracked.source, found.target) if at_iceberg else (found.target, tracked.source)
         context.report.add(
             warning(Code.REPOINT, f"There is no --view to swap, so point the readers of {old} at {new}.")
         )
@@ -45,7 +45,7 @@ def point(context: Context, found: Found, *, at_iceberg: bool) -> None:
             view, spec = _view(context, name)
             context.report.add(*_differences(name, paired))
             columns = paired.of_table(dialect) if at_iceberg else paired.of_source(dialect)
-            relation = _relation(spec, found.target) if at_iceberg else _source_relation(context, spec, feed.source)
+            relation = _relation(spec, found.target) if at_iceberg else _source_relation(context, spec, tracked.source)
             point_view(spec, view.identifier, dialect, str(found.target), relation, columns)
 
 

@@ -18,7 +18,7 @@ from icelift.core.results.impact import Impact, TableImpact, readiness
 from icelift.estate.scheduler import side_by_side
 from icelift.state.context import Context
 from icelift.state.locate import find_table, named, staged_name
-from icelift.state.source_identity import feed_for
+from icelift.state.source_identity import find_tracked
 from icelift.switchover.consumer_check import change_of, remarks_on, workload_of
 
 
@@ -63,9 +63,9 @@ def _change(
     name = candidate.target or (staged_name(source.name) if source.spec else None)
     target = named(context, name) if name else None
     found = find_table(context, target) if target else None
-    feed = feed_for(found.state, source.name) if found else None
-    if found and feed:
-        change = change_of(context, source, feed.recorded, found.table.metadata)
+    tracked = find_tracked(found.state, source.name) if found else None
+    if found and tracked:
+        change = change_of(context, source, tracked.recorded, found.table.metadata)
     else:
         change = change_of(context, source, candidate.options, None, reads_footers=reads_footers)
     shares_catalog = bool(source.spec and target and target.spec and target.spec.name == source.spec.name)

@@ -119,5 +119,5 @@ def _sources_of(target: Target) -> list[str]:
     with suppress(RefusedError), closing(target):
         table = load_if_iceberg(target)
         state = read_state(table.metadata.properties, str(target)) if table else None
-        return [feed.source for feed in state.feeds] if state else []
+        return [tracked.source for tracked in state.sources] if state else []
     return []

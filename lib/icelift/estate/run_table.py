@@ -26,9 +26,9 @@ from icelift.migration.preparation import prepare
 from icelift.migration.rerun import options_for
 from icelift.shadow.start import point_everyone, start
 from icelift.state.context import Context
-from icelift.state.locate import Found, find_table, is_lost, read_note
+from icelift.state.locate import LocatedTable, find_table, is_lost, read_note
 from icelift.state.model import Phase, now
-from icelift.state.source_identity import feed_for
+from icelift.state.source_identity import find_tracked
 from icelift.storage.records import RecordFormat, record
 
 NOT_MIGRATED = "It has not been migrated."
@@ -45,12 +45,12 @@ class _Failure:
 _FAILURE_FORMAT = RecordFormat(_Failure, "The record of the last failure", "Delete it.")
 
 
-def find_member(context: Context, member: Member, target: Target) -> Found | None:
+def find_member(context: Context, member: Member, target: Target) -> LocatedTable | None:
     found = find_table(context, target)
-    return found if found and feed_for(found.state, member.source) else None
+    return found if found and find_tracked(found.state, member.source) else None
 
 
-def why_passed_over(command: str, context: Context, target: Target, found: Found | None) -> str | None:
+def why_passed_over(command: str, context: Context, target: Target, found: LocatedTable | None) -> str | None:
     if found is None:
         return _why_absent(command, context, target)
     shadow, phase = found.state.shadow, found.state.phase
@@ -72,7 +72,7 @@ def _why_absent(command: str, context: Context, target: Target) -> str | None:
     if is_lost(context, target) and not find_table(context, target):
         return None
     if other := find_table(context, target):
-        message = f"{target} was migrated from {other.state.feeds[0].source}. Give this table another `target`."
+        message = f"{target} was migrated from {other.state.source}. Give this table another `target`."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
     if command in ("verify", "cutover", "finalize"):  # success would say that the whole wave has got this far
         message = f"{NOT_MIGRATED} Run it first, or give it a `skip`. {last_failure(context, target) or ''}"
@@ -96,13 +96,13 @@ def migrate_member(context: Context, member: Member, target: Target, options: Op
     return "It has been migrated before." if is_done else None
 
 
-def _resume(context: Context, member: Member, strategy: Any, found: Found, options: Options) -> None:
+def _resume(context: Context, member: Member, strategy: Any, found: LocatedTable, options: Options) -> None:
     """Refuses settings that have changed since the migration, and finishes a shadow's start."""
     state = found.state
-    if state.phase is not Phase.SYNCED or (feed := feed_for(state, member.source)) is None:
+    if state.phase is not Phase.SYNCED or (tracked := find_tracked(state, member.source)) is None:
         return
-    wanted: Any = {"auto": feed.strategy, "shadow": "ctas"}.get(strategy, strategy)
-    options_for(wanted, feed.source, options, str(found.target), found.table.metadata, state)
+    wanted: Any = {"auto": tracked.strategy, "shadow": "ctas"}.get(strategy, strategy)
+    options_for(wanted, tracked.source, options, str(found.target), found.table.metadata, state)
     if state.shadow and state.shadow.stage is Stage.DUAL_WRITE and not context.controls.dry_run:
         point_everyone(context, found)  # a kill may have come between its commit and this
 

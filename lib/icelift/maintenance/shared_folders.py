@@ -17,7 +17,7 @@ from icelift.core.findings import Code, fault
 from icelift.maintenance.table import MaintainedTable
 from icelift.migration.shared_files.guards import later_users
 from icelift.staging.definition import metadata_folder
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.storage import Stores
 
 OTHER_LOGS = ("_delta_log", ".hoodie")
@@ -73,7 +73,7 @@ def require_sole_occupant(
 def require_unshared_loans(subject: MaintainedTable, freed: pa.Table) -> None:
     """`freed` are about to be deleted. Those that were borrowed lie where any other table may have found them."""
     if subject.state and subject.ownership.is_handed_over:
-        found = Found(subject.target, subject.table, subject.state)
+        found = LocatedTable(subject.target, subject.table, subject.state)
         if users := later_users(subject.context, found, subject.ownership.outside(freed)["path"]):
             raise SharedFolderError.because(*users)
 

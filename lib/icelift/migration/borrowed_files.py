@@ -14,7 +14,7 @@ from icelift.core.units import counted
 from icelift.planning.placement import Action
 from icelift.sources.listing import has_changed
 from icelift.state.ledger import Changes
-from icelift.state.model import Feed
+from icelift.state.model import TrackedSource
 from icelift.storage import Stores
 from icelift.storage.lifecycle_rules import threatening_rules
 
@@ -31,12 +31,12 @@ def lifecycle_warnings(stores: Stores, borrowed: pa.Table) -> Iterator[Finding]:
         yield warning(Code.LIFECYCLE_RULE, message, file=rule.example, count=rule.count)
 
 
-def broken_loans(stores: Stores, feed: Feed, ledger: pa.Table, changes: Changes) -> pa.Table:
+def broken_loans(stores: Stores, tracked: TrackedSource, ledger: pa.Table, changes: Changes) -> pa.Table:
     """The registered files that are gone or changed. A table may drop a file and leave it intact."""
-    has_log = feed.kind.has_log  # a log does not show what has happened to the files themselves
-    suspects = where(ledger, "source", feed.source) if has_log else changes.stale
+    has_log = tracked.kind.has_log  # a log does not show what has happened to the files themselves
+    suspects = where(ledger, "source", tracked.source) if has_log else changes.stale
     suspects = where(suspects, "action", Action.REGISTER.value)
-    return damaged(stores, suspects, by_token=not has_log) if feed.declared else suspects
+    return damaged(stores, suspects, by_token=not has_log) if tracked.declared else suspects
 
 
 def damaged(stores: Stores, files: pa.Table, *, by_token: bool) -> pa.Table:

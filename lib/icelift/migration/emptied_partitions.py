@@ -24,7 +24,7 @@ from icelift.core.quoting import shell_word
 from icelift.core.units import counted
 from icelift.staging.snapshot_diff import ContentFile, SnapshotDiff, change_made_by
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.model import CUTOVER_TAG, Phase
 
 SETTLED = "icelift-overwrites-settled"  # the snapshot up to which none is left to restore or accept
@@ -56,13 +56,13 @@ class _Later:
     changed_rows: bool = False
 
 
-def emptied_findings(context: Context, found: Found) -> list[Finding]:
+def emptied_findings(context: Context, found: LocatedTable) -> list[Finding]:
     overwrites = find_overwrites(context, found)
     groups = [one for one in overwrites if not one.doubt], [one for one in overwrites if one.doubt]
     return [finding_of(found, group) for group in groups if group]
 
 
-def finding_of(found: Found, overwrites: list[Overwrite]) -> Finding:
+def finding_of(found: LocatedTable, overwrites: list[Overwrite]) -> Finding:
     first, partitions = overwrites[-1], {one for overwrite in overwrites for one in overwrite.emptied}
     spec_id, values = min(first.emptied, key=str)
     keys = found.table.metadata.specs()[spec_id].fields
@@ -95,7 +95,7 @@ class Unsettled(NamedTuple):
     properties: dict[str, str]
 
 
-def unsettled(context: Context, found: Found) -> Unsettled:
+def unsettled(context: Context, found: LocatedTable) -> Unsettled:
     metadata = found.table.metadata
     if not _is_watched(found):
         return Unsettled(frozenset(), {})
@@ -109,11 +109,11 @@ def unsettled(context: Context, found: Found) -> Unsettled:
     return Unsettled(frozenset(history), {})
 
 
-def _is_watched(found: Found) -> bool:
+def _is_watched(found: LocatedTable) -> bool:
     return bool(found.state.cutover and found.is_record) and found.state.phase is not Phase.FINALIZED
 
 
-def find_overwrites(context: Context, found: Found) -> list[Overwrite]:
+def find_overwrites(context: Context, found: LocatedTable) -> list[Overwrite]:
     """The latest first. A partition that a later commit has replaced or deleted is no longer missed."""
     metadata, cutover = found.table.metadata, found.state.cutover
     if not (cutover and _is_watched(found)):

@@ -19,7 +19,7 @@ from icelift.core.remedies import filter_flag
 from icelift.planning.plan import Plan
 from icelift.sources.folder_values import NULL_FOLDER, is_partition_folder
 from icelift.staging.definition import FORMAT_VERSION, data_folder, metadata_folder
-from icelift.state.model import Feed, State
+from icelift.state.model import State, TrackedSource
 
 
 def check_not_empty(inventory: Inventory, options: Options) -> None:
@@ -58,13 +58,13 @@ def check_locations(
 
 def check_one_name(inventory: Inventory, state: State | None) -> None:
     """What has left a source is known only under the name by which it was migrated."""
-    for feed in state.feeds if state and not state.feed_of(inventory.source) else ():
-        root, given = resolve(feed.root or feed.source), resolve(inventory.root)
+    for tracked in state.sources if state and not state.tracked_source(inventory.source) else ():
+        root, given = resolve(tracked.root or tracked.source), resolve(inventory.root)
         overlaps = contains(root, given) or contains(given, root)
-        if overlaps and (inventory.declared or feed.declared):
+        if overlaps and (inventory.declared or tracked.declared):
             message = (
-                f"The table was migrated from {feed.source}, which has the same folder as {inventory.source}, so rows "
-                "could be added twice. Give the first name as --source, or choose another --target."
+                f"The table was migrated from {tracked.source}, which has the same folder as {inventory.source}, so "
+                "rows could be added twice. Give the first name as --source, or choose another --target."
             )
             raise RefusedError.because(fault(Code.TARGET_TAKEN, message, file=inventory.root))
 
@@ -83,11 +83,13 @@ def check_whole_table(inventory: Inventory, plan: Plan) -> None:
             raise RefusedError.because(fault(Code.AMBIGUOUS_FOLDER, message, file=inventory.root, column=key))
 
 
-def other_scheme(target: Target, table: TableMetadata, feed: Feed, of_source: str | None) -> Iterator[Finding]:
+def other_scheme(
+    target: Target, table: TableMetadata, tracked: TrackedSource, of_source: str | None
+) -> Iterator[Finding]:
     """Earlier releases wrote s3:// whatever the user had."""
     home = target.location or (declared_warehouse(target.spec) if target.spec else None) or ""
     of_table = scheme_of(home) if scheme_of(table.location) == "s3" and contains(home or "-", table.location) else None
-    of_loans = of_source if feed.strategy != "ctas" and not feed.scheme else None
+    of_loans = of_source if tracked.strategy != "ctas" and not tracked.scheme else None
     if scheme := next((one for one in (of_table, of_loans) if one in ("s3a", "s3n")), None):
         message = (
             f"{target} names files with s3://, where you spell them {scheme}://. If its readers fail with "

@@ -40,7 +40,7 @@ from icelift.staging.definition import Definition, data_folder, has_foreign_mapp
 from icelift.staging.snapshots import as_of, write_metadata
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.model import CUTOVER_TAG, Phase, State
 from icelift.verification.comparison import SourceFiles, compare
 from icelift.verification.containment import find_missing_rows
@@ -51,7 +51,7 @@ _PADDING = ("_icelift_reserved", "_unused_")  # columns that only held field ids
 _SIZES = pa.schema([("path", pa.string()), ("size", pa.int64())])
 
 
-def lost_own_files(context: Context, found: Found) -> Iterator[Finding]:
+def lost_own_files(context: Context, found: LocatedTable) -> Iterator[Finding]:
     """Those of main that it does not borrow. One listing of its data folder is far cheaper than a request for each."""
     metadata, stores = found.table.metadata, context.stores
     folder, held = data_folder(metadata), held_files(None, stores, metadata.current_snapshot())
@@ -75,7 +75,7 @@ def lost_own_files(context: Context, found: Found) -> Iterator[Finding]:
         yield fault(Code.FILE_DIFFERS, message, file=first_path(lost), count=lost.num_rows)
 
 
-def require_whole(context: Context, found: Found) -> None:
+def require_whole(context: Context, found: LocatedTable) -> None:
     if lost := list(lost_own_files(context, found)):
         raise RefusedError.because(*lost)
 
@@ -98,13 +98,16 @@ def require_complete_before_pause(context: Context, inventory: Inventory) -> Non
         require_complete_source(context, inventory.findings, has_files=bool(inventory.files.num_rows))
 
 
-def _has_touched_files(context: Context, found: Found) -> bool:
+def _has_touched_files(context: Context, found: LocatedTable) -> bool:
     """Whether a file of the table or its sources may have been overwritten, at its size, since it was verified."""
     metadata, state, stores = found.table.metadata, found.state, context.stores
     ledger = read_ledger(stores, state.ledger)
     own = excluding(held_files(context.engine, stores, metadata.current_snapshot()), ledger["path"])
     # Only a log's tokens are not the storage's own.
-    folders = [data_folder(metadata), *(feed.root for feed in state.feeds if feed.root and feed.kind.has_log)]
+    folders = [
+        data_folder(metadata),
+        *(tracked.root for tracked in state.sources if tracked.root and tracked.kind.has_log),
+    ]
     files = pa.concat_tables(part.select(["path", "snapshot_id"]) for part in (own, ledger))
     return bool(touched(stores, metadata, state, files, folders).num_rows)
 
@@ -121,13 +124,13 @@ def has_replaced_columns(metadata: TableMetadata) -> bool:
     return is_swapped or any(not name.startswith(_PADDING) for name in gone)
 
 
-def is_doubted(context: Context, found: Found) -> bool:
+def is_doubted(context: Context, found: LocatedTable) -> bool:
     """Whether something that no snapshot shows may have changed what the table's readers get."""
     metadata = found.table.metadata
     return has_replaced_columns(metadata) or has_foreign_mapping(metadata) or _has_touched_files(context, found)
 
 
-def require_no_side_branch(context: Context, found: Found) -> None:
+def require_no_side_branch(context: Context, found: LocatedTable) -> None:
     """A rollback looks after main alone."""
     aside = list(_beside_main(found.table.metadata, to_drop=not found.is_record))
     if aside and not context.controls.discard_changes:
@@ -164,7 +167,7 @@ def _removes_rows(snapshot: Snapshot) -> bool:
     return bool(snapshot.summary and snapshot.summary.operation in (Operation.DELETE, Operation.OVERWRITE))
 
 
-def require_sound_loans(context: Context, found: Found) -> None:
+def require_sound_loans(context: Context, found: LocatedTable) -> None:
     """Before they are handed over. One that was only touched still meets its footer and its bounds in the manifests."""
     metadata = found.table.metadata
     held = held_files(context.engine, context.stores, metadata.current_snapshot())
@@ -176,7 +179,7 @@ def require_sound_loans(context: Context, found: Found) -> None:
             raise RefusedError(message, differences)
 
 
-def require_source_has_rows(context: Context, found: Found) -> None:
+def require_source_has_rows(context: Context, found: LocatedTable) -> None:
     """Before the table's own files are deleted. A borrowed file takes its rows from both sides when it goes."""
     if context.controls.discard_changes or not found.state.has_ledger:
         return
@@ -186,18 +189,18 @@ def require_source_has_rows(context: Context, found: Found) -> None:
         raise RefusedError(f"{error} To go on unchecked, pass --discard-changes.", error.findings) from error
     held = held_files(context.engine, context.stores, found.table.metadata.current_snapshot())
     copied = excluding(ledger, borrowed_now(ledger, held)["path"])
-    for feed in found.state.feeds if total(copied, "rows") else ():
-        changes = changes_since(ledger, present_listing(context, feed))
+    for tracked in found.state.sources if total(copied, "rows") else ():
+        changes = changes_since(ledger, present_listing(context, tracked))
         gone = among(copied, changes.stale["path"])
-        gone = gone if gone.num_rows else overwritten_unseen(context, found, where(copied, "source", feed.source))
+        gone = gone if gone.num_rows else overwritten_unseen(context, found, where(copied, "source", tracked.source))
         if gone.num_rows:
             keep = "stay with it" if found.is_record else "run cutover --switch mark --removed-files keep"
             if not (found.is_record or among(changes.removed, gone["path"]).num_rows):
                 keep += f" {exclude_flag(first_path(gone))}"
             follow = "" if found.is_record else " If the source has only been compacted or overwritten, run sync first."
             message = (
-                f"{feed.source} has changed or lost {counted(gone.num_rows, 'file')}, such as {first_path(gone)}, so "
-                f"{found.target} may hold the last copy of {counted(total(gone, 'rows'), 'row')}. To keep them, "
+                f"{tracked.source} has changed or lost {counted(gone.num_rows, 'file')}, such as {first_path(gone)}, "
+                f"so {found.target} may hold the last copy of {counted(total(gone, 'rows'), 'row')}. To keep them, "
                 f"{keep}. To give them up, pass --discard-changes.{follow}"
             )
             raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(gone), count=gone.num_rows))
@@ -222,17 +225,17 @@ def doubted_loans(
             raise
         return no_paths(), None
     is_synced, stores, doubted = state.phase is Phase.SYNCED, context.stores, []
-    for feed in state.feeds:
-        own = where(among(loans, files["path"]), "source", feed.source)
-        suspects = damaged(stores, own, by_token=not feed.kind.has_log)
+    for tracked in state.sources:
+        own = where(among(loans, files["path"]), "source", tracked.source)
+        suspects = damaged(stores, own, by_token=not tracked.kind.has_log)
         # A restored file has a new token, and only a sync can record that.
         if (changed := suspects if is_synced else damaged(stores, suspects, by_token=False)).num_rows:
             message = (
                 f"The borrowed file {first_path(changed)} has changed or gone since it was verified, so it is not "
-                f"compacted. {'Run sync first' if is_synced and not feed.kind.has_log else 'Restore it'}."
+                f"compacted. {'Run sync first' if is_synced and not tracked.kind.has_log else 'Restore it'}."
             )
             raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(changed)))
-        folders = [feed.root] if feed.root and feed.kind.has_log and own.num_rows else []
+        folders = [tracked.root] if tracked.root and tracked.kind.has_log and own.num_rows else []
         doubted += [suspects, touched(stores, metadata, state, own, folders)]
     paths = pa.chunked_array([paths_of(*doubted).unique()])
     if not len(paths) or context.controls.accept_stray:
@@ -244,7 +247,7 @@ def doubted_loans(
     return paths, warning(Code.SOURCE_CHANGED, message, file=paths[0].as_py(), count=len(paths))
 
 
-def proved_redundant(context: Context, found: Found, files: pa.Table) -> pa.Table:
+def proved_redundant(context: Context, found: LocatedTable, files: pa.Table) -> pa.Table:
     """Those of these ledger files whose rows, as the files read now, the table was given. It must also read in full."""
     try:
         with context.step("verify", "Reading the whole table, and the files to delete"):
@@ -256,7 +259,7 @@ def proved_redundant(context: Context, found: Found, files: pa.Table) -> pa.Tabl
         raise RefusedError(message, error.findings) from error
 
 
-def overwritten_unseen(context: Context, found: Found, files: pa.Table) -> pa.Table:
+def overwritten_unseen(context: Context, found: LocatedTable, files: pa.Table) -> pa.Table:
     """Those of these ledger files, unchanged by their tokens, that may no longer hold the rows which the table got."""
     state = found.state
     if (doubted := touched(context.stores, found.table.metadata, state, files, ())).num_rows:
@@ -265,15 +268,15 @@ def overwritten_unseen(context: Context, found: Found, files: pa.Table) -> pa.Ta
     return doubted
 
 
-def _proved_given(context: Context, found: Found, files: pa.Table) -> pa.Table:
+def _proved_given(context: Context, found: LocatedTable, files: pa.Table) -> pa.Table:
     proved = [files.slice(0, 0)]
-    for feed in found.state.feeds:
-        inventory = as_migrated(context, feed, listing_or_nothing(context, feed))
-        listed = among(where(files, "source", feed.source), inventory.files["path"])
+    for tracked in found.state.sources:
+        inventory = as_migrated(context, tracked, listing_or_nothing(context, tracked))
+        listed = among(where(files, "source", tracked.source), inventory.files["path"])
         for snapshot, given in _by_snapshot(found, listed):
             with _table_at(context, found, snapshot) as then:
                 wanted = replace(inventory, files=among(inventory.files, given["path"]))
-                rows, findings = as_rows(context, then, wanted, feed.recorded, feed)
+                rows, findings = as_rows(context, then, wanted, tracked.recorded, tracked)
                 require_every_column(findings)
                 if missing := list(find_missing_rows(view_of(context, then), rows)):
                     raise DataDiffersError.because(*missing)
@@ -281,7 +284,7 @@ def _proved_given(context: Context, found: Found, files: pa.Table) -> pa.Table:
     return pa.concat_tables(proved)
 
 
-def _by_snapshot(found: Found, files: pa.Table) -> Iterator[tuple[Snapshot | None, pa.Table]]:
+def _by_snapshot(found: LocatedTable, files: pa.Table) -> Iterator[tuple[Snapshot | None, pa.Table]]:
     """The cutover's has every earlier file's rows, whatever has been deleted since. A later file has its own."""
     metadata, cutover = found.table.metadata, found.state.cutover
     start = metadata.snapshot_by_id(cutover.snapshot_id) if cutover else None
@@ -294,7 +297,7 @@ def _by_snapshot(found: Found, files: pa.Table) -> Iterator[tuple[Snapshot | Non
 
 
 @contextmanager
-def _table_at(context: Context, found: Found, snapshot: Snapshot | None) -> Iterator[Table]:
+def _table_at(context: Context, found: LocatedTable, snapshot: Snapshot | None) -> Iterator[Table]:
     """With the schema of that time, and without the layouts that may name later columns."""
     metadata, folder = as_of(found.table.metadata, snapshot), attempt_folder(found.target.state_folder)
     if snapshot and snapshot.schema_id not in (None, metadata.current_schema_id):

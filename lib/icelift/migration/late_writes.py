@@ -18,7 +18,7 @@ from icelift.migration.ledger_comparison import present_listing
 from icelift.migration.new_files import changes_since
 from icelift.state.context import Context
 from icelift.state.ledger import Changes
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Drift:
         return sum((change.lag for change in self.changes), Lag())
 
 
-def list_drift(context: Context, found: Found, ledger: pa.Table) -> Drift:
+def list_drift(context: Context, found: LocatedTable, ledger: pa.Table) -> Drift:
     with context.step("list", "Listing the source"):
-        inventories = [present_listing(context, feed) for feed in found.state.feeds]
+        inventories = [present_listing(context, tracked) for tracked in found.state.sources]
     drift = Drift(inventories, [changes_since(ledger, inventory) for inventory in inventories])
     context.report.lag = drift.lag
     return drift
@@ -45,10 +45,10 @@ def unregistered(findings: Iterable[Finding]) -> int:
     return sum(finding.count or 0 for finding in findings if finding.code is Code.UNREGISTERED_FOLDER)
 
 
-def stray_writes(found: Found, drift: Drift) -> Iterator[Finding]:
+def stray_writes(found: LocatedTable, drift: Drift) -> Iterator[Finding]:
     """For a table that has taken its source's place."""
-    for feed, changes in zip(found.state.feeds, drift.changes, strict=True):
-        if (stale := changes.changed if "removed_files" in feed.allowed else changes.stale).num_rows:
+    for tracked, changes in zip(found.state.sources, drift.changes, strict=True):
+        if (stale := changes.changed if "removed_files" in tracked.allowed else changes.stale).num_rows:
             message = (
                 f"The old path has changed or lost {counted(stale.num_rows, 'file')} since the last sync, such as "
                 f"{first_path(stale)}, and the table has not followed. Stop that job. Then restore the files, or run "
@@ -71,9 +71,9 @@ def stray_writes(found: Found, drift: Drift) -> Iterator[Finding]:
         yield fault(Code.STRAY_WRITE, message, file=example, count=more)
 
 
-def lost_loans(context: Context, found: Found, ledger: pa.Table, drift: Drift) -> Iterator[Finding]:
-    pairs = zip(found.state.feeds, drift.changes, strict=True)
-    broken = pa.concat_tables(broken_loans(context.stores, feed, ledger, changes) for feed, changes in pairs)
+def lost_loans(context: Context, found: LocatedTable, ledger: pa.Table, drift: Drift) -> Iterator[Finding]:
+    pairs = zip(found.state.sources, drift.changes, strict=True)
+    broken = pa.concat_tables(broken_loans(context.stores, tracked, ledger, changes) for tracked, changes in pairs)
     if broken.num_rows:
         held = files_ever_held(found.table.metadata, context.stores.file_io())
         broken = among(broken, where(held, "live", True)["path"])

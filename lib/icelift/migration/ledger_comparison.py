@@ -31,7 +31,7 @@ from icelift.readers.expressions import expression_type
 from icelift.readers.source_rows import SourceRows, SurveyedFiles
 from icelift.sources.source import source_access
 from icelift.state.context import Context
-from icelift.state.model import Feed, State
+from icelift.state.model import State, TrackedSource
 from icelift.verification.comparison import SourceFiles, Verdict, compare
 from icelift.verification.reconciler import Request
 from icelift.verification.table_view import TableView
@@ -67,9 +67,9 @@ def compare_with_ledger(
     to_switch: bool = False,
 ) -> Comparison:
     """With `to_switch`, the table needs every column. If it keeps rows whose files have all gone, it need only read."""
-    feeds = [_migrated_files(context, table, feed, ledger, level, to_switch=to_switch) for feed in state.feeds]
-    sources = [feed.rows for feed in feeds if feed.rows is not None]
-    stale, lag = pa.concat_tables(feed.stale for feed in feeds), sum((feed.lag for feed in feeds), Lag())
+    parts = [_migrated_files(context, table, tracked, ledger, level, to_switch=to_switch) for tracked in state.sources]
+    sources = [part.rows for part in parts if part.rows is not None]
+    stale, lag = pa.concat_tables(part.stale for part in parts), sum((part.lag for part in parts), Lag())
     notes = []
     if lag != Lag():
         notes.append(note(Code.SOURCE_LAG, f"Since the last run the source has {lag}. These are not compared."))
@@ -84,7 +84,7 @@ def compare_with_ledger(
     if request and not exact and replace(request.checks, samples=Checks.samples, rules=(), profile=True) != Checks():
         raise UsageError(f"The table {why}, so filters, keys, tolerances and queries need a --source to compare with.")
     verdict = compare(view_of(context, table), SourceFiles(sources, expected_rows, exact, request), level)
-    borrowed = pa.concat_tables(feed.broken_loans for feed in feeds)
+    borrowed = pa.concat_tables(part.broken_loans for part in parts)
     if borrowed.num_rows and not verdict.differences and table.metadata.current_snapshot_id == state.snapshot_id:
         message = f"The table borrows {first_path(borrowed)}, which has changed since it was verified. Restore it."
         changed = fault(Code.FILE_DIFFERS, message, file=first_path(borrowed), count=borrowed.num_rows)
@@ -107,25 +107,25 @@ class _MigratedFiles(NamedTuple):
 
 
 def _migrated_files(
-    context: Context, table: Table, feed: Feed, ledger: pa.Table, level: Level, *, to_switch: bool
+    context: Context, table: Table, tracked: TrackedSource, ledger: pa.Table, level: Level, *, to_switch: bool
 ) -> _MigratedFiles:
     """What has become of one source's files in the ledger."""
-    inventory = (present_listing if feed.recorded.keep_removed else listing_or_nothing)(context, feed)
+    inventory = (present_listing if tracked.recorded.keep_removed else listing_or_nothing)(context, tracked)
     lag = changes_since(ledger, inventory).lag
-    inventory = as_migrated(context, feed, inventory)
-    if level != "metadata" and (change := breaking_change(feed, inventory, ledger, table.metadata)):
+    inventory = as_migrated(context, tracked, inventory)
+    if level != "metadata" and (change := breaking_change(tracked, inventory, ledger, table.metadata)):
         advice = "Until then its rows cannot be read as they were migrated: pass --source, or --verify metadata."
         raise RefusedError.because(replace(change, message=f"{change.message} {advice}"))
     changes = changes_since(ledger, inventory)
-    unchanged = excluding(where(ledger, "source", feed.source), changes.stale["path"])
+    unchanged = excluding(where(ledger, "source", tracked.source), changes.stale["path"])
     intact = excluding(among(inventory.files, unchanged["path"]), changes.new["path"])
     rows = None
     if intact.num_rows:
-        rows, findings = as_rows(context, table, replace(inventory, files=intact), feed.recorded, feed)
+        rows, findings = as_rows(context, table, replace(inventory, files=intact), tracked.recorded, tracked)
         require_every_column(findings if to_switch else ())
         is_whole_version = inventory.kind.has_versions and intact.num_rows == inventory.files.num_rows
         rows = replace(rows, own_reader=cross_check(context, inventory)) if is_whole_version else rows
-    return _MigratedFiles(rows, changes.stale, broken_loans(context.stores, feed, ledger, changes), lag)
+    return _MigratedFiles(rows, changes.stale, broken_loans(context.stores, tracked, ledger, changes), lag)
 
 
 def require_every_column(findings: Iterable[Finding]) -> None:
@@ -134,18 +134,18 @@ def require_every_column(findings: Iterable[Finding]) -> None:
         raise RefusedError.because(*dropped)
 
 
-def listing_or_nothing(context: Context, feed: Feed) -> Inventory:
+def listing_or_nothing(context: Context, tracked: TrackedSource) -> Inventory:
     """A source that has been deleted whole is one whose files have all gone."""
-    if found := context.find_source(feed.source):
+    if found := context.find_source(tracked.source):
         return context.list_source(found)
-    root = feed.root or feed.source
-    context.admit([root], source_access(feed.source, context.config))  # files may outlive their catalog's entry
-    return Inventory(feed.source, root, FILES.empty_table())
+    root = tracked.root or tracked.source
+    context.admit([root], source_access(tracked.source, context.config))  # files may outlive their catalog's entry
+    return Inventory(tracked.source, root, FILES.empty_table())
 
 
-def present_listing(context: Context, feed: Feed) -> Inventory:
+def present_listing(context: Context, tracked: TrackedSource) -> Inventory:
     """A log goes on naming the files that someone has deleted."""
-    inventory = listing_or_nothing(context, feed)
+    inventory = listing_or_nothing(context, tracked)
     if not inventory.kind.has_log:
         return inventory
     return replace(
@@ -153,12 +153,12 @@ def present_listing(context: Context, feed: Feed) -> Inventory:
     )
 
 
-def as_migrated(context: Context, feed: Feed, latest: Inventory) -> Inventory:
+def as_migrated(context: Context, tracked: TrackedSource, latest: Inventory) -> Inventory:
     """The source at the version that was migrated, as long as its log and its files reach back that far."""
-    if not feed.kind.has_versions or latest.version in (None, feed.version):
+    if not tracked.kind.has_versions or latest.version in (None, tracked.version):
         return latest
     try:
-        then = context.list_source(feed.source, version=feed.version)
+        then = context.list_source(tracked.source, version=tracked.version)
     except (UsageError, RefusedError):
         return latest
     vacuumed = damaged(context.stores, excluding(then.files, latest.files["path"]), by_token=False)
@@ -166,13 +166,13 @@ def as_migrated(context: Context, feed: Feed, latest: Inventory) -> Inventory:
 
 
 def source_columns(
-    context: Context, surveyed: Survey, inventory: Inventory, options: Options, feed: Feed | None
+    context: Context, surveyed: Survey, inventory: Inventory, options: Options, tracked: TrackedSource | None
 ) -> tuple[Column, ...]:
     """As a new table would have them."""
     type_of = partial(expression_type, context.engine)
     names = {fold(dotted(path)) for path, _ in walk(inventory.declared.columns)} if inventory.declared else None
     drops = tuple(path for path in options.drops if names is None or fold(dotted(path)) in names)
-    earlier = feed.source_schema if feed else None
+    earlier = tracked.source_schema if tracked else None
     return shape_table(surveyed, inventory, replace(options, drops=drops), None, type_of, earlier).shape.columns
 
 
@@ -181,14 +181,18 @@ def as_rows(
     table: Table,
     inventory: Inventory,
     options: Options,
-    feed: Feed | None,
+    tracked: TrackedSource | None,
     surveyed: Survey | None = None,
 ) -> tuple[SourceRows, list[Finding]]:
     """The inventory's files in the table's schema."""
     surveyed = surveyed or survey(context.engine, context.stores, inventory)
-    given = GivenSchema.of_table(table.metadata, inferred=False, users_types=bool(feed and not feed.infers_schema))
+    given = GivenSchema.of_table(
+        table.metadata, inferred=False, users_types=bool(tracked and not tracked.infers_schema)
+    )
     type_of = partial(expression_type, context.engine)
-    shape, findings, _ = shape_table(surveyed, inventory, options, given, type_of, feed.source_schema if feed else None)
+    shape, findings, _ = shape_table(
+        surveyed, inventory, options, given, type_of, tracked.source_schema if tracked else None
+    )
     if unsupported := [finding for finding in findings if finding.code is Code.UNSUPPORTED_TYPE]:
         raise RefusedError.because(*unsupported)
     rows = SurveyedFiles(shape, surveyed.layouts, surveyed.files, kind=inventory.kind)

@@ -98,7 +98,7 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
     whole = plan.source.files.num_rows == prepared.inventory.files.num_rows and not plan.source.cut
     source = plan.source.read_with(context.engine, context.stores, reader if whole else None)
     epoch = str(before.snapshot_id if before else table and table.metadata.table_uuid)
-    attempt = Attempt(plan, source, definition, target.state_folder, epoch, options.batch_size, prepared.feed.scheme)
+    attempt = Attempt(plan, source, definition, target.state_folder, epoch, options.batch_size, prepared.tracked.scheme)
     ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")
     written = [ledger_path]  # beside the attempt's own files
     try:
@@ -177,8 +177,8 @@ def _check_source_unchanged(context: Context, prepared: Prepared) -> None:
     planned = prepared.inventory.files if prepared.follows else prepared.plan.source.files
     if not (planned.num_rows or prepared.inventory.declared):
         return
-    listed = context.list_source(prepared.feed.source, prepared.options.partition_filter)
-    if record_of(listed.declared) != prepared.feed.declared:
+    listed = context.list_source(prepared.tracked.source, prepared.options.partition_filter)
+    if record_of(listed.declared) != prepared.tracked.declared:
         raise LostRaceError(f"The schema of {listed.source} changed during the run. Run the command again.")
     if (moved := changed_or_gone(planned, listed.files, "token", "folder")).num_rows:
         raise LostRaceError(f"{first_path(moved)} changed during the run. Pause jobs that overwrite it, and run again.")

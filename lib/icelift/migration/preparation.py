@@ -46,7 +46,7 @@ from icelift.planning.strategy import Choice, choose_by_files
 from icelift.spark.shards import Shards
 from icelift.state.context import Context
 from icelift.state.ledger import Changes
-from icelift.state.model import Feed
+from icelift.state.model import TrackedSource
 
 _MAY_BE_IN_FLIGHT = (Code.DAMAGED_FILE, Code.UNREADABLE_FILE, Code.NOT_DATA)
 
@@ -58,7 +58,7 @@ class Prepared:
     plan: Plan
     decided: Shards[list[Decided]]
     options: Options
-    feed: Feed
+    tracked: TrackedSource
     standing: Standing
     inventory: Inventory
     pending: Pending
@@ -120,10 +120,10 @@ def _prepare(
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
     report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
-    feed = _next_feed(context, checked, choice.strategy, plan, inventory, scheme)
+    tracked = _next_feed(context, checked, choice.strategy, plan, inventory, scheme)
     command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
     return inventory, Prepared(
-        plan, decided, options, feed, standing, inventory, pending, checked.follows, command, summary
+        plan, decided, options, tracked, standing, inventory, pending, checked.follows, command, summary
     )
 
 
@@ -131,38 +131,40 @@ def _check_places(
     context: Context, checked: TargetCheck, target: Target | None, inventory: Inventory
 ) -> tuple[str | None, str | None]:
     """Gives the table's location, unless its catalog has yet to choose one, and the source's scheme on S3."""
-    metadata, feed = checked.standing.metadata, checked.standing.feed_of(checked.source)
+    metadata, tracked = checked.standing.metadata, checked.standing.tracked_source(checked.source)
     location = metadata.location if metadata else target.new_location if target else None
     if target:
         guards.check_locations(target, metadata, location, inventory, checked.options)
     scheme = context.scheme_of(inventory.root, inventory.scheme)
-    if target and metadata and feed:
-        context.report.add(*guards.other_scheme(target, metadata, feed, scheme))
+    if target and metadata and tracked:
+        context.report.add(*guards.other_scheme(target, metadata, tracked, scheme))
     guards.check_one_name(inventory, checked.standing.state)
     return location, scheme
 
 
 def _next_feed(
     context: Context, checked: TargetCheck, strategy: Strategy, plan: Plan, inventory: Inventory, scheme: str | None
-) -> Feed:
+) -> TrackedSource:
     """What the table will record of this source, and of the options with which later runs must read it."""
-    source, options, before = checked.source, checked.options, checked.standing.feed_of(checked.source)
+    source, options, before = checked.source, checked.options, checked.standing.tracked_source(checked.source)
     infers_schema = before.infers_schema if before else not (checked.standing.metadata or options.schema)
     allowed = with_read_options((before.allowed if before else {}) | options.remembered(), context.read_options(source))
     if context.controls.repair and context.controls.discard_changes:
         allowed.pop("removed_files", None)
     scheme = before.scheme if before else scheme
-    feed = Feed(source, strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme)
-    return replace(feed, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
+    tracked = TrackedSource(
+        source, strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme
+    )
+    return replace(tracked, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
 
 
 def _list(context: Context, checked: TargetCheck, *, syncing: bool) -> Inventory:
-    source, feed, options = checked.source, checked.standing.feed_of(checked.source), checked.options
+    source, tracked, options = checked.source, checked.standing.tracked_source(checked.source), checked.options
     may_be_gone = syncing and options.keep_removed
     with context.step("list", "Listing the source"):
         # On S3 a folder goes with its last file.
-        if feed and (may_be_gone or (feed.declared is None and checked.follows)) and not options.partition_filter:
-            inventory = (present_listing if may_be_gone else listing_or_nothing)(context, feed)
+        if tracked and (may_be_gone or (tracked.declared is None and checked.follows)) and not options.partition_filter:
+            inventory = (present_listing if may_be_gone else listing_or_nothing)(context, tracked)
         else:
             inventory = context.list_source(source, options.partition_filter, options.source_version)
     context.report.add(*inventory.findings)
@@ -245,8 +247,8 @@ def _additions(
 def _planner(
     context: Context, inventory: Inventory, pending: Pending, checked: TargetCheck, capabilities: Capabilities
 ) -> Planner:
-    feed, metadata = checked.standing.feed_of(inventory.source), checked.standing.metadata
-    inferred = bool(feed and feed.infers_schema)
+    tracked, metadata = checked.standing.tracked_source(inventory.source), checked.standing.metadata
+    inferred = bool(tracked and tracked.infers_schema)
     caught = excluding(where(checked.standing.ledger, "reason", Code.STATISTICS.value), pending.stale["path"])
     return Planner(
         engine=context.engine,
@@ -255,7 +257,7 @@ def _planner(
         inventory=inventory,
         options=checked.options,
         table=ExistingTable(metadata, inferred, pending.barred, checked.follows) if metadata else None,
-        earlier_schema=feed.source_schema if feed else None,
+        earlier_schema=tracked.source_schema if tracked else None,
         capabilities=capabilities,
         distrusted=frozenset((*context.distrusted, *caught["path"].to_pylist())),
     )

@@ -25,7 +25,7 @@ def next_ledger(prepared: Prepared, attempt: Attempt) -> tuple[pa.Table, pa.Tabl
         attempt.fed_partitions,
         spec_id=plan.arrangement.spec.spec_id,
         snapshot_id=attempt.snapshot_id,
-        source=prepared.feed.source,
+        source=prepared.tracked.source,
     )
     leaving = ledger.retire(among(before, paths_of(stale, plan.rebuild.reread)))
     return files, pa.concat_tables([prepared.standing.retired, leaving])
@@ -41,10 +41,10 @@ def next_state(prepared: Prepared, snapshot_id: int, ledger_path: str) -> State:
     if before.phase is Phase.ROLLED_BACK:
         before = moved(standing.name, before, Phase.SYNCED)
     require_legal(standing.name, standing.state, before, prepared.command)
-    feeds = {feed.source: feed for feed in (*before.feeds, prepared.feed)}
+    sources = {tracked.source: tracked for tracked in (*before.sources, prepared.tracked)}
     return replace(
         before.after(step),
-        feeds=tuple(feeds.values()),
+        sources=tuple(sources.values()),
         ledger=ledger_path,
         has_own_rows=standing.has_own_rows,
         fully_verified=level == "full" and (before.fully_verified or prepared.command == "repair"),

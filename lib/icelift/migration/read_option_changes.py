@@ -24,8 +24,8 @@ def reread(
     context: Context, listed: Callable[[], Inventory], standing: Standing, source: str, *, rebuilds: bool
 ) -> Redeclared | None:
     """None if the read options are as they were. Otherwise even a run with no files must record them."""
-    feed, now = standing.feed_of(source), context.read_options(source)
-    if feed is None or (before := feed.recorded.read) == now:
+    tracked, now = standing.tracked_source(source), context.read_options(source)
+    if tracked is None or (before := tracked.recorded.read) == now:
         return None
     # Without a word from the user, a file that was in doubt has been refused.
     earlier = replace(now, calendar=before.calendar or now.calendar, match_columns=before.match_columns)

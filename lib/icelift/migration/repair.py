@@ -46,7 +46,7 @@ def find_repairs(
     assert state
     # What others wrote to a table that icelift made can be replaced. Rows that it had before, or has kept, cannot.
     is_copy = replace(state, has_own_rows=state.has_own_rows and not state.created).mirrors_one_source
-    keeps_rows = state.created and len(state.feeds) == 1 and not (is_copy or standing.is_record)
+    keeps_rows = state.created and len(state.sources) == 1 and not (is_copy or standing.is_record)
     if keeps_rows and not (is_copy := context.controls.discard_changes):
         message = (
             f"{standing.name} also holds rows that {inventory.source} does not, which a repair would drop. "

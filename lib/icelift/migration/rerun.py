@@ -16,7 +16,7 @@ from icelift.core.option_model import flag_of
 from icelift.core.options import Options, Strategy, parse_options
 from icelift.core.quoting import quoted_word
 from icelift.planning.partitioning import arrange_new, arrangement_of
-from icelift.state.model import Feed, State
+from icelift.state.model import State, TrackedSource
 
 _DEFAULTS = {"timestamps": "instant", "char": "keep"}
 _TABLE_OPTIONS = ("partition_by", "sort_by", "schema")  # with add-files, the table itself says what these are
@@ -26,20 +26,20 @@ def options_for(
     strategy: Strategy, source: str, options: Options, name: str, table: TableMetadata, state: State | None
 ) -> Options:
     """Refuse a target that belongs to another migration. add-files takes what is not given from the first run."""
-    feed = state.feed_of(source) if state else None
-    if feed is None and strategy != "add-files":
-        owner = f"was migrated from {state.feeds[0].source}" if state else "exists, and icelift did not make it"
+    tracked = state.tracked_source(source) if state else None
+    if tracked is None and strategy != "add-files":
+        owner = f"was migrated from {state.source}" if state else "exists, and icelift did not make it"
         message = f"The table {name} {owner}. Choose another --target, or use add-files to add to it."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
-    if feed and feed.strategy != strategy:
-        message = f"{name} was made from this source by {feed.strategy}. Run that again, or choose another --target."
+    if tracked and tracked.strategy != strategy:
+        message = f"{name} was made from this source by {tracked.strategy}. Run that again, or choose another --target."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
     if strategy == "add-files":
-        _check_against_table(options, name, table, feed)
-    if feed is None:
+        _check_against_table(options, name, table, tracked)
+    if tracked is None:
         return options
 
-    given, recorded = options.shaping(), dict(feed.options)
+    given, recorded = options.shaping(), dict(tracked.options)
     if strategy == "add-files":
         given = recorded | {key: value for key, value in given.items() if key not in _TABLE_OPTIONS}
     if _restates_types(options, table):
@@ -82,10 +82,10 @@ def _restates_types(options: Options, table: TableMetadata) -> bool:
     )
 
 
-def _check_against_table(options: Options, name: str, table: TableMetadata, feed: Feed | None) -> None:
+def _check_against_table(options: Options, name: str, table: TableMetadata, tracked: TrackedSource | None) -> None:
     columns = from_schema(table.schema())
     if options.schema is not None:
-        if feed is None:
+        if tracked is None:
             raise UsageError(f"--schema is for a new table, and {name} has its own. Leave it out.")
         given, current = ([(path, c.type_name) for path, c in walk(side)] for side in (options.schema, columns))
         if given != current:

@@ -30,7 +30,7 @@ from icelift.staging.file_removal import only_files
 from icelift.staging.private_table import workbench
 from icelift.staging.snapshots import SnapshotWriter, as_of
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.transitions import Trigger, require_phase
 from icelift.verification.comparison import KnownRows, compare
 from icelift.verification.full import checksums
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def settle_emptied(context: Context, found: Found) -> None:
+def settle_emptied(context: Context, found: LocatedTable) -> None:
     target, table, state = found
     require_phase(str(target), state, Trigger.SETTLE_EMPTIED)
     metadata, overwrites = table.metadata, find_overwrites(context, found)
@@ -59,7 +59,7 @@ def settle_emptied(context: Context, found: Found) -> None:
         commit(context, target, pending)
 
 
-def _to_restore(context: Context, found: Found, overwrites: list[Overwrite]) -> list[Overwrite]:
+def _to_restore(context: Context, found: LocatedTable, overwrites: list[Overwrite]) -> list[Overwrite]:
     """Rows that may have been deleted on purpose come back only with --yes."""
     doubted = [one for one in overwrites if one.doubt]
     if doubted and doubted != overwrites and not context.controls.yes:
@@ -72,7 +72,7 @@ def _to_restore(context: Context, found: Found, overwrites: list[Overwrite]) -> 
     return overwrites
 
 
-def _restore(context: Context, found: Found, overwrites: list[Overwrite], settled: dict[str, str]) -> None:
+def _restore(context: Context, found: LocatedTable, overwrites: list[Overwrite], settled: dict[str, str]) -> None:
     """The rows are copied, since expiry deletes a file that has left the table even if it has come back."""
     metadata, view = found.table.metadata, view_of(context, found.table)
     most = sum(one.rows for one in overwrites)

@@ -29,7 +29,7 @@ from icelift.readers.row_schema import Shape
 from icelift.readers.source_rows import SurveyedFiles
 from icelift.spark import sql
 from icelift.state.context import Context
-from icelift.state.model import Feed
+from icelift.state.model import TrackedSource
 
 if TYPE_CHECKING:
     from icelift.migration.target_state import Standing
@@ -64,14 +64,14 @@ def redeclared(
     context: Context, inventory: Inventory, unfiltered: Callable[[], Inventory], standing: Standing, *, rebuilds: bool
 ) -> Redeclared | None:
     """None if the schema is as it was. A change that the table cannot follow is refused."""
-    feed, ledger = standing.feed_of(inventory.source), standing.ledger
-    before, now = feed and feed.declared, record_of(inventory.declared)
-    if not (feed and before and now and inventory.declared and standing.metadata):
+    tracked, ledger = standing.tracked_source(inventory.source), standing.ledger
+    before, now = tracked and tracked.declared, record_of(inventory.declared)
+    if not (tracked and before and now and inventory.declared and standing.metadata):
         return None
     if list(before.items()) == list(now.items()):
         return None
     whole = unfiltered()
-    if change := breaking_change(feed, whole, ledger, standing.metadata, rebuilds=rebuilds):
+    if change := breaking_change(tracked, whole, ledger, standing.metadata, rebuilds=rebuilds):
         raise RefusedError.because(change)
     added = {keys: column for keys, column in walk_keys(inventory.declared.columns) if show_path(keys) not in before}
     migrated = among(whole.files, ledger["path"])
@@ -87,13 +87,13 @@ def redeclared(
 
 
 def breaking_change(
-    feed: Feed, inventory: Inventory, ledger: pa.Table, table: TableMetadata, *, rebuilds: bool = False
+    tracked: TrackedSource, inventory: Inventory, ledger: pa.Table, table: TableMetadata, *, rebuilds: bool = False
 ) -> Finding | None:
     """A change after which the migrated files no longer read as they did, and which the table has not made too."""
-    before, now = feed.declared, record_of(inventory.declared)
+    before, now = tracked.declared, record_of(inventory.declared)
     if before is None or now is None:
         return None
-    left_out = [f"{fold(dotted(path))}." for path in parse_options(feed.options).drops]
+    left_out = [f"{fold(dotted(path))}." for path in parse_options(tracked.options).drops]
     for key, (name, type_name) in before.items():
         change = _change_of(name, type_name, now.get(key), table, rebuilds)
         if change and not f"{fold(name)}.".startswith(tuple(left_out)):

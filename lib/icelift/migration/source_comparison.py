@@ -19,7 +19,7 @@ from icelift.migration.ledger_comparison import Comparison, accept, as_rows, sou
 from icelift.planning.footer_survey import survey
 from icelift.readers.loss_check import describe_losses, find_losses
 from icelift.state.context import Context
-from icelift.state.model import Feed
+from icelift.state.model import TrackedSource
 from icelift.verification.comparison import SourceFiles, Verdict, compare
 from icelift.verification.reconciler import ReconcileResult, Request
 from icelift.verification.schemas import compare_schemas, describe
@@ -28,11 +28,16 @@ _SCHEMA_CODES = (Code.UNMATCHED_FIELD, Code.TYPE_CONFLICT)
 
 
 def compare_with_source(
-    context: Context, table: Table, source: str, feed: Feed | None, given: Options, request: Request | None = None
+    context: Context,
+    table: Table,
+    source: str,
+    tracked: TrackedSource | None,
+    given: Options,
+    request: Request | None = None,
 ) -> Comparison:
     options = (
-        parse_options({**feed.recorded.shaping(), **feed.allowed, **given.shaping(), **given.leniency()})
-        if feed
+        parse_options({**tracked.recorded.shaping(), **tracked.allowed, **given.shaping(), **given.leniency()})
+        if tracked
         else given
     )
     inventory = context.list_source(source, version=given.source_version)
@@ -43,7 +48,7 @@ def compare_with_source(
             context,
             table,
             inventory,
-            feed,
+            tracked,
             replace(options, verify=given.verify, shows_values=given.shows_values),
             request,
         )
@@ -56,7 +61,14 @@ def compare_with_source(
 
 
 def prove_equal(
-    context: Context, table: Table, source: str, feed: Feed | None, given: Options, consequence: str, *, takes_all: bool
+    context: Context,
+    table: Table,
+    source: str,
+    tracked: TrackedSource | None,
+    given: Options,
+    consequence: str,
+    *,
+    takes_all: bool,
 ) -> Verification:
     """Before a step that ends all syncs: every row is equal, and the source has stood still meanwhile."""
     with context.step("verify", "Verifying (full)"):
@@ -65,7 +77,7 @@ def prove_equal(
             message = f"{left[0].message} Register them as partitions, or move them away.{consequence}"
             raise RefusedError.because(replace(left[0], severity=Severity.ERROR, message=message))
         comparison = compare_with_source(
-            context, table, source, feed, replace(given, verify="full"), Request(context.checks)
+            context, table, source, tracked, replace(given, verify="full"), Request(context.checks)
         )
         context.report.add(*comparison.notes)
         accept(context, comparison.verdict, consequence)
@@ -84,13 +96,18 @@ def require_unchanged_files(context: Context, inventory: Inventory) -> None:
 
 
 def compare_with_listing(
-    context: Context, table: Table, inventory: Inventory, feed: Feed | None, options: Options, request: Request | None
+    context: Context,
+    table: Table,
+    inventory: Inventory,
+    tracked: TrackedSource | None,
+    options: Options,
+    request: Request | None,
 ) -> Comparison:
     level, surveyed = options.verify, survey(context.engine, context.stores, inventory)
-    rows, findings = as_rows(context, table, inventory, options, feed, surveyed)
+    rows, findings = as_rows(context, table, inventory, options, tracked, surveyed)
     schema: tuple[SchemaDifference, ...] = ()
     if request:
-        own = options.schema or source_columns(context, surveyed, inventory, options, feed)
+        own = options.schema or source_columns(context, surveyed, inventory, options, tracked)
         schema = tuple(compare_schemas(own, from_schema(table.metadata.schema())))
     is_filtered = bool(request and request.checks.filters)  # an audit reads every file, and a lost value shows anyway
     if level != "metadata" and not is_filtered and not any(finding.severity is Severity.ERROR for finding in findings):

@@ -61,7 +61,9 @@ def catch_up(
                 carry_out(context, found.target, prepared)
         return CaughtUp(prepared.plan.source.files.num_rows, tuple(inventory.findings))
 
-    synced = [retrying(context, partial(attempt, feed.source)) for feed in require_table(context, target).state.feeds]
+    synced = [
+        retrying(context, partial(attempt, tracked.source)) for tracked in require_table(context, target).state.sources
+    ]
     findings = dict.fromkeys(finding for one in synced for finding in one.listing_findings)
     return CaughtUp(sum(one.files_read for one in synced), tuple(findings))
 

@@ -17,7 +17,7 @@ from icelift.migration.rerun import options_for
 from icelift.migration.target_state import Standing, examine
 from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_options
 from icelift.state.context import Context
-from icelift.state.model import Feed, State, read_state
+from icelift.state.model import State, TrackedSource, read_state
 from icelift.state.source_identity import recorded_name
 from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 
@@ -66,27 +66,27 @@ def _check_existing(
     report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
     state = read_state(table.metadata.properties, name)
     source = recorded_name(state, source)
-    feed = state.feed_of(source) if state else None
-    if syncing and not feed:
+    tracked = state.tracked_source(source) if state else None
+    if syncing and not tracked:
         raise LostRaceError(f"{target} was replaced meanwhile. Run the command again.")
     if state:
         context.recall(state)
         _require_takes_files(context, name, state, source, syncing=syncing)
 
-    choice = asked or _usual_choice(feed)
-    if syncing and feed:
-        options = _as_recorded(feed, options)
+    choice = asked or _usual_choice(tracked)
+    if syncing and tracked:
+        options = _as_recorded(tracked, options)
     else:
         options = options_for(choice.strategy, source, options, name, table.metadata, state)
-    if state and not feed:
-        message = f"The table also holds {state.feeds[0].source}. A file copied from there would double its rows."
+    if state and not tracked:
+        message = f"The table also holds {state.source}. A file copied from there would double its rows."
         report.add(warning(Code.ANOTHER_SOURCE, message))
 
     standing = examine(context, choice.strategy, name, table, state)
     asked_to_add = asked is not None and asked.strategy == "add-files"
     only_adds = asked_to_add or (options.partition_filter and not syncing) or options.keep_removed
     return TargetCheck(
-        source, choice, options, standing, follows=bool(feed and standing.mirrors_sources and not only_adds)
+        source, choice, options, standing, follows=bool(tracked and standing.mirrors_sources and not only_adds)
     )
 
 
@@ -95,19 +95,19 @@ def _require_takes_files(context: Context, name: str, state: State, source: str,
     require_phase(name, state, command, *([Trigger.REPAIR] if context.controls.repair else []))
     if not state.has_ledger:
         refuse_shadow(name, state, "Your own pipelines write it, so a sync would double rows. Run shadow repair.")
-    if not state.feed_of(source):
+    if not state.tracked_source(source):
         refuse_shadow(name, state, "It can have no second source. Choose another --target.")
 
 
-def _usual_choice(feed: Feed | None) -> Choice:
-    if feed:
-        return Choice(feed.strategy, "the target was made that way, so this brings it up to date")
+def _usual_choice(tracked: TrackedSource | None) -> Choice:
+    if tracked:
+        return Choice(tracked.strategy, "the target was made that way, so this brings it up to date")
     return Choice("add-files", "the target exists")
 
 
-def _as_recorded(feed: Feed, given: Options) -> Options:
+def _as_recorded(tracked: TrackedSource, given: Options) -> Options:
     """A sync is told only how to go about it, and what more it may lose."""
-    recorded = parse_options(feed.options | feed.allowed | given.leniency())
+    recorded = parse_options(tracked.options | tracked.allowed | given.leniency())
     return replace(
         recorded,
         source_version=given.source_version,

@@ -14,7 +14,7 @@ from icelift.core.findings import Code, fault
 from icelift.core.options import Strategy
 from icelift.state.context import Context
 from icelift.state.ledger import LEDGER, read_with_retired
-from icelift.state.model import Feed, State
+from icelift.state.model import State, TrackedSource
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Standing:
     def mirrors_sources(self) -> bool:
         return bool(self.state and self.state.mirrors_sources and not (self.has_own_rows or self.is_record))
 
-    def feed_of(self, source: str) -> Feed | None:
-        return self.state.feed_of(source) if self.state else None
+    def tracked_source(self, source: str) -> TrackedSource | None:
+        return self.state.tracked_source(source) if self.state else None
 
 
 def examine(context: Context, strategy: Strategy, name: str, table: Table, state: State | None) -> Standing:

@@ -16,9 +16,9 @@ from icelift.migration.source_comparison import compare_with_source
 from icelift.migration.target_state import is_untouched
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
-from icelift.state.locate import Found, find_table
+from icelift.state.locate import LocatedTable, find_table
 from icelift.state.model import Phase
-from icelift.state.source_identity import feed_for
+from icelift.state.source_identity import find_tracked
 from icelift.verification.comparison import SourceFiles, compare
 from icelift.verification.reconciler import Request
 
@@ -33,15 +33,15 @@ def verify(context: Context, target: Target, source: str | None, options: Option
 def _verify(context: Context, target: Target, source: str | None, options: Options) -> Lag | None:
     found, report, request = find_table(context, target), context.report, Request(context.checks)
     if found and not (source or found.state.has_ledger or found.is_record):
-        source = found.state.feeds[0].source
+        source = found.state.source
     table = found.table if found else target.require()
     report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
     report.source = source or report.source
     context.admit_table(found.target if found else target, table)
     with context.step("verify", f"Verifying ({options.verify})"):
         if source is not None:
-            feed = found and feed_for(found.state, source)
-            comparison = compare_with_source(context, table, source, feed, options, request)
+            tracked = found and find_tracked(found.state, source)
+            comparison = compare_with_source(context, table, source, tracked, options, request)
         elif found is None:
             raise UsageError(f"icelift did not make {target}, so it knows no source for it. Give one with --source.")
         elif context.checks.strict_schema:
@@ -57,7 +57,7 @@ def _verify(context: Context, target: Target, source: str | None, options: Optio
     return comparison.lag
 
 
-def _with_last_sync(context: Context, found: Found, level: Level, request: Request) -> Comparison:
+def _with_last_sync(context: Context, found: LocatedTable, level: Level, request: Request) -> Comparison:
     target, table, state = found
     if not found.is_record or (state.phase is not Phase.FINALIZED and is_untouched(table.metadata, state)):
         ledger = read_ledger(context.stores, state.ledger)

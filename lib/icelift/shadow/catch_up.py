@@ -16,7 +16,7 @@ from icelift.core.partition_filter import Condition
 from icelift.migration.preparation import Prepared
 from icelift.migration.sync import catch_up
 from icelift.state.context import Context
-from icelift.state.locate import Found, require_table
+from icelift.state.locate import LocatedTable, require_table
 from icelift.state.model import Phase, now
 from icelift.state.shadow_records import ShadowRecords
 from icelift.state.transitions import moved
@@ -86,7 +86,7 @@ def _repairing(context: Context, repair: bool) -> Iterator[None]:
         context.controls = before
 
 
-def drop_old_ledgers(context: Context, before: Found) -> None:
+def drop_old_ledgers(context: Context, before: LocatedTable) -> None:
     """Every sync writes a whole ledger, and a stream syncs all day. Those of the steps in the history are kept."""
     state = require_table(context, before.target).state
     kept = {step.snapshot_id for step in state.history}

@@ -28,7 +28,7 @@ from icelift.shadow.catch_up import drop_old_ledgers, follow
 from icelift.sources.source import Source
 from icelift.spark import failures, sql
 from icelift.state.context import Context
-from icelift.state.locate import Found, require_table
+from icelift.state.locate import LocatedTable, require_table
 from icelift.state.model import now, read_state
 from icelift.state.shadow_records import ShadowRecords, Signpost, shadow_of
 from icelift.writers.align_schema import Materialized, align, materialize
@@ -91,7 +91,7 @@ class DualWrite:
         else:
             self._sync(batch, found, failure)
 
-    def _write_once(self, found: Found | None, signpost: Signpost, lease: leases.Lease) -> Batch:
+    def _write_once(self, found: LocatedTable | None, signpost: Signpost, lease: leases.Lease) -> Batch:
         """To the system of record, unless it is empty or has been written before."""
         mode, given = self._write.mode, self._write.id.given
         if self._was_written(found, signpost):
@@ -110,7 +110,7 @@ class DualWrite:
     def _batch(self) -> Materialized:
         return materialize(self._context, self._write)
 
-    def _locate(self) -> tuple[Found | None, Signpost, Exception | None]:
+    def _locate(self) -> tuple[LocatedTable | None, Signpost, Exception | None]:
         """Without the table, the signpost says whether the source can safely be written."""
         try:
             found = require_table(self._context, self._target)
@@ -124,13 +124,13 @@ class DualWrite:
             )
         return found, Signpost.of(found.state), None
 
-    def _was_written(self, found: Found | None, signpost: Signpost) -> bool:
+    def _was_written(self, found: LocatedTable | None, signpost: Signpost) -> bool:
         """A replay may meet another phase than the first attempt did, so both copies are asked."""
         if self._write.id.given is None:
             return False
         if self._journal.is_done(self._name) or (found and self._is_marked(found.table.metadata)):
             return True
-        if found and not found.state.feeds[0].kind.has_commits:
+        if found and not found.state.sources[0].kind.has_commits:
             return False
         if found and found.is_record and not self._journal.is_done(self._begun):
             return False
@@ -156,7 +156,7 @@ class DualWrite:
         for name in filter(None, (self._begun, self._write.id.outdated)):
             self._journal.forget(name)
 
-    def _to_source(self, found: Found | None, signpost: Signpost, lease: leases.Lease) -> bool:
+    def _to_source(self, found: LocatedTable | None, signpost: Signpost, lease: leases.Lease) -> bool:
         context, write, own_write = self._context, self._write, self._settings.write_source
         source, is_first = context.require_source(signpost.source), True
         if own_write:
@@ -182,14 +182,14 @@ class DualWrite:
             raise RefusedError.because(fault(Code.STRAY_WRITE, message))
         return is_first
 
-    def _to_files(self, found: Found | None, source: Source, signpost: Signpost, lease: leases.Lease) -> bool:
+    def _to_files(self, found: LocatedTable | None, source: Source, signpost: Signpost, lease: leases.Lease) -> bool:
         context, write = self._context, self._write
         keys, stores = parse_schema(signpost.keys) if signpost.keys else (), source.reachable(context.stores)
         table = file_table(stores, source, keys, parse_options(signpost.options))
         if found and table.columns is None:  # a folder would take any columns, and then stop every later sync
-            feed = found.state.feeds[0]
-            given = GivenSchema.of_table(found.table.metadata, inferred=feed.infers_schema, users_types=True)
-            align(context, self._batch, replace(given, rebuilds=True), feed.recorded)
+            tracked = found.state.sources[0]
+            given = GivenSchema.of_table(found.table.metadata, inferred=tracked.infers_schema, users_types=True)
+            align(context, self._batch, replace(given, rebuilds=True), tracked.recorded)
         folder = stage_files(context, table, write, self._batch)
         with ExitStack() as held:
             with filling(context, source.name, folder):
@@ -218,9 +218,9 @@ class DualWrite:
             found = require_table(self._context, self._target)
             shadow, marks = shadow_of(found), {BATCH_MARK: self._name}
             keys = [(key.name,) for key in parse_schema(shadow.keys)] if shadow.keys else []
-            feed = found.state.feeds[0]
+            tracked = found.state.sources[0]
             destination = IcebergDestination(
-                found.target, found.table, "main", feed.recorded, keys, marks, check, char_widths(feed.declared)
+                found.target, found.table, "main", tracked.recorded, keys, marks, check, char_widths(tracked.declared)
             )
             given = list(map(fold, self._batch.rows.columns))
             write = replace(self._write, inserted_only=tuple(n for n in shadow.defaulted if fold(n) not in given))
@@ -232,7 +232,7 @@ class DualWrite:
             return False
         return True
 
-    def _sync(self, batch: Batch, found: Found | None, failure: Exception | None) -> None:
+    def _sync(self, batch: Batch, found: LocatedTable | None, failure: Exception | None) -> None:
         context = self._context
         earlier = self._records.failure(past_damage=True)  # a refusal would have the caller write the batch again
         earlier = None if earlier and earlier.caught_up_at else earlier

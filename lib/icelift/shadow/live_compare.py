@@ -20,19 +20,21 @@ from icelift.migration.source_comparison import compare_with_listing, compare_wi
 from icelift.readers.partitions import Key, key_of
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
-from icelift.state.locate import Found, require_table
+from icelift.state.locate import LocatedTable, require_table
 from icelift.verification.reconciler import Observation, Request
 
 _TRIES = 4
 
 
-def against_last_sync(context: Context, found: Found, options: Options) -> tuple[Found, Comparison, Changes]:
+def against_last_sync(
+    context: Context, found: LocatedTable, options: Options
+) -> tuple[LocatedTable, Comparison, Changes]:
     """What has not been synced is not compared. The partitions whose files a writer replaces are left out."""
     busy: set[Key] = set()
     for _ in range(_TRIES):
-        feed, ledger = found.state.feeds[0], read_ledger(context.stores, found.state.ledger)
-        latest = listing_or_nothing(context, feed)
-        inventory = as_migrated(context, feed, latest)
+        tracked, ledger = found.state.sources[0], read_ledger(context.stores, found.state.ledger)
+        latest = listing_or_nothing(context, tracked)
+        inventory = as_migrated(context, tracked, latest)
         changes = changes_since(ledger, inventory)
         busy |= _fed_by(context, found, changes.stale)
         files = excluding(among(inventory.files, ledger["path"]), paths_of(changes.new, changes.stale))
@@ -41,9 +43,9 @@ def against_last_sync(context: Context, found: Found, options: Options) -> tuple
         is_void = bool(changes.stale.num_rows and (_is_mixed(found, changes.stale) or not files.num_rows))
         try:
             if not is_void:
-                recorded = replace(feed.recorded, verify=options.verify)
+                recorded = replace(tracked.recorded, verify=options.verify)
                 comparison = compare_with_listing(
-                    context, found.table, replace(inventory, files=files), feed, recorded, request
+                    context, found.table, replace(inventory, files=files), tracked, recorded, request
                 )
                 if not comparison.verdict.differences or not _moved(context, found, ledger, files, busy):
                     return found, comparison, changes_since(ledger, latest)
@@ -53,28 +55,28 @@ def against_last_sync(context: Context, found: Found, options: Options) -> tuple
         time.sleep(1 if is_void else 0)
         found = require_table(context, found.target)
     raise RetryableError(
-        f"Writers replaced the files of {found.state.feeds[0].source} faster than they could be compared, or the table "
+        f"Writers replaced the files of {found.state.source} faster than they could be compared, or the table "
         "has fallen behind it. Run sync, and then this again."
     )
 
 
-def _moved(context: Context, found: Found, ledger: pa.Table, read: pa.Table, busy: set[Key]) -> bool:
+def _moved(context: Context, found: LocatedTable, ledger: pa.Table, read: pa.Table, busy: set[Key]) -> bool:
     """Whether a file was replaced while it was read. Its partitions are then busy too."""
-    feed = found.state.feeds[0]
+    tracked = found.state.sources[0]
     stale = among(
-        changes_since(ledger, as_migrated(context, feed, listing_or_nothing(context, feed))).stale, read["path"]
+        changes_since(ledger, as_migrated(context, tracked, listing_or_nothing(context, tracked))).stale, read["path"]
     )
     busy |= _fed_by(context, found, stale)
     return bool(stale.num_rows)
 
 
-def _fed_by(context: Context, found: Found, files: pa.Table) -> set[Key]:
+def _fed_by(context: Context, found: LocatedTable, files: pa.Table) -> set[Key]:
     types = view_of(context, found.table).arrangement.partition_types
     current = files.filter(pc.equal(files["spec_id"], found.table.metadata.default_spec_id))
     return {key_of(values, types) for (fed,) in rows_of(current, "partitions") for values in fed or ()}
 
 
-def _only_feeding(context: Context, found: Found, ledger: pa.Table, busy: set[Key]) -> pa.ChunkedArray:
+def _only_feeding(context: Context, found: LocatedTable, ledger: pa.Table, busy: set[Key]) -> pa.ChunkedArray:
     types, spec_id = view_of(context, found.table).arrangement.partition_types, found.table.metadata.default_spec_id
     inside = (
         bool(fed) and spec == spec_id and all(key_of(values, types) in busy for values in fed)
@@ -83,7 +85,7 @@ def _only_feeding(context: Context, found: Found, ledger: pa.Table, busy: set[Ke
     return ledger["path"].filter(pa.array(inside, pa.bool_())) if busy else ledger["path"].slice(0, 0)
 
 
-def _is_mixed(found: Found, stale: pa.Table) -> bool:
+def _is_mixed(found: LocatedTable, stale: pa.Table) -> bool:
     """Then the ledger cannot say in which of today's partitions the files' rows are."""
     return set(stale["spec_id"].unique().to_pylist()) != {found.table.metadata.default_spec_id} or bool(
         stale["partitions"].null_count
@@ -91,15 +93,15 @@ def _is_mixed(found: Found, stale: pa.Table) -> bool:
 
 
 def against_source(
-    context: Context, found: Found, options: Options, settle: float
-) -> tuple[Found, Comparison, Observation | None]:
+    context: Context, found: LocatedTable, options: Options, settle: float
+) -> tuple[LocatedTable, Comparison, Observation | None]:
     """For copies that are written apart: only what differs twice, `settle` apart, counts. Gives the first look too."""
 
-    def look(earlier: Observation | None) -> tuple[Found, Comparison]:
+    def look(earlier: Observation | None) -> tuple[LocatedTable, Comparison]:
         fresh = require_table(context, found.target)
-        feed = fresh.state.feeds[0]
+        tracked = fresh.state.sources[0]
         return fresh, compare_with_source(
-            context, fresh.table, feed.source, feed, options, Request(context.checks, earlier=earlier)
+            context, fresh.table, tracked.source, tracked, options, Request(context.checks, earlier=earlier)
         )
 
     found, comparison = retrying(context, lambda: look(None))

@@ -20,7 +20,7 @@ from icelift.migration.quality_checks import pass_gate
 from icelift.shadow.live_compare import against_last_sync, against_source
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
-from icelift.state.locate import Found, require_table
+from icelift.state.locate import LocatedTable, require_table
 from icelift.state.model import now, who
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.transitions import Trigger, require_phase
@@ -73,7 +73,7 @@ def _with_outcome(run: Run, result: Reconciliation | None, error: DataDiffersErr
     )
 
 
-def _watch(context: Context, found: Found) -> Verdict:
+def _watch(context: Context, found: LocatedTable) -> Verdict:
     """The source stands still now, so what can go wrong is a job that still writes it, or a file that is lost."""
     verdict = compare(view_of(context, found.table), SourceFiles(), "metadata")
     if not found.state.has_ledger:

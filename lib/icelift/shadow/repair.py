@@ -30,7 +30,7 @@ from icelift.staging.private_table import Workbench, workbench
 from icelift.staging.snapshot_diff import SnapshotDiff
 from icelift.staging.snapshots import SnapshotWriter
 from icelift.state.context import Context
-from icelift.state.locate import Found, require_table
+from icelift.state.locate import LocatedTable, require_table
 from icelift.state.model import Phase, read_state
 from icelift.state.shadow_records import report_shadow, shadow_of
 from icelift.state.transitions import Trigger, require_phase
@@ -82,8 +82,8 @@ def _confirm_losses(context: Context, options: Options, prepared: Prepared) -> N
     if state.phase is Phase.ROLLED_BACK or is_untouched(table.metadata, state):
         return
     with context.step("plan", "Looking for rows that only the table has"), suppress(DataDiffersError, RefusedError):
-        feed, request = prepared.feed, Request(context.checks)
-        outcome = compare_with_source(context, table, feed.source, feed, options, request).verdict.outcome
+        tracked, request = prepared.tracked, Request(context.checks)
+        outcome = compare_with_source(context, table, tracked.source, tracked, options, request).verdict.outcome
         if outcome and outcome.reconciliation.source_rows is not None and not _only_in_table(outcome.sighting):
             return
     controls.confirm(
@@ -95,7 +95,7 @@ def _only_in_table(seen: Observation) -> bool:
     return seen.surplus is not None and not seen.surplus.where(f"{SURPLUS} < 0").isEmpty()
 
 
-def _repair_beside_writers(context: Context, found: Found, options: Options, settle: float) -> None:
+def _repair_beside_writers(context: Context, found: LocatedTable, options: Options, settle: float) -> None:
     """A batch that only the source has yet would be doubled when it lands, so only still partitions are rebuilt."""
     with context.step("plan", "Comparing every partition"):
         found, comparison, first = against_source(context, found, options, settle)
@@ -131,7 +131,7 @@ def _repair_beside_writers(context: Context, found: Found, options: Options, set
         raise DataDiffersError.because(fault(Code.ROWS_DIFFER, message, count=len(left)))
 
 
-def _rebuild(context: Context, found: Found, seen: Observation, partitions: list[Partition]) -> None:
+def _rebuild(context: Context, found: LocatedTable, seen: Observation, partitions: list[Partition]) -> None:
     view, metadata = view_of(context, found.table), found.table.metadata
     assert seen.source_rows
 

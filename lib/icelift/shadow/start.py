@@ -24,8 +24,8 @@ from icelift.migration.schema_drift import record_of
 from icelift.planning.planner import refuse_on_errors
 from icelift.state.context import Context
 from icelift.state.ledger import LEDGER
-from icelift.state.locate import Found, find_table, named, require_table
-from icelift.state.model import Feed, Phase, Shadow, State
+from icelift.state.locate import LocatedTable, find_table, named, require_table
+from icelift.state.model import Phase, Shadow, State, TrackedSource
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.source_identity import recorded_name
 from icelift.state.transitions import Trigger, refuse_shadow, require_phase
@@ -40,8 +40,8 @@ def start(context: Context, source: str, target: Target, options: Options, asked
     found = find_table(context, target)
     source = recorded_name(found.state if found else None, source)
     context.report.source, before = source, shadow_of(found) if found and found.state.shadow else None
-    if found and found.state.feeds[0].source != source:
-        message = f"{target} was migrated from {found.state.feeds[0].source}. Choose another --target."
+    if found and found.state.source != source:
+        message = f"{target} was migrated from {found.state.source}. Choose another --target."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
     if found and before and not before.stage.writes_source:
         refuse_shadow(str(target), found.state, "It was started long ago; status shows where it stands.")
@@ -59,7 +59,7 @@ def start(context: Context, source: str, target: Target, options: Options, asked
     report_shadow(context, found)
 
 
-def point_everyone(context: Context, found: Found) -> None:
+def point_everyone(context: Context, found: LocatedTable) -> None:
     """The writers by the signpost, and the readers by the view."""
     shadow = shadow_of(found)
     ShadowRecords(context, found.target.state_folder).point(found.state)
@@ -110,11 +110,15 @@ def _open(context: Context, source: str, target: Target, options: Options, shado
     inventory = context.list_source(source)
     state = found.state if found else _adopted(context, target, inventory, options)
     require_phase(str(target), state, Trigger.SHADOW_START)
-    if len(state.feeds) > 1 or state.feeds[0].strategy != "ctas":
+    if len(state.sources) > 1 or state.sources[0].strategy != "ctas":
         message = f"{target} may borrow the source's files, which dual writes replace. Choose another --target."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
     moves = state.shadow.moves if state.shadow else shadow.moved(Stage.DUAL_WRITE).moves
-    keys = state.shadow.keys if state.shadow else show_schema(_keys(context, Found(target, table, state), inventory))
+    keys = (
+        state.shadow.keys
+        if state.shadow
+        else show_schema(_keys(context, LocatedTable(target, table, state), inventory))
+    )
     shadow = with_filled_columns(context, inventory, replace(shadow, moves=moves, keys=keys))
     shadow = replace(shadow, state_folder=target.state_folder)
     if not state.shadow:
@@ -133,20 +137,22 @@ def _forget_other_sources_batches(context: Context, target: Target, source: str)
 
 def _adopted(context: Context, target: Target, inventory: Inventory, options: Options) -> State:
     """For a table that the user's own pipelines have made and filled."""
-    feed = Feed(inventory.source, "ctas", options.shaping(), options.leniency())
-    feed = replace(feed, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
-    refuse_on_errors(as_rows(context, target.require(), inventory, options, feed)[1])
+    tracked = TrackedSource(inventory.source, "ctas", options.shaping(), options.leniency())
+    tracked = replace(tracked, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
+    refuse_on_errors(as_rows(context, target.require(), inventory, options, tracked)[1])
     ledger = join(target.state_folder, "ledgers", f"0-{uuid.uuid4().hex[:8]}.parquet")
     context.stores.write_table(ledger, LEDGER.empty_table())
-    return State(Phase.SYNCED, (feed,), 0, ledger, has_own_rows=True, fully_verified=False, history=(), created=False)
+    return State(
+        Phase.SYNCED, (tracked,), 0, ledger, has_own_rows=True, fully_verified=False, history=(), created=False
+    )
 
 
-def _keys(context: Context, found: Found, inventory: Inventory) -> list[Column]:
+def _keys(context: Context, found: LocatedTable, inventory: Inventory) -> list[Column]:
     """A raw source's in the types that the table gives them, under which `01` and `1` may be one partition."""
-    keys, feed = inventory.partition_columns, found.state.feeds[0]
+    keys, tracked = inventory.partition_columns, found.state.sources[0]
     typed: dict[str, Column] = {}
     if keys and not inventory.declared:
-        rows, _ = as_rows(context, found.table, inventory, feed.recorded, feed)
+        rows, _ = as_rows(context, found.table, inventory, tracked.recorded, tracked)
         typed = by_key(rows.shape.columns)
     return [Column(key.name, key.kind).with_type_of(typed.get(key.key, key)) for key in keys]
 
@@ -158,16 +164,16 @@ def with_filled_columns(context: Context, inventory: Inventory, shadow: Shadow) 
     return replace(shadow, filled=filled.expressions, defaulted=filled.defaulted)
 
 
-def _look_ahead(context: Context, found: Found) -> None:
-    feed, report = found.state.feeds[0], context.report
-    source = context.require_source(feed.source)
-    if obstacle := obstacle_to_write_back(source, feed.recorded, in_place=True):
+def _look_ahead(context: Context, found: LocatedTable) -> None:
+    tracked, report = found.state.sources[0], context.report
+    source = context.require_source(tracked.source)
+    if obstacle := obstacle_to_write_back(source, tracked.recorded, in_place=True):
         message = (
             f"From iceberg-only, shadow revert could not write changes back, and only discard them, because {obstacle}."
         )
         report.add(warning(Code.NO_WRITE_BACK, message))
     if found.state.has_ledger and not source.kind.has_commits:
         try:
-            file_table(source.reachable(context.stores), source, (), feed.recorded)
+            file_table(source.reachable(context.stores), source, (), tracked.recorded)
         except RefusedError as error:
             report.add(warning(Code.BATCH_REFUSED, str(error).removesuffix(" Nothing was written.")))

@@ -24,7 +24,7 @@ from icelift.shadow.start import with_filled_columns
 from icelift.sources.source import is_location
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
-from icelift.state.locate import Found, name_switch_of, require_table, write_entry
+from icelift.state.locate import LocatedTable, name_switch_of, require_table, write_entry
 from icelift.state.model import Cutover, Phase, Shadow, State, now
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.transitions import Trigger, moved, require_phase
@@ -73,7 +73,7 @@ def revert(context: Context, target: Target, options: Options, asked: ShadowOpti
     report_shadow(context, require_table(context, target), past_damage=True)
 
 
-def _next(found: Found, asked: Stage | None, direction: int) -> Stage | None:
+def _next(found: LocatedTable, asked: Stage | None, direction: int) -> Stage | None:
     """None if the table is where it was asked to be."""
     stage, stages = shadow_of(found).stage, list(Stage)
     if asked is stage or (asked is None and direction > 0 and stage is Stage.RETIRED):
@@ -137,8 +137,8 @@ class _Step:
         if found.is_record or not found.state.has_ledger:
             return
         if is_doubted(context, found):
-            inventory = context.list_source((feed := found.state.feeds[0]).source)
-            require_every_column(as_rows(context, found.table, inventory, feed.recorded, feed)[1])
+            inventory = context.list_source((tracked := found.state.sources[0]).source)
+            require_every_column(as_rows(context, found.table, inventory, tracked.recorded, tracked)[1])
             with context.step("verify", "Verifying the whole table (full)"):
                 _, comparison, _ = against_last_sync(context, found, replace(self._options, verify="full"))
             accept(context, comparison.verdict, " Nothing was switched. shadow repair mends the table.")
@@ -150,7 +150,7 @@ class _Step:
         follow(context, target, self._options)
         if (found := self._unmoved()) is None:
             return
-        source = found.state.feeds[0].source
+        source = found.state.source
         inventory = context.list_source(source)
         if found.state.has_ledger:  # or else the user's pipelines rightly go on writing it
             require_complete_source(context, inventory.findings, has_files=bool(inventory.files.num_rows))
@@ -182,10 +182,10 @@ class _Step:
     def _command(self) -> str:
         return "shadow-advance" if self._to.position > self._before.stage.position else "shadow-revert"
 
-    def _after(self, found: Found) -> State:
+    def _after(self, found: LocatedTable) -> State:
         return moved(str(self._target), found.state, self._to, self._forced_past, self._wait)
 
-    def _unmoved(self) -> Found | None:
+    def _unmoved(self) -> LocatedTable | None:
         """None if another run has taken this very step."""
         found = require_table(self._context, self._target)
         if shadow_of(found).moves == self._before.moves:
@@ -197,9 +197,9 @@ class _Step:
         return None
 
 
-def _write_back(context: Context, before: Found) -> None:
+def _write_back(context: Context, before: LocatedTable) -> None:
     controls, target, state = context.controls, before.target, before.state
-    is_lossy = any(losses_in_write_back(state.feeds[0].recorded)) or controls.accept_stray or not state.has_ledger
+    is_lossy = any(losses_in_write_back(state.sources[0].recorded)) or controls.accept_stray or not state.has_ledger
     # It needs no confirmation where nothing is given up: the source gains rows that only the table has.
     context.controls = replace(controls, yes=controls.yes or not (is_lossy or controls.discard_changes))
 

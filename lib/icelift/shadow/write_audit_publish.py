@@ -6,6 +6,7 @@ import json
 from dataclasses import replace
 from functools import partial
 
+from pydantic import TypeAdapter, ValidationError
 from pyiceberg.table import Table, update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRefType
@@ -39,6 +40,7 @@ from icelift.writers.to_iceberg import IcebergDestination, require_writable, wri
 
 _PUBLISHED = "icelift-published-branches"  # lets a rerun tell a published branch from a misspelt one
 _PUBLISHED_KEPT = 20
+_NAMES = TypeAdapter(list[str])
 
 
 def start(context: Context, target: Target, branch: str) -> None:
@@ -164,9 +166,7 @@ def _load(context: Context, target: Target, branch: str, *, writes: bool = True)
 def _require_own_rows(target: Target, metadata: TableMetadata) -> None:
     state = read_state(metadata.properties, str(target))
     if state and state.mirrors_sources and not state.is_record(str(target)):
-        message = (
-            f"{target} follows {state.feeds[0].source}, and rows of its own would be a divergence. Write to the source."
-        )
+        message = f"{target} follows {state.source}, and rows of its own would be a divergence. Write to the source."
         raise RefusedError.because(fault(Code.WRONG_PHASE, message))
 
 
@@ -206,7 +206,11 @@ def _changes_rows(snapshot: Snapshot) -> bool:
 
 
 def _published(metadata: TableMetadata) -> list[str]:
-    names: list[str] = json.loads(metadata.properties.get(_PUBLISHED, "[]"))
+    try:
+        names = _NAMES.validate_json(metadata.properties.get(_PUBLISHED, "[]"))
+    except ValidationError as error:
+        message = f"The table's property {_PUBLISHED} is no JSON list of names. Restore it, or unset it."
+        raise RefusedError.because(fault(Code.STATE_UNREADABLE, message)) from error
     return [name for name in names if name not in metadata.refs]  # one that exists has been made anew
 
 

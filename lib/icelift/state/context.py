@@ -27,7 +27,7 @@ from icelift.sources.source import Source, is_location
 from icelift.spark.s3_access import Access
 from icelift.spark.session import Engine
 from icelift.staging.definition import data_folder, metadata_folder
-from icelift.state.model import Feed, State
+from icelift.state.model import State, TrackedSource
 from icelift.storage import Stores
 from icelift.storage.hadoop_settings import hadoop_settings
 from icelift.storage.s3_paths import S3Path, is_s3
@@ -52,7 +52,7 @@ class Context:
     distrusted: set[str] = field(default_factory=set)  # source files whose statistics a proof has found wrong
     has_recorded_check: bool = False  # of source files that were touched
     typed: set[str] = field(default_factory=set)  # sources as the user gave them
-    _feeds: dict[str, Feed] = field(default_factory=dict)  # by source
+    _tracked: dict[str, TrackedSource] = field(default_factory=dict)  # by source
     _on_s3: dict[str, bool] = field(default_factory=dict)  # by folder, whether its settings are for it alone
 
     @contextmanager
@@ -67,18 +67,18 @@ class Context:
 
     def recall(self, state: State) -> None:
         """From now on, list the table's sources as its earlier runs were told to."""
-        self._feeds |= {feed.source: feed for feed in state.feeds}
+        self._tracked |= {tracked.source: tracked for tracked in state.sources}
 
     def read_options(self, source: str) -> ReadOptions:
-        return self.read.over(feed.recorded.read if (feed := self._feeds.get(source)) else ReadOptions())
+        return self.read.over(tracked.recorded.read if (tracked := self._tracked.get(source)) else ReadOptions())
 
     def find_source(self, name: str) -> Source | None:
         source = self.replaced[name]() if name in self.replaced else find_source(name, self.config, self.stores)
-        if source is None or (feed := self._feeds.get(name)) is None:
+        if source is None or (tracked := self._tracked.get(name)) is None:
             return source
-        if feed.kind.has_log and not (source.kind.has_log or source.entry):
+        if tracked.kind.has_log and not (source.kind.has_log or source.entry):
             return None  # without its log, the table's folder would pass for Parquet, dead files and all
-        return source.known_at(feed.root)
+        return source.known_at(tracked.root)
 
     def scheme_of(self, root: str, stated: str | None = None) -> str | None:
         """s3a or s3n, if that is how a source's catalog has `stated` it, or how the user spells its bucket."""

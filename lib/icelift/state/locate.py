@@ -50,7 +50,7 @@ _NOTE_FORMAT = RecordFormat(
 )
 
 
-class Found(NamedTuple):
+class LocatedTable(NamedTuple):
     """A table that icelift has migrated, under the name that it has now."""
 
     target: Target
@@ -62,7 +62,7 @@ class Found(NamedTuple):
         return self.state.is_record(str(self.target))
 
 
-def require_table(context: Context, target: Target) -> Found:
+def require_table(context: Context, target: Target) -> LocatedTable:
     if found := find_table(context, target):
         return found
     if is_lost(context, target):
@@ -102,7 +102,7 @@ def _names(context: Context, cutover: Cutover) -> list[Target]:
     return [named(context, name) for name in dict.fromkeys((cutover.name, cutover.staged))]
 
 
-def find_table(context: Context, target: Target) -> Found | None:
+def find_table(context: Context, target: Target) -> LocatedTable | None:
     table = load_if_iceberg(target)
     found = _with_state(target, table) if table else _elsewhere(context, target)
     if found is None:
@@ -116,9 +116,9 @@ def find_table(context: Context, target: Target) -> Found | None:
     return enter(context, found)
 
 
-def enter(context: Context, found: Found) -> Found:
+def enter(context: Context, found: LocatedTable) -> LocatedTable:
     """Makes the context reach the table's files, and list its source from the saved entry where there is one."""
-    report, source = context.report, found.state.feeds[0].source
+    report, source = context.report, found.state.source
     report.target, report.source = str(found.target), source
     report.metadata_location = found.table.metadata_location
     report.snapshot_id = found.table.metadata.current_snapshot_id
@@ -135,7 +135,7 @@ def enter(context: Context, found: Found) -> Found:
 
 
 @contextmanager
-def unless_renamed(context: Context, found: Found) -> Iterator[None]:
+def unless_renamed(context: Context, found: LocatedTable) -> Iterator[None]:
     """While another run switches or restores the entry, this one meets what looks like a wrong table or none."""
     try:
         yield
@@ -146,7 +146,7 @@ def unless_renamed(context: Context, found: Found) -> Iterator[None]:
         raise
 
 
-def _elsewhere(context: Context, target: Target) -> Found | None:
+def _elsewhere(context: Context, target: Target) -> LocatedTable | None:
     """Goes past damage to either record, as the other, or the working name, may still lead to the table."""
     note = read_note(context, target, past_damage=True) or _note_from_backup(context, target)
     for name in note.names * 2 if note else ():  # twice, as it may move to a name that was just tried
@@ -154,7 +154,7 @@ def _elsewhere(context: Context, target: Target) -> Found | None:
             return found
     if target.capabilities.is_metastore:
         with suppress(UsageError):  # the name would be too long
-            if (found := _open(named(context, staged_name(str(target))))) and found.state.feed_of(str(target)):
+            if (found := _open(named(context, staged_name(str(target))))) and found.state.tracked_source(str(target)):
                 return found
     return None
 
@@ -167,13 +167,13 @@ def _note_from_backup(context: Context, target: Target) -> Note | None:
     return None
 
 
-def _open(target: Target) -> Found | None:
+def _open(target: Target) -> LocatedTable | None:
     return _with_state(target, load_if_iceberg(target))
 
 
-def _with_state(target: Target, table: Table | None) -> Found | None:
+def _with_state(target: Target, table: Table | None) -> LocatedTable | None:
     state = read_state(table.metadata.properties, str(target)) if table and not is_placeholder(table) else None
-    return Found(target, table, state) if table and state else None
+    return LocatedTable(target, table, state) if table and state else None
 
 
 def load_if_iceberg(target: Target) -> Table | None:

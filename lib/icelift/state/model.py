@@ -32,6 +32,7 @@ from icelift.storage.records import (
 
 CUTOVER_TAG = "icelift-cutover"
 _PREFIX = "icelift."
+_STORED_AS = {"sources": "feeds"}
 _PLAIN_TEXT = ("phase", "ledger")  # the other fields are JSON
 _STEPS_KEPT = 20
 _MILESTONES = ("switch", "cutover", "begin-rollback", "rollback", "finalize")
@@ -50,7 +51,7 @@ class Phase(StrEnum):
 
 
 @record
-class Feed:
+class TrackedSource:
     """A source of the table, and how its files become rows."""
 
     source: str
@@ -127,7 +128,7 @@ class State:
     """All that icelift knows of one table."""
 
     phase: Phase
-    feeds: tuple[Feed, ...]
+    sources: tuple[TrackedSource, ...]
     snapshot_id: int
     ledger: str
     has_own_rows: bool  # the table also holds rows that no source gave it
@@ -136,6 +137,11 @@ class State:
     created: bool = True  # by icelift
     cutover: Cutover | None = None
     shadow: Shadow | None = None
+
+    @property
+    def source(self) -> str:
+        """The first one, whose place the table takes."""
+        return self.sources[0].source
 
     @property
     def has_ledger(self) -> bool:
@@ -151,16 +157,16 @@ class State:
     @property
     def mirrors_sources(self) -> bool:
         """Whether every row is one that a source has, as of the last sync."""
-        return not (self.has_own_rows or any("removed_files" in feed.allowed for feed in self.feeds))
+        return not (self.has_own_rows or any("removed_files" in tracked.allowed for tracked in self.sources))
 
     @property
     def mirrors_one_source(self) -> bool:
-        return len(self.feeds) == 1 and self.mirrors_sources
+        return len(self.sources) == 1 and self.mirrors_sources
 
     @property
     def takes_appends(self) -> bool:
         """After a cutover. During a rollback, the new files of a Delta table or a shadow's source may be our own."""
-        is_written_apart = not (self.feeds[0].kind.has_commits or self.shadow)
+        is_written_apart = not (self.sources[0].kind.has_commits or self.shadow)
         return self.phase is Phase.CUTOVER or (self.phase is Phase.ROLLING_BACK and is_written_apart)
 
     def after(self, step: Step) -> State:
@@ -170,11 +176,11 @@ class State:
         kept = (s for index, s in enumerate(steps) if index == 0 or index >= recent or s.command in _MILESTONES)
         return replace(self, snapshot_id=step.snapshot_id, history=tuple(kept))
 
-    def feed_of(self, source: str) -> Feed | None:
-        return next((feed for feed in self.feeds if feed.source == source), None)
+    def tracked_source(self, source: str) -> TrackedSource | None:
+        return next((tracked for tracked in self.sources if tracked.source == source), None)
 
     def properties(self) -> dict[str, str]:
-        values = {"format_version": _FORMAT.version, "source": self.feeds[0].source, **fields_of(self)}
+        values = {"format_version": _FORMAT.version, "source": self.source, **fields_of(self)}
         if self.shadow is None:
             del values["shadow"]
         return {
@@ -188,7 +194,7 @@ def _from_version_1(document: Document) -> Document:
 
 
 def _checked(state: State) -> State:
-    if not state.feeds:
+    if not state.sources:
         raise ValueError("they name no source")
     if state.shadow and not (state.shadow.moves and state.shadow.moves[-1].to in list(Stage)):
         raise ValueError("the shadow is in no known phase")
@@ -230,7 +236,7 @@ def _document(properties: Mapping[str, str]) -> Document:
 
 
 def _property(field_name: str) -> str:
-    return _PREFIX + field_name.replace("_", "-")
+    return _PREFIX + _STORED_AS.get(field_name, field_name).replace("_", "-")
 
 
 def now() -> str:

@@ -15,7 +15,7 @@ from icelift.core.locations import join
 from icelift.core.results.shadow import Run, ShadowStatus, Stage, SyncFailure
 from icelift.core.units import counted
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.model import Shadow, State
 from icelift.state.shadow_gates import obstacles
 from icelift.storage.records import RecordFormat, record
@@ -34,7 +34,7 @@ class Signpost:
     @classmethod
     def of(cls, state: State) -> Signpost:
         assert state.shadow
-        return cls(state.feeds[0].source, state.shadow.keys, state.feeds[0].options)
+        return cls(state.source, state.shadow.keys, state.sources[0].options)
 
 
 _SIGNPOST = RecordFormat(
@@ -67,11 +67,11 @@ class ShadowRecords:
     def record_failure(self, failure: SyncFailure) -> None:
         _FAILURE.write(self._stores, self._failure_path, failure)
 
-    def add_run(self, found: Found, run: Run) -> None:
+    def add_run(self, found: LocatedTable, run: Run) -> None:
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}.json"
         _RUN.write(self._stores, join(self._folder, _runs_folder(found), name), run)
 
-    def runs(self, found: Found, *, past_damage: bool = False) -> list[Run]:
+    def runs(self, found: LocatedTable, *, past_damage: bool = False) -> list[Run]:
         """Those of the present stay in this phase, oldest first."""
         folder = join(self._folder, _runs_folder(found))
         paths = sorted(entry.path for entry in self._stores.at(folder).walk(folder) if entry.path.endswith(".json"))
@@ -79,7 +79,7 @@ class ShadowRecords:
             return list(filter(None, pool.map(partial(_RUN.read, self._stores, past_damage=past_damage), paths)))
 
 
-def _runs_folder(found: Found) -> str:
+def _runs_folder(found: LocatedTable) -> str:
     """Another table may have had this name, and a revert makes earlier evidence void."""
     shadow = shadow_of(found)
     began = datetime.fromisoformat(shadow.moves[0].at)
@@ -88,7 +88,7 @@ def _runs_folder(found: Found) -> str:
     )
 
 
-def shadow_of(found: Found) -> Shadow:
+def shadow_of(found: LocatedTable) -> Shadow:
     if found.state.shadow is None:
         raise RefusedError.because(
             fault(Code.WRONG_PHASE, f"{found.target} is no shadow of its source. Run shadow start first.")
@@ -102,7 +102,7 @@ def shadow_of(found: Found) -> Shadow:
 
 
 def report_shadow(
-    context: Context, found: Found, wait: float | None = None, *, past_damage: bool = False
+    context: Context, found: LocatedTable, wait: float | None = None, *, past_damage: bool = False
 ) -> ShadowStatus:
     """`past_damage` is never for a step forward, as the damaged run may be the one that would shut the gate."""
     shadow, records = shadow_of(found), ShadowRecords(context, found.target.state_folder)

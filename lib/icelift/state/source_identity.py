@@ -12,20 +12,20 @@ import pyarrow.compute as pc
 
 from icelift.core.inventory import rows_of, table_of
 from icelift.core.locations import as_known, join, parent
-from icelift.state.model import Feed, State
+from icelift.state.model import State, TrackedSource
 
 _ALIASES = pa.schema([("path", pa.string()), ("twin", pa.string())])
 
 
 def recorded_name(state: State | None, source: str) -> str:
     """The name under which the table has migrated this source, if it has."""
-    if state is None or state.feed_of(source):
+    if state is None or state.tracked_source(source):
         return source
-    return next((feed.source for feed in state.feeds if as_known(source, feed.source) != source), source)
+    return next((tracked.source for tracked in state.sources if as_known(source, tracked.source) != source), source)
 
 
-def feed_for(state: State, source: str) -> Feed | None:
-    return state.feed_of(recorded_name(state, source))
+def find_tracked(state: State, source: str) -> TrackedSource | None:
+    return state.tracked_source(recorded_name(state, source))
 
 
 def aliases(files: pa.Table, known: pa.Table) -> pa.Table:

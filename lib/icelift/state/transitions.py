@@ -105,11 +105,11 @@ def _beyond_repair(state: State, _: str) -> bool:
 
 
 def _keeps_lost_rows(state: State, _: str) -> bool:
-    return any("removed_files" in feed.allowed for feed in state.feeds)
+    return any("removed_files" in tracked.allowed for tracked in state.sources)
 
 
 def _borrows_nothing(state: State, _: str) -> bool:
-    return [feed.strategy for feed in state.feeds] == ["ctas"]
+    return [tracked.strategy for tracked in state.sources] == ["ctas"]
 
 
 def _written_by_users(state: State, _: str) -> bool:

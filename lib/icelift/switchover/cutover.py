@@ -33,7 +33,7 @@ from icelift.migration.target_state import is_untouched
 from icelift.sources.source import is_location
 from icelift.state.context import Context
 from icelift.state.locate import (
-    Found,
+    LocatedTable,
     Note,
     find_table,
     leave_note,
@@ -47,7 +47,7 @@ from icelift.state.locate import (
 )
 from icelift.state.model import Cutover, Phase, now, read_state
 from icelift.state.shadow_records import ShadowRecords
-from icelift.state.source_identity import feed_for
+from icelift.state.source_identity import find_tracked
 from icelift.state.transitions import Trigger, moved, refuse_shadow, require_phase
 from icelift.switchover.consumer_check import clear_consumers
 from icelift.switchover.cutover_check import Proof
@@ -63,7 +63,7 @@ def migrate(context: Context, source: str, target: Target, options: Options) -> 
     found = find_table(context, target)
     if found is None and not is_location(source):
         found = find_table(context, named(context, source))
-    if found and feed_for(found.state, source) and found.state.phase is not Phase.SYNCED:
+    if found and find_tracked(found.state, source) and found.state.phase is not Phase.SYNCED:
         cutover(context, found.target, options)
         return
     if found is None and (lost := find_lost(context, target)) and not lost.is_displaced:
@@ -74,8 +74,8 @@ def migrate(context: Context, source: str, target: Target, options: Options) -> 
     with context.step("list", "Listing the source"):
         inventory = context.list_source(source)
     require_complete_before_pause(context, inventory)
-    if found and feed_for(found.state, source):
-        clear_consumers(context, source, method, found.state.feeds[0].recorded, found.table.metadata, inventory)
+    if found and find_tracked(found.state, source):
+        clear_consumers(context, source, method, found.state.sources[0].recorded, found.table.metadata, inventory)
     else:
         clear_consumers(context, source, method, options, None, inventory)
     if context.controls.dry_run:
@@ -104,7 +104,7 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     require_phase(str(found.target), found.state, Trigger.CUTOVER)
     if found.state.phase is Phase.ROLLED_BACK:  # the verification below commits this
         found = found._replace(state=moved(str(found.target), found.state, Phase.SYNCED))
-    source, earlier = found.state.feeds[0].source, found.state.cutover
+    source, earlier = found.state.source, found.state.cutover
     environment = {"ICELIFT_SOURCE": source, "ICELIFT_TARGET": str(found.target)}
     if earlier and (found.is_record or _is_in_gap(context, found)):
         context.report.cutover = earlier.summary
@@ -123,11 +123,11 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     with unless_renamed(context, found):
         state = keeping_lost_rows(context, found, options)
     method = choose_method(context, source, found.target, state)
-    look_ahead(context, source, found.target, method, state.feeds[0].recorded, mirrored=state.mirrors_one_source)
+    look_ahead(context, source, found.target, method, state.sources[0].recorded, mirrored=state.mirrors_one_source)
     if state.phase is Phase.SWITCHING and earlier and earlier.method != "mark" and not controls.workload:
         consumers = earlier.consumers  # a run that was killed has been let through
     else:
-        consumers = clear_consumers(context, source, method, state.feeds[0].recorded, found.table.metadata)
+        consumers = clear_consumers(context, source, method, state.sources[0].recorded, found.table.metadata)
     _confirm(context, source, method)
     proof = Proof()
     if state != read_state(found.table.metadata.properties, str(found.target)):
@@ -161,7 +161,7 @@ def _confirm(context: Context, source: str, method: Method) -> None:
         )
 
 
-def _is_in_gap(context: Context, found: Found) -> bool:
+def _is_in_gap(context: Context, found: LocatedTable) -> bool:
     cutover = found.state.cutover
     return bool(cutover and cutover.method == "recreate" and not name_switch_of(context, cutover.name).holder().exists)
 
@@ -178,14 +178,14 @@ def _switch(
     pause.check()
     latest = catch_up(context, target, options).listing_findings
     strangers = unregistered(latest)
-    if not any(feed.recorded.keep_removed for feed in require_table(context, target).state.feeds):
+    if not any(tracked.recorded.keep_removed for tracked in require_table(context, target).state.sources):
         require_complete_source(context, latest)
     proof.cover(context, target, options)
     found = require_table(context, target)
     if found.is_record:  # another run has done it
         with pause.switching():
             return
-    state, source = found.state, found.state.feeds[0].source
+    state, source = found.state, found.state.source
     switching = moved(str(found.target), state, Phase.SWITCHING)
     if not proof.covers(found):
         raise LostRaceError(f"Another writer changed {found.target} just now. Run the command again.")
@@ -209,10 +209,10 @@ def _switch(
             )
             context.report.cutover = record.summary
             if method != "mark":
-                _take_name(context, Found(found.target, context.open_metadata(location), state))
+                _take_name(context, LocatedTable(found.target, context.open_metadata(location), state))
 
 
-def _take_name(context: Context, staged: Found) -> None:
+def _take_name(context: Context, staged: LocatedTable) -> None:
     cutover, table = staged.state.cutover, staged.table
     assert cutover
     assert cutover.entry
@@ -241,7 +241,7 @@ def _settle(context: Context, target: Target, options: Options) -> list[Finding]
     return late
 
 
-def drop_staged_entry(context: Context, found: Found) -> list[Finding]:
+def drop_staged_entry(context: Context, found: LocatedTable) -> list[Finding]:
     """Two entries for one table diverge, and a clean-up of one destroys the other."""
     cutover = found.state.cutover
     if cutover is None or cutover.method == "mark":

@@ -17,7 +17,7 @@ from icelift.migration.target_state import is_untouched
 from icelift.staging.definition import mapping_note
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
-from icelift.state.locate import Found, require_table
+from icelift.state.locate import LocatedTable, require_table
 from icelift.state.model import State
 
 
@@ -27,7 +27,7 @@ class Proof:
     snapshot_id: int | None = None  # in which this run has verified the whole table
     schema_id: int | None = None
 
-    def covers(self, found: Found) -> bool:
+    def covers(self, found: LocatedTable) -> bool:
         metadata, state = found.table.metadata, found.state
         if found.is_record:
             return True
@@ -43,14 +43,14 @@ class Proof:
             catch_up(context, target, options)
             self.verify(context, require_table(context, target), options)
 
-    def verify(self, context: Context, found: Found, options: Options) -> None:
+    def verify(self, context: Context, found: LocatedTable, options: Options) -> None:
         """Commits the state that it is given, if the table passes under it."""
         target, table, state = found
-        may_add = state.feeds[0].strategy == "add-files" or not state.mirrors_sources
+        may_add = state.sources[0].strategy == "add-files" or not state.mirrors_sources
         state = replace(
             state,
             has_own_rows=state.has_own_rows or (may_add and not is_untouched(table.metadata, state)),
-            feeds=tuple(replace(feed, allowed=feed.allowed | options.leniency()) for feed in state.feeds),
+            sources=tuple(replace(tracked, allowed=tracked.allowed | options.leniency()) for tracked in state.sources),
         )
         with context.step("verify", "Verifying the whole table (full)"):
             ledger = read_ledger(context.stores, state.ledger)
@@ -70,5 +70,5 @@ class Proof:
 
 
 def _way_on(state: State) -> str:
-    repair = " sync --repair mends the table." if state.created and len(state.feeds) == 1 else ""
+    repair = " sync --repair mends the table." if state.created and len(state.sources) == 1 else ""
     return repair + (" If rows were deleted on purpose, pass --missing-rows accept." if state.has_own_rows else "")

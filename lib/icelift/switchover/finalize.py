@@ -27,7 +27,7 @@ from icelift.sources.source import source_access
 from icelift.spark.shards import shard
 from icelift.state.context import Context
 from icelift.state.ledger import LEDGER, read_with_retired
-from icelift.state.locate import Found, name_switch_of, require_table
+from icelift.state.locate import LocatedTable, name_switch_of, require_table
 from icelift.state.model import Phase
 from icelift.state.source_identity import not_needed_for
 from icelift.state.transitions import Trigger, moved, refuse_shadow, require_phase
@@ -53,8 +53,8 @@ def _finalize(context: Context, target: Target) -> None:
     if not is_done:
         _check_retention(context, state.cutover.at)
     ledger, retired = _ledger(context, found)
-    for feed in state.feeds:
-        context.admit([feed.root or feed.source], source_access(feed.source, context.config))
+    for tracked in state.sources:
+        context.admit([tracked.root or tracked.source], source_access(tracked.source, context.config))
     if not is_done:
         _check_source(context, found, ledger)
     require_whole(context, found)
@@ -85,13 +85,13 @@ def _finalize(context: Context, target: Target) -> None:
             context.stores.delete(path for (path,) in rows_of(unused, "path"))
     if state.cutover.method == "mark":
         message = (
-            f"{state.feeds[0].source} is no longer whole or safe to use. Remove its catalog entry, if it has one, "
+            f"{state.source} is no longer whole or safe to use. Remove its catalog entry, if it has one, "
             "without deleting data, and never delete its folder while the table has files there."
         )
         context.report.add(warning(Code.REPOINT, message))
 
 
-def _drop_leftovers(context: Context, found: Found) -> None:
+def _drop_leftovers(context: Context, found: LocatedTable) -> None:
     """Hive would go on reading the old partitions, and a drop of one could delete its files."""
     cutover = found.state.cutover
     if cutover and cutover.method != "mark" and cutover.name == str(found.target) and not context.controls.dry_run:
@@ -109,7 +109,7 @@ def _check_retention(context: Context, cutover_at: str) -> None:
         raise RefusedError.because(fault(Code.RETENTION, message))
 
 
-def _ledger(context: Context, found: Found) -> tuple[pa.Table, pa.Table]:
+def _ledger(context: Context, found: LocatedTable) -> tuple[pa.Table, pa.Table]:
     try:
         return read_with_retired(context.stores, found.state.ledger)
     except RefusedError:
@@ -118,7 +118,7 @@ def _ledger(context: Context, found: Found) -> tuple[pa.Table, pa.Table]:
         raise
 
 
-def _check_source(context: Context, found: Found, ledger: pa.Table) -> None:
+def _check_source(context: Context, found: LocatedTable, ledger: pa.Table) -> None:
     if not context.controls.accept_stray:
         drift = list_drift(context, found, ledger)
         if lost := list(lost_loans(context, found, ledger, drift)):
@@ -135,11 +135,13 @@ def _check_source(context: Context, found: Found, ledger: pa.Table) -> None:
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(gone), count=gone.num_rows))
 
 
-def _unused(context: Context, found: Found, listed: pa.Table, ever: pa.Table) -> pa.Table:
+def _unused(context: Context, found: LocatedTable, listed: pa.Table, ever: pa.Table) -> pa.Table:
     """Those that no snapshot names, and that are still the very files that were migrated."""
     parts = []
-    for feed in found.state.feeds:
-        files = where(excluding(listed, ever["path"]), "source", feed.source)
-        others = shard(context.engine, files).collect(partial(damaged, context.stores, by_token=not feed.kind.has_log))
+    for tracked in found.state.sources:
+        files = where(excluding(listed, ever["path"]), "source", tracked.source)
+        others = shard(context.engine, files).collect(
+            partial(damaged, context.stores, by_token=not tracked.kind.has_log)
+        )
         parts.append(excluding(files, paths_of(*others)))
     return not_needed_for(pa.concat_tables(parts), ever["path"])

@@ -18,24 +18,24 @@ from icelift.migration.ledger_comparison import present_listing
 from icelift.migration.target_state import is_untouched
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.model import Phase, State
 from icelift.state.transitions import refuse_shadow
 
 
-def has_lost_its_source(context: Context, found: Found, options: Options) -> bool:
+def has_lost_its_source(context: Context, found: LocatedTable, options: Options) -> bool:
     """For a shadow, which can then go no further by its own steps."""
     if found.state.phase is not Phase.SYNCED or not found.state.has_ledger:
         return False
-    return options.keep_removed or not present_listing(context, found.state.feeds[0]).files.num_rows
+    return options.keep_removed or not present_listing(context, found.state.sources[0]).files.num_rows
 
 
-def keeping_lost_rows(context: Context, found: Found, options: Options) -> State:
+def keeping_lost_rows(context: Context, found: LocatedTable, options: Options) -> State:
     """The state from which to cut over. It has changed if rows must outlive their source's files from now on."""
-    ledger, feeds = read_ledger(context.stores, found.state.ledger), list(found.state.feeds)
+    ledger, sources = read_ledger(context.stores, found.state.ledger), list(found.state.sources)
     drift = list_drift(context, found, ledger)
-    for index, (feed, inventory, changes) in enumerate(zip(feeds, drift.inventories, drift.changes, strict=True)):
-        rows, is_gone, kept = total(changes.stale, "rows"), not inventory.files.num_rows, feed.recorded.keep_removed
+    for index, (tracked, inventory, changes) in enumerate(zip(sources, drift.inventories, drift.changes, strict=True)):
+        rows, is_gone, kept = total(changes.stale, "rows"), not inventory.files.num_rows, tracked.recorded.keep_removed
         if not (rows and (is_gone or kept or options.keep_removed)):
             require_complete_before_pause(context, inventory)
             continue
@@ -44,23 +44,23 @@ def keeping_lost_rows(context: Context, found: Found, options: Options) -> State
         if not kept:
             if lost := list(lost_loans(context, found, ledger, drift)):
                 raise RefusedError.because(*lost)
-            _require_no_stand_ins(changes, feed.kind)
+            _require_no_stand_ins(changes, tracked.kind)
             message = (
-                f"{feed.source} {'lists no files' if is_gone else 'has lost files'}, so {found.target} would keep the "
-                f"last copy of {counted(rows, 'row')}, and no rollback could write them back."
+                f"{tracked.source} {'lists no files' if is_gone else 'has lost files'}, so {found.target} would keep "
+                f"the last copy of {counted(rows, 'row')}, and no rollback could write them back."
             )
             if not is_untouched(found.table.metadata, found.state):
                 message += " Others have written to it, and their changes stay."
             if not options.keep_removed:  # a lost mount or permission looks just the same
                 context.controls.confirm(f"{message} Check the source's location and your access.")
             context.report.add(warning(Code.SOURCE_CHANGED, message, count=changes.removed.num_rows))
-            feeds[index] = replace(feed, allowed=feed.allowed | {"removed_files": "keep"})
-    if found.state.shadow and tuple(feeds) == found.state.feeds:
+            sources[index] = replace(tracked, allowed=tracked.allowed | {"removed_files": "keep"})
+    if found.state.shadow and tuple(sources) == found.state.sources:
         refuse_shadow(str(found.target), found.state, "Move it on with shadow advance.")
     if found.state.shadow:
         message = f"This ends the shadow. Point its writers, its readers and any view at {found.target}."
         context.report.add(warning(Code.REPOINT, message))
-    return replace(found.state, feeds=tuple(feeds), shadow=None)
+    return replace(found.state, sources=tuple(sources), shadow=None)
 
 
 def _require_no_stand_ins(changes: Changes, kind: SourceKind) -> None:

@@ -21,7 +21,7 @@ from icelift.metastore.parameters import AGAINST_OLD_SPARK
 from icelift.migration.shared_files import IcebergSearch, Use, find_neighbours
 from icelift.state.context import Context
 from icelift.state.cutover_backup import CutoverBackup, backup_path, has_way_back, read_backup, tagging
-from icelift.state.locate import Found, enter, is_lost, load_if_iceberg, name_switch_of, named, read_entry
+from icelift.state.locate import LocatedTable, enter, is_lost, load_if_iceberg, name_switch_of, named, read_entry
 from icelift.state.model import State, read_state
 
 
@@ -59,10 +59,10 @@ class Lost(NamedTuple):
             )
         return fault(Code.TABLE_LOST, message)
 
-    def as_found(self, context: Context) -> Found:
+    def as_found(self, context: Context) -> LocatedTable:
         if self.table is None or self.is_displaced:
             raise RefusedError.because(self.finding)
-        return enter(context, Found(self.target, self.table, self.state))
+        return enter(context, LocatedTable(self.target, self.table, self.state))
 
 
 def find_lost(context: Context, asked: Target) -> Lost | None:
@@ -72,7 +72,7 @@ def find_lost(context: Context, asked: Target) -> Lost | None:
     if not (backup and state and state.cutover):
         return None
     target = named(context, state.cutover.name)
-    context.report.target, context.report.source = str(target), state.feeds[0].source
+    context.report.target, context.report.source = str(target), state.source
     if table := load_if_iceberg(target):
         return Lost(target, backup, state, table, True, str(table.metadata.table_uuid) != backup.table_uuid)
     if state.cutover.method != "mark" and name_switch_of(context, str(target)).holder().exists:
@@ -141,7 +141,7 @@ def _require_no_entry(context: Context, target: Target, table: Table) -> None:
         raise RefusedError.because(*entries)
 
 
-def unprotected(found: Found) -> list[Finding]:
+def unprotected(found: LocatedTable) -> list[Finding]:
     if not (has_way_back(found.state) and not found.state.shadow) or _is_gc_off(found.table):
         return []
     message = (
@@ -155,7 +155,7 @@ def _is_gc_off(table: Table) -> bool:
     return table.properties.get("gc.enabled", "").lower() == "false"
 
 
-def protect(context: Context, found: Found) -> None:
+def protect(context: Context, found: LocatedTable) -> None:
     """Gives a table that is cut over whichever of its safeguards it lacks."""
     target, table, state = found
     if state.cutover and state.cutover.method != "mark":

@@ -20,7 +20,7 @@ from icelift.migration.target_state import is_untouched
 from icelift.sources.source import is_location
 from icelift.state.context import Context
 from icelift.state.locate import (
-    Found,
+    LocatedTable,
     Note,
     drop_backup,
     find_table,
@@ -83,7 +83,7 @@ def rollback(context: Context, target: Target, location: str | None) -> None:
     dependent_views.put_back(context, target)
 
 
-def _give_up(context: Context, found: Found) -> None:
+def _give_up(context: Context, found: LocatedTable) -> None:
     target, table, state = found
     refuse_shadow(str(target), state, "Finish its shadow revert, and then advance it again.")
     require_phase(str(target), state, Trigger.GIVE_UP)
@@ -91,7 +91,7 @@ def _give_up(context: Context, found: Found) -> None:
     if state.phase is Phase.CUTOVER:
         return
     if has_shown_write_back(context, found):
-        message = f"{state.feeds[0].source} has been given the table's rows already. Run rollback --yes to finish."
+        message = f"{state.source} has been given the table's rows already. Run rollback --yes to finish."
         raise RefusedError.because(fault(Code.WRONG_PHASE, message))
     context.report.rollback = WayBack("give-up")
     if not context.controls.dry_run:
@@ -99,7 +99,7 @@ def _give_up(context: Context, found: Found) -> None:
 
 
 def _go_back_without_the_table(context: Context, lost: Lost) -> None:
-    cutover, source = lost.state.cutover, lost.state.feeds[0].source
+    cutover, source = lost.state.cutover, lost.state.source
     assert cutover
     context.report.rollback = WayBack("discard")
     context.controls.confirm(
@@ -133,13 +133,13 @@ def _finish_earlier(context: Context, note: Note) -> None:
     leave_note(context, replace(note, step="undone"))
 
 
-def go_back(context: Context, found: Found, location: str | None) -> None:
+def go_back(context: Context, found: LocatedTable, location: str | None) -> None:
     controls, (target, table, state), report = context.controls, found, context.report
     require_phase(str(target), state, Trigger.ROLLBACK)
     assert state.cutover
     saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
     if saved and state.phase is not Phase.ROLLING_BACK:
-        saved = name_switch_of(context, state.feeds[0].source).refresh(saved, is_written_back)
+        saved = name_switch_of(context, state.source).refresh(saved, is_written_back)
     in_one_catalog = ["update", "recreate"] if saved and target.capabilities.recreates_entries else ["update"]
     if controls.method not in (None, *(["mark"] if state.cutover.method == "mark" else in_one_catalog)):
         raise UsageError(f"--switch {controls.method} is no way back from this cutover. Leave it out.")
@@ -157,13 +157,13 @@ def go_back(context: Context, found: Found, location: str | None) -> None:
             raise _written_meanwhile(target)
     relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
     _hand_back(context, found, relocated or saved, work.summary.location if work else None)
-    report.add(*name_switch_of(context, state.feeds[0].source).losses(saved) if saved else ())
+    report.add(*name_switch_of(context, state.source).losses(saved) if saved else ())
 
 
-def _plan(context: Context, found: Found, saved: SavedEntry | None, location: str | None) -> WriteBack | None:
+def _plan(context: Context, found: LocatedTable, saved: SavedEntry | None, location: str | None) -> WriteBack | None:
     (target, table, state), controls, report = found, context.controls, context.report
     require_no_side_branch(context, found)
-    if any(feed.recorded.keep_removed for feed in state.feeds):  # the baseline lets those files go
+    if any(tracked.recorded.keep_removed for tracked in state.sources):  # the baseline lets those files go
         require_source_has_rows(context, found)
     baseline, work, harm = read_baseline(context, found), None, ""
     report.rollback = WayBack("restore")
@@ -178,15 +178,15 @@ def _plan(context: Context, found: Found, saved: SavedEntry | None, location: st
         report.rollback = work.summary
         harm = f"writes {counted(work.summary.rows, 'row')} back to {work.summary.location}, and "
     gap = " Its name will be missing for a moment, and its Lake Formation grants are lost."
-    outcome = f"This {harm}makes {state.feeds[0].source} the table of record again."
+    outcome = f"This {harm}makes {state.source} the table of record again."
     controls.confirm(outcome + gap if controls.method == "recreate" else outcome)
     return work
 
 
-def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, written_to: str | None) -> None:
+def _hand_back(context: Context, found: LocatedTable, wanted: SavedEntry | None, written_to: str | None) -> None:
     (target, table, state), report = found, context.report
     assert state.cutover
-    source, recreate = state.feeds[0].source, context.controls.method == "recreate"
+    source, recreate = state.source, context.controls.method == "recreate"
     with context.step("switch", "Restoring the old entry"):
         if state.cutover.method == "mark":
             _check_unmoved(found)
@@ -221,7 +221,7 @@ def _hand_back(context: Context, found: Found, wanted: SavedEntry | None, writte
     report.add(note(Code.FILES_LEFT, message, file=table.metadata.location))
 
 
-def _check_unmoved(found: Found) -> None:
+def _check_unmoved(found: LocatedTable) -> None:
     current = load_if_iceberg(found.target)
     if current is None or current.metadata_location != found.table.metadata_location:
         raise _written_meanwhile(found.target)

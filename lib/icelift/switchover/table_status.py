@@ -38,8 +38,8 @@ def status(context: Context, target: Target) -> None:
     is_changed = has_changed_since_verified(table.metadata, state)
     report.table = TableStatus(
         phase=state.phase.value,
-        strategy=state.feeds[0].strategy,
-        sources=tuple(feed.source for feed in state.feeds),
+        strategy=state.sources[0].strategy,
+        sources=tuple(tracked.source for tracked in state.sources),
         location=table.metadata.location,
         ledger=state.ledger,
         registered=amount_of(borrowed),

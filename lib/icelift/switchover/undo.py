@@ -29,7 +29,7 @@ from icelift.staging.definition import Definition, data_folder, metadata_folder
 from icelift.staging.snapshots import SnapshotUpdate
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
-from icelift.state.locate import Found, Note, leave_note, name_switch_of, read_entry, require_table
+from icelift.state.locate import LocatedTable, Note, leave_note, name_switch_of, read_entry, require_table
 from icelift.state.model import Phase, State
 from icelift.state.rollback_folders import is_written_back
 from icelift.state.transitions import moved, require_legal
@@ -38,14 +38,14 @@ if TYPE_CHECKING:
     from icelift.catalogs.rest import Rest
 
 
-def undo(context: Context, found: Found) -> None:
+def undo(context: Context, found: LocatedTable) -> None:
     if found.state.created:
         _drop(context, found)
     else:
         _take_back(context, found)
 
 
-def _drop(context: Context, found: Found) -> None:
+def _drop(context: Context, found: LocatedTable) -> None:
     (target, table, state), controls = found, context.controls
     if not (is_untouched(table.metadata, state) or controls.discard_changes or state.phase is Phase.DROPPING):
         message = (
@@ -118,11 +118,11 @@ def delete_listed(context: Context, marker: Note) -> None:
     leave_note(context, replace(marker, step="undone", file=None))
 
 
-def _own_files(context: Context, found: Found) -> tuple[pa.Table, bool]:
+def _own_files(context: Context, found: LocatedTable) -> tuple[pa.Table, bool]:
     """What the table names inside its own folders, metadata files last; and whether it names any other file."""
     metadata, io = found.table.metadata, context.stores.file_io()
     folders = (metadata.location, data_folder(metadata), metadata_folder(metadata))
-    sizes, borrows = {}, any(feed.strategy != "ctas" for feed in found.state.feeds)
+    sizes, borrows = {}, any(tracked.strategy != "ctas" for tracked in found.state.sources)
     with suppress(FileNotFoundError):  # without its manifests, the data files are left
         sizes = dict(rows_of(files_ever_held(metadata, io), "path", "size"))
         borrows = not all(any(contains(folder, path) for folder in folders) for path in sizes)
@@ -139,7 +139,7 @@ def _own_files(context: Context, found: Found) -> tuple[pa.Table, bool]:
     return pa.table({"path": pa.array(own, pa.string()), "size": pa.array(own.values(), pa.int64())}), borrows
 
 
-def _take_back(context: Context, found: Found) -> None:
+def _take_back(context: Context, found: LocatedTable) -> None:
     """For a table that was there before: our files leave it, and so does our state."""
     target, state, metadata = found.target, found.state, found.table.metadata
     require_legal(str(target), state, None, "take-back")

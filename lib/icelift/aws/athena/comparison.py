@@ -86,7 +86,7 @@ def prepare_check(
 ) -> AthenaCheck:
     found, checks = find_table(context, target), context.checks
     _check_options(workgroup, checks)
-    source = source or (found.state.feeds[0].source if found else None)
+    source = source or (found.state.source if found else None)
     place = glue_place(context.config, source) if source else None
     if source is None or place is None:
         raise UsageError("--athena needs a source that Athena can query. Give --source as a table of a Glue catalog.")
@@ -96,8 +96,8 @@ def prepare_check(
             f"Since the cutover {source} is the Iceberg table, so Athena has no source to compare it with."
         )
     region, name = GlueMetastore(place.spec).region, _name_in_athena(target)
-    if (feed := found and found.state.feed_of(source)) and not options.shaping():
-        options = feed.recorded
+    if (tracked := found and found.state.tracked_source(source)) and not options.shaping():
+        options = tracked.recorded
     with context.step("list", f"Listing {source}"):
         inventory = context.list_source(source)
     columns = _match_columns(inventory, from_schema(table.schema()), options)

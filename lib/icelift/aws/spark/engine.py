@@ -117,9 +117,9 @@ class SparkEngine:
         if not found.is_record:
             context.controls.confirm("Completing ends all syncs of the table.")
             advice = " Nothing was completed. aws migration sync follows the source."
-            feed, request = found.state.feed_of(self.source), MigrationRequest(self._first().request)
+            tracked, request = found.state.tracked_source(self.source), MigrationRequest(self._first().request)
             proof = prove_equal(
-                context, found.table, self.source, feed, self.options, advice, takes_all=request.takes_all
+                context, found.table, self.source, tracked, self.options, advice, takes_all=request.takes_all
             )
         if not context.controls.dry_run:
             self._set_up(self._first())

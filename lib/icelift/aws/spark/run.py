@@ -230,7 +230,7 @@ def publication_of(record: Record, records: Records, target: Target) -> Step | N
     if records.verdict_on(record) != "publish" or (table := target.load()) is None or is_placeholder(table):
         return None
     state = read_state(table.metadata.properties, str(target))
-    return _step_of(record, state) if state and state.feed_of(record.source) else None
+    return _step_of(record, state) if state and state.tracked_source(record.source) else None
 
 
 def _step_of(record: Record, state: State) -> Step | None:

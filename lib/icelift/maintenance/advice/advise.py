@@ -78,7 +78,9 @@ def _queries(subject: MaintainedTable, text: str, dialects: Sequence[str]) -> li
     """Queries from before a migration name its source."""
     names = [subject.target.identifier[-2:]]
     names += (
-        tuple(feed.source.split(".")[-2:]) for feed in (subject.state.feeds if subject.state else ()) if feed.declared
+        tuple(tracked.source.split(".")[-2:])
+        for tracked in (subject.state.sources if subject.state else ())
+        if tracked.declared
     )
     reader = QueryReader(
         frozenset(fold(name[-1]) for name in names),

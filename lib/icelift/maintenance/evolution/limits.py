@@ -87,7 +87,11 @@ class ColumnChanges:
                 "--unmatched-fields drop, and a rollback cannot write changes back."
             )
             yield warning(Code.FIELD_DROPPED, message)
-        if state and self._new.keys() - self._old.keys() and any("unmatched_fields" in f.allowed for f in state.feeds):
+        if (
+            state
+            and self._new.keys() - self._old.keys()
+            and any("unmatched_fields" in f.allowed for f in state.sources)
+        ):
             message = "If the source has an added column already, earlier rows lack its values until sync --repair."
             yield warning(Code.COLUMN_ADDED, message)
         state = self._subject.state
@@ -164,7 +168,7 @@ def check_folders(subject: MaintainedTable, properties: Mapping[str, str]) -> No
     for key in properties.keys() & {"write.data.path", "write.metadata.path"}:
         folder, roots = (
             resolve(properties[key]),
-            [feed.root or feed.source for feed in subject.state.feeds] if subject.state else [],
+            [tracked.root or tracked.source for tracked in subject.state.sources] if subject.state else [],
         )
         others = [*roots, *([parent(parent(subject.state.ledger))] if subject.state else [])]
         if other := next((one for one in others if contains(one, folder) or contains(folder, one)), None):

@@ -35,7 +35,7 @@ from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.manifests import open_manifest
 from icelift.staging.snapshots import SnapshotUpdate, as_of
 from icelift.state.cutover_backup import tag_on
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.model import CUTOVER_TAG
 from icelift.storage import Stores
 
@@ -87,7 +87,7 @@ def _change(subject: MaintainedTable, scheme: str) -> None:
 
 
 def _check(subject: MaintainedTable) -> None:
-    found = subject.state and Found(subject.target, subject.table, subject.state)
+    found = subject.state and LocatedTable(subject.target, subject.table, subject.state)
     if emptied := found and emptied_findings(subject.context, found):  # only the history has their rows
         raise RefusedError.because(*emptied)
     if refs := sorted(subject.metadata.refs.keys() - {"main", CUTOVER_TAG}):
@@ -103,7 +103,9 @@ def _respelling(subject: MaintainedTable, scheme: str) -> tuple[update.TableUpda
     metadata, state = subject.metadata, subject.state
     properties = {key: in_scheme(metadata.properties[key], scheme) for key in _FOLDERS if key in metadata.properties}
     if state:
-        properties |= replace(state, feeds=tuple(replace(feed, scheme=scheme) for feed in state.feeds)).properties()
+        properties |= replace(
+            state, sources=tuple(replace(tracked, scheme=scheme) for tracked in state.sources)
+        ).properties()
     return (
         update.SetLocationUpdate(location=in_scheme(metadata.location, scheme)),
         *([update.SetPropertiesUpdate(updates=properties)] if properties else []),

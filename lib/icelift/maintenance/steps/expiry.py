@@ -26,7 +26,7 @@ from icelift.staging.definition import Definition
 from icelift.staging.snapshots import now_ms
 from icelift.state.expired_files import remember
 from icelift.state.ledger import read_with_retired
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.model import Phase
 
 
@@ -76,7 +76,7 @@ def _expiry(subject: MaintainedTable) -> Expiry:
     expiry, state = expiry_of(subject.metadata, subject.state, subject.policy, now_ms()), subject.state
     if not (state and expiry.snapshots):
         return expiry
-    needed = unsettled(subject.context, Found(subject.target, subject.table, state)).snapshots
+    needed = unsettled(subject.context, LocatedTable(subject.target, subject.table, state)).snapshots
     if spared := [one for one in expiry.snapshots if one in needed]:
         message = f"{subject} keeps its snapshots until the partitions that status reports are restored or accepted."
         subject.context.report.add(warning(Code.PARTITIONS_EMPTIED, message, count=len(spared)))
@@ -125,7 +125,7 @@ def _told_by_history(subject: MaintainedTable) -> dict[str, str]:
     """The properties that go on saying what the expired snapshots showed."""
     if subject.state is None:
         return {}
-    overwrites = unsettled(subject.context, Found(subject.target, subject.table, subject.state))
+    overwrites = unsettled(subject.context, LocatedTable(subject.target, subject.table, subject.state))
     return same_rows_note(subject.metadata, subject.state.snapshot_id) | overwrites.properties
 
 

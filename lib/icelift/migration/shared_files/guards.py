@@ -22,17 +22,17 @@ from icelift.sources.source import is_location
 from icelift.staging.definition import data_folder
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger, read_with_retired
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.model import Phase, State, read_state
 from icelift.state.owner_marks import OwnerMarks, leave_mark, read_marks
 from icelift.state.source_identity import folders_of, real_folders
 
 
-def require_no_users(context: Context, found: Found, paths: pa.ChunkedArray) -> None:
+def require_no_users(context: Context, found: LocatedTable, paths: pa.ChunkedArray) -> None:
     """`paths` are the files that the table will own, or that are to be deleted."""
-    metadata, feeds = found.table.metadata, found.state.feeds
+    metadata, sources = found.table.metadata, found.state.sources
     roots = [metadata.location, data_folder(metadata), *_roots(found.state)]
-    logged = next((feed.kind for feed in feeds if feed.kind.has_log), None)
+    logged = next((tracked.kind for tracked in sources if tracked.kind.has_log), None)
     if logged and (outside := _outside(roots, folders_of(paths))):
         message = (
             f"The source is a shallow clone, and its files in {outside[0]} belong to another {logged.title} table. "
@@ -47,20 +47,20 @@ def require_no_users(context: Context, found: Found, paths: pa.ChunkedArray) -> 
         raise RefusedError.because(*errors)
 
 
-def later_users(context: Context, found: Found, paths: pa.ChunkedArray) -> list[Finding]:
+def later_users(context: Context, found: LocatedTable, paths: pa.ChunkedArray) -> list[Finding]:
     """The tables that have come to need these files, once borrowed, since finalize looked."""
     folders = real_folders(paths)
     findings = _users(context, found, folders, folders) if folders else []
     return [finding for finding in findings if finding.code is Code.SHARED_LOCATION]
 
 
-def _users(context: Context, found: Found, searched: Sequence[str], at_stake: Sequence[str]) -> list[Finding]:
+def _users(context: Context, found: LocatedTable, searched: Sequence[str], at_stake: Sequence[str]) -> list[Finding]:
     endangered = Folders(at_stake)
 
     def judge(search: IcebergSearch, metadata: TableMetadata, io: FileIO) -> Use | None:
         return search.any_use(metadata, io) or _follower(context, metadata, endangered)
 
-    names = [str(found.target), *(feed.source for feed in found.state.feeds if not is_location(feed.source))]
+    names = [str(found.target), *(tracked.source for tracked in found.state.sources if not is_location(tracked.source))]
     with context.step("plan", "Looking for other tables that use these files"):
         return find_neighbours(
             context.config,
@@ -96,7 +96,7 @@ def _judged(finding: Finding, ignore_unreadable: bool) -> Finding:
     return replace(finding, message=f"{finding.message} To go on regardless, pass --unreadable-tables ignore.")
 
 
-def mark_owned(context: Context, found: Found, paths: pa.ChunkedArray) -> None:
+def mark_owned(context: Context, found: LocatedTable, paths: pa.ChunkedArray) -> None:
     folders = _outside([data_folder(found.table.metadata)], real_folders(paths))
     roots = [resolve(root) for root in _roots(found.state) if is_location(root)] if folders else []
     for folder in (*roots, *_outside(roots, folders)):
@@ -153,7 +153,7 @@ def _state_of(metadata: TableMetadata) -> State | None:
 
 
 def _roots(state: State) -> list[str]:
-    return [feed.root or feed.source for feed in state.feeds]
+    return [tracked.root or tracked.source for tracked in state.sources]
 
 
 def _outside(roots: Sequence[str], folders: Iterable[str]) -> list[str]:

@@ -15,17 +15,17 @@ from icelift.migration.ledger_comparison import present_listing
 from icelift.migration.new_files import changes_since
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
-from icelift.state.locate import Found, name_switch_of, read_entry
+from icelift.state.locate import LocatedTable, name_switch_of, read_entry
 from icelift.state.model import Phase
 from icelift.state.rollback_folders import WRITTEN_BACK, is_written_back
 from icelift.switchover.write_back.changed_rows import Baseline
 from icelift.switchover.write_back.own_commits import own_commits
 
 
-def read_baseline(context: Context, found: Found) -> Baseline:
-    feed = found.state.feeds[0]
+def read_baseline(context: Context, found: LocatedTable) -> Baseline:
+    tracked = found.state.sources[0]
     with context.step("list", "Listing the source"):
-        inventory = present_listing(context, feed)
+        inventory = present_listing(context, tracked)
     if not found.state.has_ledger:
         return Baseline(inventory, inventory.files.slice(0, 0), is_as_cut_over=False)
     try:
@@ -37,41 +37,41 @@ def read_baseline(context: Context, found: Found) -> Baseline:
     context.report.lag, ours = changes.lag, _written_by_us(context, found, inventory)
     new, changed, removed = (_others(files, ours) for files in (changes.new, changes.changed, changes.removed))
     has_ours = Changes(new, changed, removed).lag != changes.lag
-    if found.state.shadow and feed.declared is None and found.state.phase is Phase.ROLLING_BACK:
+    if found.state.shadow and tracked.declared is None and found.state.phase is Phase.ROLLING_BACK:
         # An earlier attempt may have replaced partitions where they lie.
         is_ours = pc.match_substring(new["path"], f"/{WRITTEN_BACK}")
         return Baseline(inventory, among(inventory.files, paths_of(new.filter(pc.invert(is_ours)), changed)), False)
     if has_ours and context.controls.discard_changes:
-        assert feed.version is not None
+        assert tracked.version is not None
         message = (
-            f"An earlier rollback has written the changes to {feed.source} already. To discard them, first run "
-            f"{own_commits(feed.kind).restore_statement(inventory.root, feed.version)}."
+            f"An earlier rollback has written the changes to {tracked.source} already. To discard them, first run "
+            f"{own_commits(tracked.kind).restore_statement(inventory.root, tracked.version)}."
         )
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message))
-    if not feed.kind.has_log:
+    if not tracked.kind.has_log:
         same = excluding(among(ledger, inventory.files["path"]), changed["path"])
         changed = pa.concat_tables([changed, overwritten_unseen(context, found, same)])
-    if (stale := changed if "removed_files" in feed.allowed else pa.concat_tables([changed, removed])).num_rows:
+    if (stale := changed if "removed_files" in tracked.allowed else pa.concat_tables([changed, removed])).num_rows:
         what = f"The source has changed or lost {counted(stale.num_rows, 'file')} since the cutover"
         _judge(context, stale, what, "It may lack rows, so restore them")
     return Baseline(inventory, among(inventory.files, paths_of(new, changed)), is_as_cut_over=not has_ours)
 
 
-def has_shown_write_back(context: Context, found: Found) -> bool:
+def has_shown_write_back(context: Context, found: LocatedTable) -> bool:
     """Whether an unfinished rollback has changed what the source's own readers see."""
-    feed, cutover = found.state.feeds[0], found.state.cutover
-    if feed.kind.has_commits:
-        inventory, ledger = present_listing(context, feed), read_ledger(context.stores, found.state.ledger)
+    tracked, cutover = found.state.sources[0], found.state.cutover
+    if tracked.kind.has_commits:
+        inventory, ledger = present_listing(context, tracked), read_ledger(context.stores, found.state.ledger)
         changes, ours = changes_since(ledger, inventory), _written_by_us(context, found, inventory)
         return any(_others(files, ours).num_rows < files.num_rows for files in (changes.new, changes.stale))
     if not (cutover and cutover.entry and cutover.method == "mark"):
         return False
-    live, saved = name_switch_of(context, feed.source).save(), read_entry(context, cutover.entry)
+    live, saved = name_switch_of(context, tracked.source).save(), read_entry(context, cutover.entry)
     locations = [{one.fields.location_of(part) for part in (one.table, *one.partitions)} for one in (live, saved)]
     return any(map(is_written_back, locations[0] - locations[1]))
 
 
-def check_strays_survive(context: Context, found: Found, overwritten: pa.Table) -> None:
+def check_strays_survive(context: Context, found: LocatedTable, overwritten: pa.Table) -> None:
     """`overwritten` are the stray files in what is about to be replaced."""
     if overwritten.num_rows:
         what = f"The write-back leaves out {counted(overwritten.num_rows, 'file')} new at the old path"
@@ -92,9 +92,9 @@ def _others(files: pa.Table, names: set[str]) -> pa.Table:
     return files.filter(pc.invert(pc.is_in(own, value_set=pa.array(names, pa.string()))))
 
 
-def _written_by_us(context: Context, found: Found, inventory: Inventory) -> set[str]:
+def _written_by_us(context: Context, found: LocatedTable, inventory: Inventory) -> set[str]:
     """The names of the files that earlier attempts at this rollback added or removed by the source's own commits."""
-    kind = found.state.feeds[0].kind
+    kind = found.state.sources[0].kind
     if not kind.has_commits or found.state.phase is not Phase.ROLLING_BACK:
         return set()
     return own_commits(kind).files_touched(context, found, inventory)

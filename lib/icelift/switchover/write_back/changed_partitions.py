@@ -20,8 +20,8 @@ from icelift.migration.ledger_comparison import as_rows
 from icelift.readers.partitions import Key, key_of
 from icelift.readers.row_schema import Shape
 from icelift.state.context import Context
-from icelift.state.locate import Found
-from icelift.state.model import Feed
+from icelift.state.locate import LocatedTable
+from icelift.state.model import TrackedSource
 from icelift.switchover.write_back.text_widths import as_migrated, respelled, text_as_migrated
 from icelift.verification.comparison import WrittenBack, compare
 from icelift.verification.full import checksums, source_checksums
@@ -37,11 +37,11 @@ Scope = Collection[Key] | None  # some of the source's partitions, or all
 @dataclass(frozen=True)
 class Comparer:
     context: Context
-    found: Found
+    found: LocatedTable
     view: TableView  # arranged by the source's keys
     shape: Shape  # how the source's files become the table's rows
     options: Options
-    feed: Feed | None
+    tracked: TrackedSource | None
 
     def key_of(self, values: FolderValues) -> Key:
         columns = self.view.arrangement.partition_types
@@ -69,7 +69,7 @@ class Comparer:
         files = self.files_in(inventory.files, scope)
         if not files.num_rows:
             return {}
-        rows, _ = as_rows(self.context, self.found.table, replace(inventory, files=files), self.options, self.feed)
+        rows, _ = as_rows(self.context, self.found.table, replace(inventory, files=files), self.options, self.tracked)
         return self._keyed(source_checksums(self.view, [rows]).checksums)
 
     def prove(self, written: Inventory, scope: Scope, expected: Checksums) -> None:

@@ -17,7 +17,7 @@ from icelift.planning.partitioning import arrange_new
 from icelift.readers.partitions import condition_for
 from icelift.spark import sql
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.switchover.write_back.changed_partitions import Comparer, Scope
 from icelift.switchover.write_back.text_widths import as_migrated, is_char, padded, require_fit, respelled
 from icelift.verification.scan import Checksums
@@ -85,16 +85,16 @@ class Load:
 
 
 def find_load(
-    context: Context, found: Found, baseline: Baseline, columns: Sequence[Column], *, moves_whole: bool
+    context: Context, found: LocatedTable, baseline: Baseline, columns: Sequence[Column], *, moves_whole: bool
 ) -> Load | None:
     """`columns` are the source's own. None if it holds the table's rows already."""
-    inventory, feed = baseline.inventory, found.state.feeds[0]
+    inventory, tracked = baseline.inventory, found.state.sources[0]
     shaping = replace(inventory, files=inventory.files[:0]) if inventory.declared else inventory
-    shape = as_rows(context, found.table, shaping, feed.recorded, feed)[0].shape
+    shape = as_rows(context, found.table, shaping, tracked.recorded, tracked)[0].shape
     values = source_values(columns, shape.columns)
     arrangement = arrange_new(shape.columns, inventory.partition_columns, Options())
     view = replace(view_of(context, found.table), arrangement=arrangement)
-    comparer = Comparer(context, found, view, shape, feed.recorded, feed)
+    comparer = Comparer(context, found, view, shape, tracked.recorded, tracked)
 
     candidates = comparer.touched() if baseline.is_as_cut_over and not moves_whole else None
     ours = comparer.of_table(candidates)
@@ -106,7 +106,7 @@ def find_load(
     with view.explaining_failures():
         require_fit(comparer.table_rows(scope), shape.columns)
     added = _added_columns(comparer, scope)
-    if feed.recorded.local_timestamps and inventory.declared and not inventory.kind.has_zoned_timestamps:
+    if tracked.recorded.local_timestamps and inventory.declared and not inventory.kind.has_zoned_timestamps:
         added = map_leaves(added, lambda c: replace(c, kind=Kind.TIMESTAMPTZ) if c.kind is Kind.TIMESTAMP else c)
     if clash := next((c for c in added if fold(c.name) in map(fold, values)), None):
         raise no_write_back(f"the source has another column called {clash.name!r}", "Rename the table's")

@@ -14,7 +14,7 @@ from icelift.migration.ledger_comparison import source_columns
 from icelift.planning.footer_survey import survey
 from icelift.spark import sql
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.rollback_folders import STAGING, WRITTEN_BACK
 from icelift.switchover.write_back.changed_rows import Load
 from icelift.writers.journal import Journal, PendingBatch
@@ -22,9 +22,11 @@ from icelift.writers.new_folder import filling
 from icelift.writers.source_schema import write_files
 
 
-def columns_of(context: Context, found: Found, inventory: Inventory) -> tuple[Column, ...]:
-    feed, surveyed = found.state.feeds[0], survey(context.engine, context.stores, inventory)
-    return source_columns(context, surveyed, inventory, Options(partition_types=feed.recorded.partition_types), feed)
+def columns_of(context: Context, found: LocatedTable, inventory: Inventory) -> tuple[Column, ...]:
+    tracked, surveyed = found.state.sources[0], survey(context.engine, context.stores, inventory)
+    return source_columns(
+        context, surveyed, inventory, Options(partition_types=tracked.recorded.partition_types), tracked
+    )
 
 
 def write(load: Load, columns: Sequence[Column], check_table: Callable[[], None]) -> None:

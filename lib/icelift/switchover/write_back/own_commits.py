@@ -8,7 +8,7 @@ from typing import Protocol
 from icelift.core.inventory import Inventory
 from icelift.core.source_kind import SourceKind
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.switchover.write_back import to_delta
 from icelift.switchover.write_back.changed_rows import Load
 
@@ -19,7 +19,7 @@ class OwnCommits(Protocol):
     def write(self, load: Load, check_table: Callable[[], None]) -> None:
         """Writes and verifies. It calls `check_table` before the commit that shows."""
 
-    def files_touched(self, context: Context, found: Found, inventory: Inventory) -> set[str]:
+    def files_touched(self, context: Context, found: LocatedTable, inventory: Inventory) -> set[str]:
         """The names of the files that earlier attempts at this rollback added or removed."""
 
     def restore_statement(self, root: str, version: int) -> str:

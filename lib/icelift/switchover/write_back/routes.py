@@ -15,7 +15,7 @@ from icelift.migration.ledger_comparison import view_of
 from icelift.planning.partitioning import arrange_new
 from icelift.readers.row_schema import Shape
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.state.rollback_folders import new_folder
 from icelift.switchover.write_back import in_place, to_folder, to_hive
 from icelift.switchover.write_back.baseline import check_strays_survive
@@ -36,22 +36,22 @@ class WriteBack:
 
 
 def plan_write_back(
-    context: Context, found: Found, baseline: Baseline, saved: SavedEntry | None, location: str | None
+    context: Context, found: LocatedTable, baseline: Baseline, saved: SavedEntry | None, location: str | None
 ) -> WriteBack | None:
     """None if the source holds the table's rows already."""
-    inventory, feed = baseline.inventory, found.state.feeds[0]
+    inventory, tracked = baseline.inventory, found.state.sources[0]
     if not (found.state.cutover and found.state.cutover.mirrored):
         raise no_write_back(OTHER_ROWS)
-    if location and feed.kind.has_commits:
+    if location and tracked.kind.has_commits:
         raise UsageError(
-            f"--location: a {feed.kind.title} table takes its rows back in its own folder. Leave the option out."
+            f"--location: a {tracked.kind.title} table takes its rows back in its own folder. Leave the option out."
         )
     place = partial(new_folder, inventory.root, location, (*inventory.roots, found.table.metadata.location))
     with context.step("plan", "Looking for what has changed"):
-        if feed.declared is None and not found.state.shadow:
+        if tracked.declared is None and not found.state.shadow:
             return _to_a_folder(context, found, baseline, place())
-        source = context.require_source(feed.source)
-        if obstacle := obstacle_to_write_back(source, feed.recorded, in_place=True):
+        source = context.require_source(tracked.source)
+        if obstacle := obstacle_to_write_back(source, tracked.recorded, in_place=True):
             raise no_write_back(obstacle)
         entry = None if source.kind.has_commits else saved
         whole = bool(entry and to_hive.moves_whole(entry, inventory))
@@ -59,7 +59,7 @@ def plan_write_back(
         if (load := find_load(context, found, baseline, columns, moves_whole=whole)) is None:
             return None
     check_strays_survive(context, found, load.comparer.files_in(baseline.strays, load.scope))
-    context.report.add(*losses_in_write_back(feed.recorded, in_place=not inventory.declared))
+    context.report.add(*losses_in_write_back(tracked.recorded, in_place=not inventory.declared))
     if not found.state.has_ledger:
         message = (
             "With sync off, icelift cannot tell a row that was deleted from the table from one that only the source "
@@ -67,7 +67,7 @@ def plan_write_back(
         )
         context.report.add(warning(Code.LOSSY_WRITE_BACK, message))
     for column in load.added:
-        message = f"Column {column.name!r} is new since the migration, so it is added to {feed.source}."
+        message = f"Column {column.name!r} is new since the migration, so it is added to {tracked.source}."
         context.report.add(note(Code.COLUMN_ADDED, message, column=column.name))
     folder = place() if entry else inventory.root
     summary = WayBack("write-back", len(load.scope or load.expected), _rows(load.expected), folder)
@@ -79,7 +79,7 @@ def plan_write_back(
     return WriteBack(summary, lambda _: to_hive.write(load, widened, folder))
 
 
-def _to_a_folder(context: Context, found: Found, baseline: Baseline, folder: str) -> WriteBack:
+def _to_a_folder(context: Context, found: LocatedTable, baseline: Baseline, folder: str) -> WriteBack:
     check_strays_survive(context, found, baseline.strays)
     view = view_of(context, found.table)
     names = {key.key for key in baseline.inventory.partition_columns}

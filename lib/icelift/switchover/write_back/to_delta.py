@@ -16,7 +16,7 @@ from icelift.sources.delta.source import DeltaSource
 from icelift.spark import sql
 from icelift.staging.attempt import attempt_folder
 from icelift.state.context import Context
-from icelift.state.locate import Found
+from icelift.state.locate import LocatedTable
 from icelift.switchover.write_back.changed_rows import Load
 from icelift.writers.source_schema import explaining_writes
 
@@ -46,8 +46,8 @@ def write(load: Load, check_table: Callable[[], None]) -> None:
         raise
 
 
-def files_touched(context: Context, found: Found, inventory: Inventory) -> set[str]:
-    then, latest, names = found.state.feeds[0].version, inventory.version, set[str]()
+def files_touched(context: Context, found: LocatedTable, inventory: Inventory) -> set[str]:
+    then, latest, names = found.state.sources[0].version, inventory.version, set[str]()
     if then is None or latest is None:
         return names
     for version in range(then + 1, latest + 1):
@@ -64,7 +64,7 @@ def restore_statement(root: str, version: int) -> str:
     return f"RESTORE TABLE delta.{show_name(root)} TO VERSION AS OF {version}"
 
 
-def _mark(found: Found) -> str:
+def _mark(found: LocatedTable) -> str:
     """Our commits carry this as their user metadata."""
     return f"icelift rollback of {found.table.metadata.table_uuid}"
 

@@ -10,7 +10,7 @@ from icelift.writers.source_schema import write_files
 
 def write(comparer: Comparer, expected: Checksums, folder: str) -> None:
     context = comparer.context
-    with filling(context, comparer.found.state.feeds[0].source, folder):
+    with filling(context, comparer.found.state.source, folder):
         keys = [column.name for column in comparer.view.arrangement.partition_types]
         with context.step("stage", "Writing the rows back"):
             write_files(comparer.table_rows(None), folder, "parquet", keys, for_hive=False)
