@@ -106,7 +106,7 @@ def test_a_commit_without_an_answer_is_checked_and_nothing_is_cleaned_up(lake, m
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(Rewriter, "run"), (pipeline, "verify_candidate"), (pipeline, "_check_source_unchanged")]
+    ("owner", "step"), [(Rewriter, "run"), (pipeline, "verify_candidate"), (pipeline, "check_source_unchanged")]
 )
 def test_a_source_that_moves_during_the_run_is_listed_again(lake, monkeypatch, owner, step):
     fill(lake, 2)

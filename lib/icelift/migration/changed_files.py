@@ -11,8 +11,8 @@ from icelift.core.findings import Code, fault, warning
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options
-from icelift.migration.new_files import Pending
-from icelift.migration.target_state import Standing
+from icelift.migration.new_files import PendingFiles
+from icelift.migration.target_state import TargetState
 from icelift.planning.partitioning import arrangement_of
 from icelift.planning.placement import Action
 from icelift.planning.rebuild import Rebuild, everything, follow
@@ -21,7 +21,7 @@ from icelift.state.ledger import Changes
 from icelift.state.source_identity import aliases
 
 
-def check_not_emptied(context: Context, standing: Standing, inventory: Inventory) -> None:
+def check_not_emptied(context: Context, standing: TargetState, inventory: Inventory) -> None:
     """A lost mount or permission, or an overwrite half done, looks just like a source that was emptied."""
     rows = total(where(standing.ledger, "source", inventory.source), "rows")
     if not inventory.files.num_rows and (rows or context.controls.repair) and not context.controls.follow_empty:
@@ -35,12 +35,12 @@ def check_not_emptied(context: Context, standing: Standing, inventory: Inventory
 
 def follow_changes(
     context: Context,
-    standing: Standing,
+    standing: TargetState,
     inventory: Inventory,
     changes: Changes,
     outdated: pa.ChunkedArray,
     why_all: str | None = None,
-) -> Pending:
+) -> PendingFiles:
     """`outdated` files are unchanged, but read differently now. `why_all` makes that so of every file."""
     metadata, ledger = standing.metadata, standing.ledger
     assert metadata
@@ -63,8 +63,8 @@ def follow_changes(
 
 
 def rebuilding(
-    standing: Standing, inventory: Inventory, new: pa.ChunkedArray, stale: pa.Table, rebuild: Rebuild
-) -> Pending:
+    standing: TargetState, inventory: Inventory, new: pa.ChunkedArray, stale: pa.Table, rebuild: Rebuild
+) -> PendingFiles:
     files = among(inventory.files, paths_of(new, stale, rebuild.reread))
     leaving = where(among(standing.ledger, paths_of(stale, rebuild.reread)), "action", Action.REGISTER.value)
     let_go = pa.concat_tables([standing.retired, leaving])  # expiry deletes them, whatever else they are called
@@ -72,4 +72,4 @@ def rebuilding(
     findings = []
     if rebuild.why_all:
         findings.append(warning(Code.FULL_REBUILD, f"Every partition is rebuilt, because {rebuild.why_all}."))
-    return Pending(files, barred, tuple(findings), stale, rebuild)
+    return PendingFiles(files, barred, tuple(findings), stale, rebuild)

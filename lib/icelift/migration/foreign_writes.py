@@ -11,12 +11,12 @@ from icelift.core.errors import RefusedError
 from icelift.core.file_tables import total
 from icelift.core.findings import Code, fault
 from icelift.migration.ledger_comparison import compare_with_ledger
-from icelift.migration.target_state import Standing
+from icelift.migration.target_state import TargetState
 from icelift.state.context import Context
 from icelift.state.model import State
 
 
-def proved(context: Context, standing: Standing, *, source_is_whole: bool) -> Standing:
+def proved(context: Context, standing: TargetState, *, source_is_whole: bool) -> TargetState:
     """A checksum decides. If the source has lost files, it can only do so on the candidate."""
     table, state = standing.table, standing.state
     if not (standing.unproven and table and state):

@@ -33,7 +33,7 @@ from icelift.sources.source import source_access
 from icelift.state.context import Context
 from icelift.state.model import State, TrackedSource
 from icelift.verification.comparison import SourceFiles, Verdict, compare
-from icelift.verification.reconciler import Request
+from icelift.verification.reconciler import ReconcileRequest
 from icelift.verification.table_view import TableView
 
 
@@ -63,7 +63,7 @@ def compare_with_ledger(
     level: Level,
     *,
     allow_own_rows: bool,
-    request: Request | None = None,
+    request: ReconcileRequest | None = None,
     to_switch: bool = False,
 ) -> Comparison:
     """With `to_switch`, the table needs every column. If it keeps rows whose files have all gone, it need only read."""

@@ -29,7 +29,7 @@ SYNC_FOLLOWS = "sync follows that, unless the table also holds rows that its sou
 
 
 @dataclass(frozen=True)
-class Pending:
+class PendingFiles:
     """The source files that a run has to add, and what must leave the table for them."""
 
     files: pa.Table
@@ -61,7 +61,7 @@ def find_pending(
     *,
     others_wrote: bool,
     kind: SourceKind,
-) -> Pending:
+) -> PendingFiles:
     """For a run that only adds."""
     new, used_before = changes.new, among(changes.new, retired["path"])["path"]
     removed = where(changes.removed, "action", Action.REGISTER.value)  # a rewritten file's rows do not need it
@@ -89,7 +89,7 @@ def find_pending(
             f"The source no longer has {counted(count, 'file')}, such as {first_path(changes.removed)}. The rows stay."
         )
         findings.append(note(Code.SOURCE_LAG, message, file=first_path(changes.removed), count=count))
-    return Pending(new, used_before, tuple(findings))
+    return PendingFiles(new, used_before, tuple(findings))
 
 
 def _also_as(held: pa.Table, found: pa.Table) -> pa.Table:

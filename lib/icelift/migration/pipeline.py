@@ -52,11 +52,14 @@ def migrate(context: Context, strategy: Strategy | None, source: str, target: Ta
         if prepared := prepare(context, strategy, source, target, options):
             carry_out(context, target, prepared)
 
-    retrying(context, attempt)
+    replanning(context, attempt)
 
 
-def retrying(context: Context, attempt: Callable[[], T], tries: int = 3) -> T:
-    """Starts afresh when another writer or the source moves first, and when more files turn out to lie."""
+def replanning(context: Context, attempt: Callable[[], T], tries: int = 3) -> T:
+    """Starts afresh when another writer or the source moves first, and when more files turn out to lie.
+
+    That is no retry of a commit, which `commit.retry` governs: all is looked at, decided and verified again.
+    """
     report, findings, verification = context.report, list(context.report.findings), context.report.verification
     while True:
         try:
@@ -111,11 +114,11 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
         try:
             verify_candidate(context, prepared, source, candidate, state, files)
         except (DataDiffersError, RefusedError) as error:
-            _check_source_unchanged(context, prepared)  # a file that moved meanwhile is no difference
+            check_source_unchanged(context, prepared)  # a file that moved meanwhile is no difference
             _distrust_liars(context, prepared, error)
             raise
         with context.step("publish", "Publishing"):
-            _check_source_unchanged(context, prepared)
+            check_source_unchanged(context, prepared)
             context.stores.write_table(ledger_path, pa.concat_tables([files, retired]))
             _check_table_unchanged(target, table)
             context.before_publishing()
@@ -170,7 +173,7 @@ def _stage(context: Context, prepared: Prepared, attempt: Attempt) -> None:
         context.report.add(note(Code.BATCHES_ADOPTED, f"Took over {count:,} of an earlier run's batches.", count=count))
 
 
-def _check_source_unchanged(context: Context, prepared: Prepared) -> None:
+def check_source_unchanged(context: Context, prepared: Prepared) -> None:
     if prepared.inventory.kind.has_versions:  # a version never changes
         return
     # An overwrite half done lists old files beside new ones, so a run that follows removals needs all to stay.

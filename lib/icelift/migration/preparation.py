@@ -25,14 +25,14 @@ from icelift.migration.borrowed_files import lifecycle_warnings
 from icelift.migration.changed_files import check_not_emptied, follow_changes
 from icelift.migration.foreign_writes import proved
 from icelift.migration.ledger_comparison import listing_or_nothing, present_listing
-from icelift.migration.new_files import Pending, changes_since, find_pending, skipped_though_deleted
+from icelift.migration.new_files import PendingFiles, changes_since, find_pending, skipped_though_deleted
 from icelift.migration.plan_summary import report_no_work, report_plan
 from icelift.migration.read_option_changes import reread
 from icelift.migration.repair import find_repairs
 from icelift.migration.schema_drift import record_of, redeclared
 from icelift.migration.shared_files.guards import require_no_owner
 from icelift.migration.target_check import TargetCheck, check_target
-from icelift.migration.target_state import Standing
+from icelift.migration.target_state import TargetState
 from icelift.migration.touched_files import clear_doubt, touched_in_source
 from icelift.planning.decisions import Decided
 from icelift.planning.footer_survey import Survey, survey
@@ -59,9 +59,9 @@ class Prepared:
     decided: Shards[list[Decided]]
     options: Options
     tracked: TrackedSource
-    standing: Standing
+    standing: TargetState
     inventory: Inventory
-    pending: Pending
+    pending: PendingFiles
     follows: bool
     command: str  # for the history
     summary: PlanSummary
@@ -87,12 +87,12 @@ def _prepare(
     inventory = _list(context, checked, syncing=syncing)
     location, scheme = _check_places(context, checked, target, inventory)
 
-    def planner_for(pending: Pending) -> Planner:
+    def planner_for(pending: PendingFiles) -> Planner:
         return _planner(context, inventory, pending, checked, target.capabilities if target else Capabilities())
 
     if context.controls.repair and target and checked.choice:
         with context.step("plan", "Comparing every partition"):
-            whole, _ = planner_for(Pending(inventory.files, no_paths())).plan(checked.choice.strategy)
+            whole, _ = planner_for(PendingFiles(inventory.files, no_paths())).plan(checked.choice.strategy)
             standing, pending = find_repairs(context, checked.standing, inventory, whole, target.state_folder)
     else:
         records = syncing and not context.controls.dry_run
@@ -179,7 +179,7 @@ def _list(context: Context, checked: TargetCheck, *, syncing: bool) -> Inventory
 
 def _find_work(
     context: Context, inventory: Inventory, checked: TargetCheck, record_in: Target | None
-) -> tuple[Standing, Pending, bool]:
+) -> tuple[TargetState, PendingFiles, bool]:
     options = checked.options
 
     @cache
@@ -216,8 +216,8 @@ def _additions(
     unfiltered: Callable[[], Inventory],
     changes: Changes,
     options: Options,
-    standing: Standing,
-) -> Pending:
+    standing: TargetState,
+) -> PendingFiles:
     if standing.is_record:  # the rest is reported, and never followed
         nothing = changes.stale.slice(0, 0)
         changes = Changes(
@@ -245,7 +245,7 @@ def _additions(
 
 
 def _planner(
-    context: Context, inventory: Inventory, pending: Pending, checked: TargetCheck, capabilities: Capabilities
+    context: Context, inventory: Inventory, pending: PendingFiles, checked: TargetCheck, capabilities: Capabilities
 ) -> Planner:
     tracked, metadata = checked.standing.tracked_source(inventory.source), checked.standing.metadata
     inferred = bool(tracked and tracked.infers_schema)

@@ -15,13 +15,13 @@ from icelift.core.progress import Silent
 from icelift.formats.footer import Layout
 from icelift.migration.new_files import SYNC_FOLLOWS
 from icelift.migration.schema_drift import Redeclared
-from icelift.migration.target_state import Standing
+from icelift.migration.target_state import TargetState
 from icelift.planning.footer_survey import survey
 from icelift.state.context import Context
 
 
 def reread(
-    context: Context, listed: Callable[[], Inventory], standing: Standing, source: str, *, rebuilds: bool
+    context: Context, listed: Callable[[], Inventory], standing: TargetState, source: str, *, rebuilds: bool
 ) -> Redeclared | None:
     """None if the read options are as they were. Otherwise even a run with no files must record them."""
     tracked, now = standing.tracked_source(source), context.read_options(source)

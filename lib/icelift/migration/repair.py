@@ -19,8 +19,8 @@ from icelift.core.inventory import Inventory, rows_of
 from icelift.core.locations import contains
 from icelift.migration.borrowed_files import damaged
 from icelift.migration.changed_files import rebuilding
-from icelift.migration.new_files import Pending
-from icelift.migration.target_state import Standing
+from icelift.migration.new_files import PendingFiles
+from icelift.migration.target_state import TargetState
 from icelift.planning.partition_lineage import fed_partitions
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
@@ -38,8 +38,8 @@ from icelift.verification.table_view import TableView
 
 
 def find_repairs(
-    context: Context, standing: Standing, inventory: Inventory, whole: Plan, state_folder: str
-) -> tuple[Standing, Pending]:
+    context: Context, standing: TargetState, inventory: Inventory, whole: Plan, state_folder: str
+) -> tuple[TargetState, PendingFiles]:
     """`whole` is a plan for every file. Gives the standing with a ledger of them all, as if they had been synced."""
     metadata, state = standing.metadata, standing.state
     assert metadata

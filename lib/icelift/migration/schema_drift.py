@@ -32,7 +32,7 @@ from icelift.state.context import Context
 from icelift.state.model import TrackedSource
 
 if TYPE_CHECKING:
-    from icelift.migration.target_state import Standing
+    from icelift.migration.target_state import TargetState
 
 Record = dict[str, list[str]]  # by the path under which files hold a column: its name and its type
 _OR_ANEW = "or migrate to a new --target"
@@ -61,7 +61,12 @@ class Redeclared(NamedTuple):
 
 
 def redeclared(
-    context: Context, inventory: Inventory, unfiltered: Callable[[], Inventory], standing: Standing, *, rebuilds: bool
+    context: Context,
+    inventory: Inventory,
+    unfiltered: Callable[[], Inventory],
+    standing: TargetState,
+    *,
+    rebuilds: bool,
 ) -> Redeclared | None:
     """None if the schema is as it was. A change that the table cannot follow is refused."""
     tracked, ledger = standing.tracked_source(inventory.source), standing.ledger

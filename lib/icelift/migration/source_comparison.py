@@ -21,7 +21,7 @@ from icelift.readers.loss_check import describe_losses, find_losses
 from icelift.state.context import Context
 from icelift.state.model import TrackedSource
 from icelift.verification.comparison import SourceFiles, Verdict, compare
-from icelift.verification.reconciler import ReconcileResult, Request
+from icelift.verification.reconciler import ReconcileRequest, ReconcileResult
 from icelift.verification.schemas import compare_schemas, describe
 
 _SCHEMA_CODES = (Code.UNMATCHED_FIELD, Code.TYPE_CONFLICT)
@@ -33,7 +33,7 @@ def compare_with_source(
     source: str,
     tracked: TrackedSource | None,
     given: Options,
-    request: Request | None = None,
+    request: ReconcileRequest | None = None,
 ) -> Comparison:
     options = (
         parse_options({**tracked.recorded.shaping(), **tracked.allowed, **given.shaping(), **given.leniency()})
@@ -77,7 +77,7 @@ def prove_equal(
             message = f"{left[0].message} Register them as partitions, or move them away.{consequence}"
             raise RefusedError.because(replace(left[0], severity=Severity.ERROR, message=message))
         comparison = compare_with_source(
-            context, table, source, tracked, replace(given, verify="full"), Request(context.checks)
+            context, table, source, tracked, replace(given, verify="full"), ReconcileRequest(context.checks)
         )
         context.report.add(*comparison.notes)
         accept(context, comparison.verdict, consequence)
@@ -101,7 +101,7 @@ def compare_with_listing(
     inventory: Inventory,
     tracked: TrackedSource | None,
     options: Options,
-    request: Request | None,
+    request: ReconcileRequest | None,
 ) -> Comparison:
     level, surveyed = options.verify, survey(context.engine, context.stores, inventory)
     rows, findings = as_rows(context, table, inventory, options, tracked, surveyed)
@@ -125,7 +125,7 @@ def compare_with_listing(
 
 
 def _with_schema(
-    verdict: Verdict, schema: tuple[SchemaDifference, ...], inventory: Inventory, request: Request
+    verdict: Verdict, schema: tuple[SchemaDifference, ...], inventory: Inventory, request: ReconcileRequest
 ) -> Verdict:
     outcome, strict = verdict.outcome or ReconcileResult(Reconciliation()), request.checks.strict_schema
     result = replace(outcome.reconciliation, schema=schema, source_version=inventory.version)

@@ -12,7 +12,7 @@ from icelift.core.findings import Code, Finding, fault
 from icelift.core.options import Options
 from icelift.core.units import counted
 from icelift.migration.late_writes import list_drift, stray_writes
-from icelift.migration.pipeline import carry_out, retrying
+from icelift.migration.pipeline import carry_out, replanning
 from icelift.migration.preparation import Prepared, prepare_sync
 from icelift.migration.restore_partitions import settle_emptied
 from icelift.state.context import Context
@@ -31,7 +31,7 @@ class CaughtUp:
 
 def sync(context: Context, target: Target, options: Options) -> None:
     if context.controls.emptied:
-        retrying(context, lambda: settle_emptied(context, require_table(context, target)))
+        replanning(context, lambda: settle_emptied(context, require_table(context, target)))
         return
     if not context.controls.dry_run and require_table(context, target).state.shadow:
         Journal(context, target.state_folder).finish_all()  # or it would follow half of a killed batch
@@ -62,7 +62,8 @@ def catch_up(
         return CaughtUp(prepared.plan.source.files.num_rows, tuple(inventory.findings))
 
     synced = [
-        retrying(context, partial(attempt, tracked.source)) for tracked in require_table(context, target).state.sources
+        replanning(context, partial(attempt, tracked.source))
+        for tracked in require_table(context, target).state.sources
     ]
     findings = dict.fromkeys(finding for one in synced for finding in one.listing_findings)
     return CaughtUp(sum(one.files_read for one in synced), tuple(findings))

@@ -14,7 +14,7 @@ from icelift.core.errors import LostRaceError, UsageError
 from icelift.core.findings import Code, warning
 from icelift.core.options import Options, Strategy, parse_options
 from icelift.migration.rerun import options_for
-from icelift.migration.target_state import Standing, examine
+from icelift.migration.target_state import TargetState, examine
 from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_options
 from icelift.state.context import Context
 from icelift.state.model import State, TrackedSource, read_state
@@ -28,7 +28,7 @@ class TargetCheck(NamedTuple):
     source: str  # as the table knows it
     choice: Choice | None  # None where only the files can decide the strategy
     options: Options
-    standing: Standing
+    standing: TargetState
     follows: bool = False  # changed and removed files too
 
 
@@ -48,7 +48,7 @@ def check_target(
     if target and strategy != "ctas":
         target.learn_capabilities()
     forced = choose_by_options(options) or choose_by_catalog(target.capabilities if target else Capabilities(), options)
-    return TargetCheck(source, asked or forced, options, Standing())
+    return TargetCheck(source, asked or forced, options, TargetState())
 
 
 def _check_existing(

@@ -18,7 +18,7 @@ from icelift.state.model import State, TrackedSource
 
 
 @dataclass(frozen=True)
-class Standing:
+class TargetState:
     """The table at the target, if there is one, with its state and its ledger."""
 
     name: str = ""  # empty while there is no table
@@ -49,10 +49,10 @@ class Standing:
         return self.state.tracked_source(source) if self.state else None
 
 
-def examine(context: Context, strategy: Strategy, name: str, table: Table, state: State | None) -> Standing:
+def examine(context: Context, strategy: Strategy, name: str, table: Table, state: State | None) -> TargetState:
     if state is None:
-        return Standing(name, table, has_own_rows=table.metadata.current_snapshot() is not None)
-    standing = Standing(name, table, state, has_own_rows=state.has_own_rows, is_record=state.is_record(name))
+        return TargetState(name, table, has_own_rows=table.metadata.current_snapshot() is not None)
+    standing = TargetState(name, table, state, has_own_rows=state.has_own_rows, is_record=state.is_record(name))
     if context.controls.repair:
         return standing
     ledger, retired = read_with_retired(context.stores, state.ledger)

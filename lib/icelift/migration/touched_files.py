@@ -10,13 +10,13 @@ import pyarrow as pa
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.core.errors import LostRaceError
 from icelift.core.file_tables import among, excluding, first_path, paths_of, where
 from icelift.core.inventory import Inventory, rows_of
 from icelift.core.locations import scheme_of
 from icelift.migration.ledger_comparison import accept, compare_with_ledger
-from icelift.migration.target_state import Standing
+from icelift.migration.target_state import TargetState
 from icelift.state.context import Context
 from icelift.state.ledger import Changes
 from icelift.state.model import State
@@ -57,7 +57,7 @@ def _listed(stores: Stores, folders: Iterable[str]) -> Mapping[str, Entry]:
     return entries
 
 
-def touched_in_source(context: Context, standing: Standing, inventory: Inventory, changes: Changes) -> pa.Table:
+def touched_in_source(context: Context, standing: TargetState, inventory: Inventory, changes: Changes) -> pa.Table:
     """The ledger's files that a listing shows unchanged. An ETag shows every change, so this is for local disk."""
     table, state = standing.table, standing.state
     if not (table and state and standing.mirrors_sources and inventory.root.startswith("/")):
@@ -66,7 +66,7 @@ def touched_in_source(context: Context, standing: Standing, inventory: Inventory
     return touched(context.stores, table.metadata, state, excluding(same, paths_of(changes.changed, changes.new)), ())
 
 
-def clear_doubt(context: Context, standing: Standing, doubted: pa.Table, record_in: Target | None) -> None:
+def clear_doubt(context: Context, standing: TargetState, doubted: pa.Table, record_in: Target | None) -> None:
     """A difference may be damage, of which the table has the last good copy, so only a repair follows it."""
     table, state = standing.table, standing.state
     assert table

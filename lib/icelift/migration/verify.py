@@ -10,7 +10,7 @@ from icelift.core.findings import Code, fault
 from icelift.core.options import Level, Options
 from icelift.core.report import Lag
 from icelift.migration.ledger_comparison import Comparison, accept, compare_with_ledger, view_of
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.migration.quality_checks import pass_gate
 from icelift.migration.source_comparison import compare_with_source
 from icelift.migration.target_state import is_untouched
@@ -20,18 +20,18 @@ from icelift.state.locate import LocatedTable, find_table
 from icelift.state.model import Phase
 from icelift.state.source_identity import find_tracked
 from icelift.verification.comparison import SourceFiles, compare
-from icelift.verification.reconciler import Request
+from icelift.verification.reconciler import ReconcileRequest
 
 
 def verify(context: Context, target: Target, source: str | None, options: Options) -> Lag | None:
     """Gives how the source has changed since the last sync, where that is known."""
     if context.checks.max_divergence and options.verify != "full":
         raise UsageError(f"--max-divergence counts the rows that differ, which --verify {options.verify} does not.")
-    return retrying(context, partial(_verify, context, target, source, options))
+    return replanning(context, partial(_verify, context, target, source, options))
 
 
 def _verify(context: Context, target: Target, source: str | None, options: Options) -> Lag | None:
-    found, report, request = find_table(context, target), context.report, Request(context.checks)
+    found, report, request = find_table(context, target), context.report, ReconcileRequest(context.checks)
     if found and not (source or found.state.has_ledger or found.is_record):
         source = found.state.source
     table = found.table if found else target.require()
@@ -57,7 +57,7 @@ def _verify(context: Context, target: Target, source: str | None, options: Optio
     return comparison.lag
 
 
-def _with_last_sync(context: Context, found: LocatedTable, level: Level, request: Request) -> Comparison:
+def _with_last_sync(context: Context, found: LocatedTable, level: Level, request: ReconcileRequest) -> Comparison:
     target, table, state = found
     if not found.is_record or (state.phase is not Phase.FINALIZED and is_untouched(table.metadata, state)):
         ledger = read_ledger(context.stores, state.ledger)

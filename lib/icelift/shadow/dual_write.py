@@ -20,7 +20,7 @@ from icelift.core.partition_filter import Condition
 from icelift.core.redaction import redact
 from icelift.core.results.shadow import Batch, SyncFailure
 from icelift.core.type_syntax import parse_schema
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.migration.schema_drift import char_widths
 from icelift.planning.table_schema import GivenSchema
 from icelift.shadow import leases
@@ -227,7 +227,7 @@ class DualWrite:
             write_to_iceberg(self._context, destination, write, _filled(self._batch, shadow.filled))
 
         try:
-            retrying(self._context, attempt)
+            replanning(self._context, attempt)
         except _WrittenError:
             return False
         return True

@@ -15,13 +15,13 @@ from icelift.core.options import Options
 from icelift.core.units import format_duration
 from icelift.migration.ledger_comparison import Comparison, as_migrated, listing_or_nothing, view_of
 from icelift.migration.new_files import changes_since
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.migration.source_comparison import compare_with_listing, compare_with_source
 from icelift.readers.partitions import Key, key_of
 from icelift.state.context import Context
 from icelift.state.ledger import Changes, read_ledger
 from icelift.state.locate import LocatedTable, require_table
-from icelift.verification.reconciler import Observation, Request
+from icelift.verification.reconciler import Observation, ReconcileRequest
 
 _TRIES = 4
 
@@ -39,7 +39,7 @@ def against_last_sync(
         busy |= _fed_by(context, found, changes.stale)
         files = excluding(among(inventory.files, ledger["path"]), paths_of(changes.new, changes.stale))
         files = excluding(files, _only_feeding(context, found, ledger, busy))
-        request = Request(context.checks, busy, part_of_source=files.num_rows != inventory.files.num_rows)
+        request = ReconcileRequest(context.checks, busy, part_of_source=files.num_rows != inventory.files.num_rows)
         is_void = bool(changes.stale.num_rows and (_is_mixed(found, changes.stale) or not files.num_rows))
         try:
             if not is_void:
@@ -101,15 +101,15 @@ def against_source(
         fresh = require_table(context, found.target)
         tracked = fresh.state.sources[0]
         return fresh, compare_with_source(
-            context, fresh.table, tracked.source, tracked, options, Request(context.checks, earlier=earlier)
+            context, fresh.table, tracked.source, tracked, options, ReconcileRequest(context.checks, earlier=earlier)
         )
 
-    found, comparison = retrying(context, lambda: look(None))
+    found, comparison = replanning(context, lambda: look(None))
     outcome = comparison.verdict.outcome
     if not (comparison.verdict.differences and outcome):
         return found, comparison, None
     with context.step("settle", f"Waiting {format_duration(settle)} for batches in flight to land"):
         time.sleep(settle)
     if outcome.reconciliation.source_rows is None:  # the first look saw no rows, so it excuses none
-        return *retrying(context, lambda: look(None)), None
-    return *retrying(context, lambda: look(outcome.sighting)), outcome.sighting
+        return *replanning(context, lambda: look(None)), None
+    return *replanning(context, lambda: look(outcome.sighting)), outcome.sighting

@@ -17,7 +17,7 @@ from icelift.core.options import Options
 from icelift.core.shadow_options import ShadowOptions
 from icelift.core.units import counted
 from icelift.migration.ledger_comparison import accept, view_of
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.migration.preparation import Prepared
 from icelift.migration.source_comparison import compare_with_source
 from icelift.migration.target_state import is_untouched
@@ -37,7 +37,7 @@ from icelift.state.transitions import Trigger, require_phase
 from icelift.verification.comparison import KnownRows, compare
 from icelift.verification.full import unequal
 from icelift.verification.labels import partition_label
-from icelift.verification.reconciler import Observation, Request
+from icelift.verification.reconciler import Observation, ReconcileRequest
 from icelift.verification.row_diff import SURPLUS
 from icelift.verification.scan import Checksums, Partition
 from icelift.verification.scope import in_partitions
@@ -53,7 +53,7 @@ def repair(context: Context, target: Target, options: Options, asked: ShadowOpti
     if shadow.sync:
         _repair_beside_dual_writers(context, target, options)
     else:
-        retrying(context, partial(_repair_beside_writers, context, found, options, asked.settle))
+        replanning(context, partial(_repair_beside_writers, context, found, options, asked.settle))
     report_shadow(context, require_table(context, target))
 
 
@@ -82,7 +82,7 @@ def _confirm_losses(context: Context, options: Options, prepared: Prepared) -> N
     if state.phase is Phase.ROLLED_BACK or is_untouched(table.metadata, state):
         return
     with context.step("plan", "Looking for rows that only the table has"), suppress(DataDiffersError, RefusedError):
-        tracked, request = prepared.tracked, Request(context.checks)
+        tracked, request = prepared.tracked, ReconcileRequest(context.checks)
         outcome = compare_with_source(context, table, tracked.source, tracked, options, request).verdict.outcome
         if outcome and outcome.reconciliation.source_rows is not None and not _only_in_table(outcome.sighting):
             return

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from icelift.catalogs.placeholder import is_placeholder
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.consumers import shadow_view
 from icelift.core.columns import Column, by_key
 from icelift.core.errors import RefusedError, UsageError
@@ -52,7 +52,7 @@ def start(context: Context, source: str, target: Target, options: Options, asked
     table = target.load()
     if shadow.sync or table is None or is_placeholder(table):
         pipeline.migrate(context, "ctas", source, target, options)
-    pipeline.retrying(context, lambda: _open(context, source, target, options, shadow))
+    pipeline.replanning(context, lambda: _open(context, source, target, options, shadow))
     found = require_table(context, target)
     point_everyone(context, found)
     _look_ahead(context, found)

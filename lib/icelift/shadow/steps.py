@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.consumers import shadow_view
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
@@ -16,7 +16,7 @@ from icelift.core.shadow_options import ShadowOptions
 from icelift.migration.integrity_checks import is_doubted, require_complete_source, require_whole
 from icelift.migration.late_writes import list_drift, stray_writes, unregistered
 from icelift.migration.ledger_comparison import accept, as_rows, require_every_column
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.shadow.catch_up import follow
 from icelift.shadow.leases import Lease, changing_files, holding_writers
 from icelift.shadow.live_compare import against_last_sync
@@ -52,7 +52,7 @@ def advance(context: Context, target: Target, options: Options, asked: ShadowOpt
     wait = shadow.waits[shadow.stage.position] if asked.wait is None else asked.wait
     step = _Step(context, target, options, shadow, to, lacking, wait)
     if to is Stage.RETIRED:
-        retrying(context, step.retire)
+        replanning(context, step.retire)
     elif not controls.dry_run:
         (step.move_reads if to is Stage.READS else step.move_writes)()
     report_shadow(context, require_table(context, target))
@@ -117,7 +117,7 @@ class _Step:
             follow(context, target, self._options)
         if found := self._unmoved():
             shadow_view.point(context, found, at_iceberg=self._to is Stage.READS)
-            retrying(context, record, tries=10)  # a stream's syncs compete with it
+            replanning(context, record, tries=10)  # a stream's syncs compete with it
 
     def move_writes(self) -> None:
         context, target, records = self._context, self._target, ShadowRecords(self._context, self._target.state_folder)
@@ -126,7 +126,7 @@ class _Step:
         with holding_writers(context.stores, target.state_folder, context.controls.max_pause) as hold:
             records.point(None)
             try:
-                retrying(context, partial(self._hand_over, hold))
+                replanning(context, partial(self._hand_over, hold))
             finally:
                 records.point(require_table(context, target).state)
 
@@ -214,4 +214,4 @@ def _write_back(context: Context, before: LocatedTable) -> None:
         return attempt()
     place = context.stores, target.state_folder, controls.max_pause
     with holding_writers(*place), changing_files(*place):
-        return retrying(context, attempt)
+        return replanning(context, attempt)

@@ -26,7 +26,7 @@ from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.results.shadow import Batch, BranchStatus
 from icelift.migration.ledger_comparison import view_of
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.migration.quality_checks import has_gate, pass_gate
 from icelift.staging.attempt import attempt_folder
 from icelift.staging.definition import Definition
@@ -59,7 +59,7 @@ def start(context: Context, target: Target, branch: str) -> None:
             pending = produce_unchanged(context, definition).pending()
         commit(context, target, pending)
 
-    retrying(context, attempt)
+    replanning(context, attempt)
     context.report.branch = BranchStatus(branch, "open")
     if not target.capabilities.takes_tags:
         context.report.add(warning(Code.BRANCH, "S3 Tables expires no snapshot of this table while the branch exists."))
@@ -73,7 +73,7 @@ def write(context: Context, target: Target, branch: str, wanted: Write) -> None:
         if batch.count:
             write_to_iceberg(context, IcebergDestination(target, table, branch), wanted, batch)
 
-    retrying(context, attempt)
+    replanning(context, attempt)
     context.report.batch = Batch(wanted.mode, "iceberg" if batch.count else None, batch.count)
     _open(context, target, branch)
 
@@ -86,7 +86,7 @@ def check(context: Context, target: Target, branch: str) -> None:
 
 
 def publish(context: Context, target: Target, branch: str) -> None:
-    retrying(context, partial(_publish, context, target, branch))
+    replanning(context, partial(_publish, context, target, branch))
     context.report.branch = BranchStatus(branch, "published")
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pyiceberg.exceptions import NoSuchTableError
 
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.consumers import dependent_views
 from icelift.core.controls import Method
 from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError
@@ -26,7 +26,7 @@ from icelift.migration.integrity_checks import (
     require_whole,
 )
 from icelift.migration.late_writes import unregistered
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.migration.preparation import prepare
 from icelift.migration.sync import catch_up, report_strays
 from icelift.migration.target_state import is_untouched
@@ -115,7 +115,7 @@ def cutover(context: Context, target: Target, options: Options) -> None:
             resume_only(controls.resume_command, environment)
             _conclude(context, found.target, None, late)
         if not controls.dry_run:
-            retrying(context, lambda: protect(context, require_table(context, found.target)))
+            replanning(context, lambda: protect(context, require_table(context, found.target)))
             dependent_views.finish(context, found.target)
             report_strays(context, found.target)
         return
@@ -144,10 +144,10 @@ def cutover(context: Context, target: Target, options: Options) -> None:
         dependent_views.save(context, found, method)
         return
     proof.is_doubted = not proof.snapshot_id and is_doubted(context, found)
-    retrying(context, lambda: proof.cover(context, found.target, options))
+    replanning(context, lambda: proof.cover(context, found.target, options))
     dependent_views.save(context, require_table(context, found.target), method)
     with Pause(controls.pause_command, controls.resume_command, controls.max_pause, environment) as pause:
-        retrying(context, lambda: _switch(context, found.target, options, method, pause, proof, consumers))
+        replanning(context, lambda: _switch(context, found.target, options, method, pause, proof, consumers))
         late = _settle(context, found.target, options)
     _conclude(context, found.target, round(pause.seconds, 3), late)
     dependent_views.finish(context, found.target)
@@ -272,6 +272,6 @@ def _conclude(context: Context, target: Target, pause_seconds: float | None, lat
             state = commit_state(context, current, table, concluded, "cutover").state
         context.report.cutover = state.cutover.summary if state.cutover else None
 
-    retrying(context, attempt)
+    replanning(context, attempt)
     if late:
         raise DataDiffersError.because(*late)

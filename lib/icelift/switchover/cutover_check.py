@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from icelift.catalogs.history import may_have_lost_rows
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.core.errors import LostRaceError
 from icelift.core.findings import Code, Severity
 from icelift.core.options import Options

@@ -11,7 +11,7 @@ import pyarrow as pa
 from icelift.catalogs.history import files_ever_held
 from icelift.catalogs.live_files import held_files
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, amount_of, excluding, first_path, paths_of, where
 from icelift.core.findings import Code, fault, warning
@@ -21,7 +21,7 @@ from icelift.migration.borrowed_files import damaged
 from icelift.migration.emptied_partitions import emptied_findings
 from icelift.migration.integrity_checks import proved_redundant, require_sound_loans, require_whole
 from icelift.migration.late_writes import list_drift, lost_loans, stray_writes
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.migration.shared_files.guards import mark_owned, require_no_users
 from icelift.sources.source import source_access
 from icelift.spark.shards import shard
@@ -34,7 +34,7 @@ from icelift.state.transitions import Trigger, moved, refuse_shadow, require_pha
 
 
 def finalize(context: Context, target: Target) -> None:
-    retrying(context, partial(_finalize, context, target))
+    replanning(context, partial(_finalize, context, target))
 
 
 def _finalize(context: Context, target: Target) -> None:

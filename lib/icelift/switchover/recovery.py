@@ -13,7 +13,7 @@ from pyiceberg.table.metadata import TableMetadata
 from icelift.catalogs.metadata.parser import read_metadata
 from icelift.catalogs.pointer_entries import Entries
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.core.errors import IceliftError, RefusedError
 from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.quoting import shell_word

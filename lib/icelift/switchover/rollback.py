@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from icelift.catalogs.target import Target
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.consumers import dependent_views, shadow_view
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, Severity, fault, note, warning
@@ -15,7 +15,7 @@ from icelift.core.units import counted
 from icelift.metastore.saved_entry import SavedEntry
 from icelift.migration.emptied_partitions import emptied_findings
 from icelift.migration.integrity_checks import require_no_side_branch, require_source_has_rows
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.migration.target_state import is_untouched
 from icelift.sources.source import is_location
 from icelift.state.context import Context
@@ -79,7 +79,7 @@ def rollback(context: Context, target: Target, location: str | None) -> None:
             else:
                 undo.undo(context, found)
 
-    retrying(context, attempt)
+    replanning(context, attempt)
     dependent_views.put_back(context, target)
 
 

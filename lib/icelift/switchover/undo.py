@@ -15,7 +15,7 @@ from pyiceberg.table import update
 from icelift.catalogs.history import TAKEN_BACK, files_ever_held
 from icelift.catalogs.live_files import has_deletes, held_files
 from icelift.commit.producer import commit, produce
-from icelift.commit.table_commit import commit_state
+from icelift.commit.state_commit import commit_state
 from icelift.core.errors import LostRaceError, RefusedError
 from icelift.core.file_tables import amount_of, total
 from icelift.core.findings import Code, fault, note

@@ -18,7 +18,7 @@ from icelift.verification.containment import find_missing_rows, sample_of
 from icelift.verification.files import check_files
 from icelift.verification.full import checksums, compare_checksums, scan_table, source_checksums, unequal
 from icelift.verification.labels import partition_label
-from icelift.verification.reconciler import Reconciler, ReconcileResult, Request
+from icelift.verification.reconciler import Reconciler, ReconcileRequest, ReconcileResult
 from icelift.verification.scan import Checksums
 from icelift.verification.table_view import TableView
 from icelift.verification.tolerances import judge
@@ -36,7 +36,9 @@ class SourceFiles:
     sources: Sequence[SourceRows] = ()
     row_count: int | None = None  # of the whole table, if known
     exact: bool = True  # or it may hold other rows too
-    request: Request | None = None  # makes it a reconciliation, which profiles the columns and explains what differs
+    request: ReconcileRequest | None = (
+        None  # makes it a reconciliation, which profiles the columns and explains what differs
+    )
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def _compare_sources(view: TableView, verdict: Verdict, expected: SourceFiles, l
 
 
 def _reconcile(
-    view: TableView, verdict: Verdict, sources: Sequence[SourceRows], request: Request, level: Level
+    view: TableView, verdict: Verdict, sources: Sequence[SourceRows], request: ReconcileRequest, level: Level
 ) -> Verdict:
     outcome = Reconciler(view, sources, request).run(compares_rows=level == "full")
     judged = [*judge(outcome.reconciliation, request.checks), *outcome.faults]

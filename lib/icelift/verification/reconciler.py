@@ -58,7 +58,7 @@ class Observation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Request:
+class ReconcileRequest:
     """What a reconciliation is to compare, and what it leaves out."""
 
     checks: Checks
@@ -92,7 +92,7 @@ class Reconciler:
 
     view: TableView
     whole_sources: Sequence[SourceRows]
-    request: Request
+    request: ReconcileRequest
 
     def run(self, *, compares_rows: bool) -> ReconcileResult:
         checks = self.request.checks

@@ -27,7 +27,7 @@ from icelift.core.options import Options
 from icelift.core.redaction import redact
 from icelift.core.report import PlanSummary, Step
 from icelift.core.results.aws import PENDING_REVIEW
-from icelift.migration.pipeline import carry_out, retrying
+from icelift.migration.pipeline import carry_out, replanning
 from icelift.migration.preparation import Prepared, prepare, prepare_sync
 from icelift.sources.hive.locations import tidy
 from icelift.sources.kinds import find_source
@@ -82,7 +82,7 @@ class MigrationRun:
         context.replaced[name] = lambda: self._watch.on(self._source())
         context.before_publishing, context.after_publishing = self._claim, self._note_commit
         try:
-            retrying(context, self._attempt)
+            replanning(context, self._attempt)
         except _CancelledError:
             self._save(state="cancelled")
             raise wrong_state(self.record.migration, "Nothing was published.") from None

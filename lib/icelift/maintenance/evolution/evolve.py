@@ -30,7 +30,7 @@ from icelift.maintenance.rewrite import rewrite_data
 from icelift.maintenance.steps.compaction import compact, file_figures
 from icelift.maintenance.steps.result import Result
 from icelift.maintenance.table import MaintainedTable
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.planning.partitioning import Arrangement, arrange_new, arrangement_of
 from icelift.staging.definition import Definition
 
@@ -53,7 +53,7 @@ def evolve(subject: MaintainedTable, wanted: Wanted, *, rewrites: bool) -> None:
         policy = replace(policy, target_file_size=int(size))
     subject = replace(subject, policy=policy)
     context.report.maintenance = results if rewrites else None
-    evolved = retrying(context, lambda: _apply(subject.reloaded(), wanted, results, rewrites=rewrites), tries=10)
+    evolved = replanning(context, lambda: _apply(subject.reloaded(), wanted, results, rewrites=rewrites), tries=10)
     if rewrites and not results:
         run_step(evolved, "compact", partial(compact, only_for=("old-spec", "unsorted")), results.append)
     elif not rewrites and (wanted.partition_by is not None or wanted.sort_by):

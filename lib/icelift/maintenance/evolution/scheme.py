@@ -30,7 +30,7 @@ from icelift.maintenance.reachable_files import named_by
 from icelift.maintenance.steps.expiry import remember_others_imports, removal_of
 from icelift.maintenance.table import MaintainedTable
 from icelift.migration.emptied_partitions import emptied_findings
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.manifests import open_manifest
 from icelift.staging.snapshots import SnapshotUpdate, as_of
@@ -44,7 +44,7 @@ _FOLDERS = ("write.data.path", "write.metadata.path")
 
 
 def change_scheme(subject: MaintainedTable, scheme: str) -> None:
-    retrying(subject.context, lambda: _change(subject.reloaded(), scheme))
+    replanning(subject.context, lambda: _change(subject.reloaded(), scheme))
 
 
 def _change(subject: MaintainedTable, scheme: str) -> None:

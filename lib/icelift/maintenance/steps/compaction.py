@@ -30,7 +30,7 @@ from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.table import MaintainedTable
 from icelift.migration.integrity_checks import doubted_loans
 from icelift.migration.ledger_comparison import view_of
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.verification.user_sql import blaming, filtered
 
 _SMALLEST_BATCH = 8 * GB
@@ -96,7 +96,7 @@ def _rewrite(subject: MaintainedTable, batch: pa.Table) -> int:
         return int(batch.num_rows - files.num_rows)
 
     try:
-        return retrying(subject.context, attempt)
+        return replanning(subject.context, attempt)
     except ConflictError as error:
         subject.context.report.add(warning(Code.MAIN_MOVED, str(error), count=batch.num_rows))
         return int(batch.num_rows)
@@ -158,7 +158,7 @@ def compact_deletes(subject: MaintainedTable) -> Result:
             merge_position_deletes(latest, files)
 
     for part in (drop, merge):
-        retrying(subject.context, part)
+        replanning(subject.context, part)
     return Result(
         "done", f"Dropped {work}, and merged {merged.num_rows:,}.", before, _delete_figures(subject.reloaded())
     )

@@ -22,7 +22,7 @@ from icelift.maintenance.entries import read_entries
 from icelift.maintenance.replace_commit import RewriteFiles
 from icelift.maintenance.steps.result import Result, skipped
 from icelift.maintenance.table import MaintainedTable
-from icelift.migration.pipeline import retrying
+from icelift.migration.pipeline import replanning
 from icelift.staging.definition import spelled_metadata_folder
 from icelift.staging.manifests import manifest_size
 from icelift.staging.private_table import workbench
@@ -52,7 +52,7 @@ def rewrite_manifests(subject: MaintainedTable) -> Result:
         return skipped(f"merging would save fewer than {subject.policy.spare_manifests} manifests", before)
     if subject.context.controls.dry_run:
         return Result("planned", f"Would merge {counted(before['manifests'], 'manifest')}.", before)
-    retrying(subject.context, lambda: _rewrite(subject.reloaded()))
+    replanning(subject.context, lambda: _rewrite(subject.reloaded()))
     return Result("done", f"Merged {counted(before['manifests'], 'manifest')}.", before, _figures(subject.reloaded()))
 
 
