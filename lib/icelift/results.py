@@ -1,16 +1,5 @@
 """The types of a report's parts, for annotations. Each is a frozen dataclass or an enum."""
 
-from icelift.core.report import (
-    Amount,
-    ColumnSummary,
-    Lag,
-    PlanSummary,
-    Step,
-    Switch,
-    TableStatus,
-    Verification,
-    WayBack,
-)
 from icelift.core.results.aws import AthenaComparison, AthenaDifference, Eligibility, Migration, Obstacle, Optimizer
 from icelift.core.results.estate import AssessedColumn, Assessment, Decision, TableAssessment, TableOutcome
 from icelift.core.results.impact import (
@@ -35,7 +24,9 @@ from icelift.core.results.maintenance import (
     TableHealth,
     Trial,
 )
+from icelift.core.results.migration import Amount, ColumnSummary, Lag, PlanSummary, Verification
 from icelift.core.results.shadow import Batch, BranchStatus, Move, Run, ShadowStatus, SyncFailure
+from icelift.core.results.switchover import Step, Switch, TableStatus, WayBack
 from icelift.core.results.verification import (
     ColumnComparison,
     ColumnDifference,

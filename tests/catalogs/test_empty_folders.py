@@ -8,6 +8,7 @@ import pytest
 
 from icelift.catalogs.creation import begin_table
 from icelift.core.report import Report
+from icelift.core.reporter import Reporter
 from icelift.migration import preflight
 from icelift.state.context import Context
 from support.publishing import ROWS, first_commit, publish, rows_of, shape
@@ -25,7 +26,7 @@ def check_access(target, monkeypatch):
         engine, plan = Mock(cleanup=command), Mock()
         engine.spark.sparkContext.parallelize().map = lambda task: Mock(collect=lambda: [task(0)])
         plan.source.files = pa.table({"path": ["empty"], "rows": [0]})
-        preflight.check_access(Context(target.config, engine, target.stores, Report("ctas")), plan, [folder])
+        preflight.check_access(Context(target.config, engine, target.stores, Reporter(Report("ctas"))), plan, [folder])
 
     return check_access
 

@@ -15,9 +15,9 @@ import pytest
 
 from icelift.aws.spark.records import Record, Records
 from icelift.core.errors import RefusedError, RetryableError
-from icelift.core.report import Step
 from icelift.core.results.aws import Migration
 from icelift.core.results.shadow import Move, Run, SyncFailure
+from icelift.core.results.switchover import Step
 from icelift.estate.run_table import last_failure, record_failure
 from icelift.shadow.leases import holding_writers, writing
 from icelift.state import locate

@@ -13,7 +13,7 @@ from pyiceberg.table.statistics import PartitionStatisticsFile, StatisticsFile
 from pyiceberg.transforms import BucketTransform, IdentityTransform
 from pyiceberg.types import NestedField, StringType
 
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.spark.session import add_path_catalog
 from icelift.staging.definition import Definition
 from icelift.staging.path_tables import latest_metadata

@@ -1,4 +1,4 @@
-"""Rules over the source that imports alone cannot hold: who may ask whether a source is Delta, and use Py4J."""
+"""Rules that imports alone cannot hold: who may ask whether a source is Delta, use Py4J, and read the report."""
 
 import ast
 import re
@@ -59,6 +59,12 @@ def py4j_or_rdds(node):
     return isinstance(node, ast.Attribute) and node.attr in _BELOW_DATAFRAMES
 
 
+def reads_the_report(node):
+    if isinstance(node, ast.ImportFrom):
+        return node.module == "icelift.core.report"
+    return isinstance(node, ast.Attribute) and ast.unparse(node).endswith("reporter.report")
+
+
 def breaches(rule, allowed):
     modules = {path.relative_to(PACKAGE).as_posix(): path for path in PACKAGE.rglob("*.py")}
     assert all(any(name.startswith(prefix) for name in modules) for prefix in allowed)
@@ -83,6 +89,12 @@ def test_py4j_and_rdds_stay_in_the_spark_package():
     assert breaches(py4j_or_rdds, ("spark/",)) == []
 
 
+def test_only_the_edge_has_the_report():
+    edge = ("__init__.py", "cli/", "mcp/", "api/", "render/", "core/errors.py", "core/reporter.py")
+    write_reports_of_their_own = ("estate/impact.py", "estate/inspection.py", "aws/spark/run.py")
+    assert breaches(reads_the_report, (*edge, *write_reports_of_their_own)) == []
+
+
 @pytest.mark.parametrize(
     ("rule", "code"),
     [
@@ -91,6 +103,8 @@ def test_py4j_and_rdds_stay_in_the_spark_package():
         (asks_for_delta, "from icelift.sources.delta import read_snapshot"),
         (asks_for_delta, "by_token = tracked.version is None"),
         (asks_for_delta, "if source.kind.name != 'hive': pass"),
+        (reads_the_report, "if context.reporter.report.committed: pass"),
+        (reads_the_report, "from icelift.core.report import Report"),
         (private_spark_names, "frame._jdf.count()"),
         (private_spark_names, "getattr(spark, '_jsparkSession')"),
         (py4j_or_rdds, "frame.rdd.count()"),

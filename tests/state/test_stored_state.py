@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from icelift.core.errors import RefusedError
-from icelift.core.report import Step
 from icelift.core.results.shadow import Move, Stage
+from icelift.core.results.switchover import Step
 from icelift.state.model import Phase, Shadow, read_state
 
 LEDGER = pa.schema(

@@ -12,7 +12,7 @@ from pyiceberg.table.snapshots import Operation
 from pyiceberg.typedef import Record
 
 from icelift.core.locations import canonical
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.staging.definition import Definition
 from icelift.staging.manifests import open_manifest
 from icelift.staging.snapshots import SnapshotWriter, with_snapshot

@@ -11,6 +11,7 @@ from icelift.catalogs.target import parse_target
 from icelift.catalogs.thrift_client import metastore_client
 from icelift.core.errors import LostRaceError, OutcomeUnknownError, RefusedError, UsageError
 from icelift.core.report import Report
+from icelift.core.reporter import Reporter
 from icelift.state.context import Context
 from icelift.switchover import registration
 from support import catalogs
@@ -52,10 +53,12 @@ def named(kinds, request, tmp_path, fresh_name, stack):
 
 
 def register(source, target):
-    context = SimpleNamespace(report=Report("register"), engine=SimpleNamespace(announce=lambda label: None))
+    context = SimpleNamespace(
+        reporter=Reporter(Report("register")), engine=SimpleNamespace(announce=lambda label: None)
+    )
     context.step = lambda *arguments: Context.step(context, *arguments)
     registration.register(context, source, target)
-    return context.report
+    return context.reporter.report
 
 
 def files_of(target, table):

@@ -44,7 +44,7 @@ def assess(given: Assess) -> Report:
 
     def work(context: Context, *_: object) -> None:
         bucket = None if given.table_bucket is None else parse_arn(given.table_bucket, "table bucket", "--table-bucket")
-        folder, report = resolve(given.out), context.report
+        folder, report = resolve(given.out), context.reporter.report
         estate, html, storage = join(folder, "estate.yaml"), join(folder, "assessment.html"), context.stores.at(folder)
         if storage.stat(estate):
             context.controls.confirm(f"This replaces {estate}, which you may have edited. --out names another folder.")
@@ -73,16 +73,17 @@ def impact(given: Impact) -> Report:
         if (source is None) == (given.estate is None) or (target and source is None):
             raise UsageError("impact needs --source, with a table, a database or a prefix, or else an --estate.")
         if source is None:
-            context.report.source, candidates = given.estate, _candidates_of_estate(context, given)
+            context.reporter.name_source(given.estate)
+            candidates = _candidates_of_estate(context, given)
         elif given.wave is not None or given.only is not None:
             raise UsageError("--wave and --only choose among the tables of an --estate. Leave them out.")
         else:
-            context.report.source = ", ".join(source)
+            context.reporter.name_source(", ".join(source))
             tables = SourceTables(context, source).tables
             candidates = [PlannedCutover(name, options, target and target_for(name, target)) for name in tables]
         if not candidates:
             raise UsageError("Every table of the estate is skipped, so there is none to look at.")
-        context.report.impact = impact_of(context, candidates, given.parallel, is_alone=len(candidates) == 1)
+        context.reporter.show(impact_of(context, candidates, given.parallel, is_alone=len(candidates) == 1))
 
     return run(given, work)
 

@@ -45,14 +45,16 @@ def aws_migration_generate(given: AwsMigrationGenerate) -> Report:
 
     def work(context: Context, _: None, options: Options) -> None:
         resources = request_resources(given.table_bucket, given.role, given.report_bucket, given.target, given.kms_key)
-        context.report.request = dict(generate(context, source_of(context), resources, options).document)
+        context.reporter.report.request = document = dict(
+            generate(context, source_of(context), resources, options).document
+        )
         if given.out is not None and not given.dry_run:
             storage = context.stores.at(path := resolve(given.out))
-            if any(contains(folder, path) for folder in context.report.source_folders):
+            if any(contains(folder, path) for folder in context.source_folders):
                 raise inside_the_source("--out", path)
             if storage.stat(path):
                 context.controls.confirm(f"This replaces {path}, which you may have edited.")
-            storage.write(path, json.dumps(context.report.request, indent=2, ensure_ascii=False).encode() + b"\n")
+            storage.write(path, json.dumps(document, indent=2, ensure_ascii=False).encode() + b"\n")
 
     return run(given, work, given.source)
 
@@ -150,7 +152,9 @@ def managed_source(context: Context, request: MigrationRequest) -> str:
     from icelift.aws.catalogs import glue_source
 
     context.config, source = glue_source(context.config, request)
-    context.report.source, context.report.target = source, request.target
+    context.source = source
+    context.reporter.name_source(source)
+    context.reporter.name_target(request.target)
     return source
 
 
@@ -161,13 +165,15 @@ def spark_ends(
     from icelift.aws.catalogs import bucket_target, glue_source
     from icelift.state.locate import named
 
-    if context.report.source is None:
-        context.config, context.report.source = glue_source(context.config, request)
+    if context.source is None:
+        context.config, context.source = glue_source(context.config, request)
+        context.reporter.name_source(context.source)
     if target is None:
         context.config, target = bucket_target(context.config, request)
     table = named(context, target, location=location)
-    context.report.target, context.stores = str(table), table.stores
-    return context.report.source, table
+    context.reporter.name_target(str(table))
+    context.stores = table.stores
+    return context.source, table
 
 
 def request_resources(

@@ -36,15 +36,15 @@ def aws_policy(given: AwsPolicy) -> Report:
         engine = given.engine or ("spark" if given.request is None else "managed")
         _check_flags(given, engine)
         documents = (_managed if engine == "managed" else _spark)(context, given)
-        context.report.iam = documents
+        context.reporter.report.iam = documents
         if (count := sum(name.startswith("role-policy") for name in documents)) > _POLICIES_A_ROLE:
             message = (
                 f"IAM attaches {_POLICIES_A_ROLE} policies to a role by default, and these are {count}. Take a --wave."
             )
-            context.report.add(warning(Code.POLICY_GAP, message))
+            context.reporter.add(warning(Code.POLICY_GAP, message))
         if given.out is not None:
             folder = resolve(given.out)
-            if any(contains(root, folder) for root in context.report.source_folders):
+            if any(contains(root, folder) for root in context.source_folders):
                 raise inside_the_source("--out", folder)
             for name, document in documents.items():
                 context.stores.at(folder).write(
@@ -109,7 +109,7 @@ def _managed_jobs(context: Context, given: AwsPolicy) -> Iterator[ManagedJob]:
     members = None if given.estate is None else chosen_members(context, given.estate, given)[1]
     for source in [source_of(context)] if members is None else [one.source for one in members if not one.why_excluded]:
         if members and not glue_place(context.config, source):
-            context.report.add(warning(Code.POLICY_GAP, f"Left out {source}, which is no Glue table."))
+            context.reporter.add(warning(Code.POLICY_GAP, f"Left out {source}, which is no Glue table."))
             continue
         yield ManagedJob(generate(context, source, resources, Options()), source_folders(context, source), keys)
 
@@ -127,7 +127,7 @@ def _spark(context: Context, given: AwsPolicy) -> dict[str, Document]:
     workgroup = None if given.athena is None else Workgroup(given.athena, results_folder(given.athena_output))
     if workgroup and not workgroup.output:
         message = "The policy lacks the place of Athena's results. Give --athena-output, unless Athena manages them."
-        context.report.add(warning(Code.POLICY_GAP, message))
+        context.reporter.add(warning(Code.POLICY_GAP, message))
     shared = neighbour_reads(context, surveyor.account) if FINALIZING.intersection(covers) else []
     documents = spark_policies(jobs, covers, given.runs_on, workgroup, shared)
     if "role-policy" not in documents:
@@ -154,5 +154,5 @@ def _spark_jobs(surveyor: Surveyor, given: AwsPolicy) -> Iterator[SparkJob]:
     else:
         assert given.target
         table = named(context, given.target, location=given.location)
-        context.report.target = str(table)
+        context.reporter.name_target(str(table))
         yield surveyor.job(source_of(context), table, borrows=given.strategy != "ctas")

@@ -41,14 +41,14 @@ SELECT day, sum(amount) FROM {DEMO_TABLE} GROUP BY day;
 
 
 def run_demo(context: Context, target: Target) -> None:
-    lake = context.report.source = join(context.config.warehouse, "_demo_lake", "orders")
+    lake = join(context.config.warehouse, "_demo_lake", "orders")
+    context.reporter.name_source(lake)
     storage = context.stores.at(lake)
     with context.step("demo", "Building a small untidy lake"):
         for name, content in _files():
             if storage.stat(join(lake, name)) is None:  # a rerun must not touch what the table borrows
                 storage.write(join(lake, name), content)
-    migrate(context, "snapshot", lake, target, Options())
-    if not context.report.committed:
+    if not migrate(context, "snapshot", lake, target, Options()):
         verify(context, target, None, Options())
     _judge_jobs(context, target, lake)
 
@@ -63,7 +63,7 @@ def _judge_jobs(context: Context, target: Target, lake: str) -> None:
     change = replace(
         change, source=DEMO_TABLE, name=tuple(DEMO_TABLE.split(".")), takes_name=True, dynamic_overwrite=True
     )
-    context.report.impact = Impact((impact_on(change, Views(), workload),), summary_of(workload))
+    context.reporter.show(Impact((impact_on(change, Views(), workload),), summary_of(workload)))
 
 
 def _files() -> Iterator[tuple[str, bytes]]:

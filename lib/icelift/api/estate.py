@@ -17,8 +17,9 @@ from icelift.core.errors import IceliftError, UsageError
 from icelift.core.locations import in_scheme
 from icelift.core.option_model import flag_of
 from icelift.core.options import Options
-from icelift.core.report import Lag, Report
+from icelift.core.report import Report
 from icelift.core.results.estate import TableOutcome
+from icelift.core.results.migration import Lag
 
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target
@@ -89,7 +90,7 @@ def chosen_members(
         raise UsageError(f"--wave: {path} has no wave {unknown!r}. It has: {', '.join(estate.waves)}.")
     with context.step("list", "Finding the estate's tables"):
         everyone = members_of(context, estate, includes_lost=includes_lost)
-    context.report.source_folders = [member.source for member in everyone if is_location(member.source)]
+    context.reporter.listed(member.source for member in everyone if is_location(member.source))
     members = [member for member in everyone if not waves or member.wave in waves]
     if idle := next((one for one in patterns if not any(is_like(m.source, one) for m in members)), None):
         raise UsageError(f"--only: no source of {path} matches {idle}.")
@@ -136,7 +137,7 @@ class _Wave:
             parallel = 1  # only the main thread learns of a SIGTERM, on which the writers must be resumed
         limit = estate.max_failures if self.given.max_failures is None else self.given.max_failures
         most = None if self.command in _LOOKS_ONLY else limit
-        report, started = context.report, time.monotonic()
+        report, started = context.reporter.report, time.monotonic()
         report.estate = tuple(
             in_waves(members, lambda one: self._outcome(context, one), parallel, most, context.engine.progress)
         )
@@ -155,14 +156,14 @@ class _Wave:
                 reasons.append(self.attend(member, context, table, options))
             finally:
                 with suppress(IceliftError, OSError):
-                    standing.append(find_member(replace(context, report=Report(self.command)), member, table))
+                    standing.append(find_member(replace(context, reporter=context.reporter.aside()), member, table))
 
         started = time.monotonic()
         try:
             report = self._run_one(whole, member, work)
         except IceliftError as error:
             report = error.report or Report(self.command, error.status, error.exit_code, str(error))
-        whole.report.absorb(report)
+        whole.reporter.absorb(report)
         why, found = next(iter(reasons), None), next(iter(standing), None)
         state = found.state if found else None
         is_verified = bool(

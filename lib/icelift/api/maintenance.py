@@ -15,6 +15,7 @@ from icelift.core.maintenance_policy import PolicyGroup
 from icelift.core.option_model import flag_of
 from icelift.core.options import Options
 from icelift.core.report import Report
+from icelift.core.results.maintenance import Setting
 
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target
@@ -39,7 +40,7 @@ def policy(given: Policy) -> Report:
     from icelift.maintenance.table import open_table
 
     def work(context: Context, table: Target, _: Options) -> None:
-        context.report.policy = tuple(open_table(context, table, _asked(given)).settings)
+        context.reporter.show_all(Setting, open_table(context, table, _asked(given)).settings)
 
     return run(given, work, target=given.target)
 
@@ -94,7 +95,7 @@ def _run_on_many(given: ManyTables, work: Callable[[Context, str], None]) -> Rep
         return run_on(given, lambda context, table, _: work(context, str(table)))
 
     def named(context: Context, *_: object) -> None:
-        context.report.target = name
+        context.reporter.name_target(name)
         check_one_table(given)
         work(context, name)
 

@@ -32,7 +32,7 @@ def plan(given: Plan) -> Report:
         if given.source is not None:
             if prepared := prepare(context, given.strategy, source_of(context), table, options):
                 is_from_glue = bool(glue_place(context.config, source_of(context)))
-                context.report.add(*athena_limits(prepared.plan, table, is_from_glue=is_from_glue))
+                context.reporter.add(*athena_limits(prepared.plan, table, is_from_glue=is_from_glue))
         elif table is None or given.arguments.keys() - Sync.options().keys():
             raise UsageError("plan needs --source, unless it is to show the next sync of a --target.")
         else:

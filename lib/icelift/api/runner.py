@@ -22,6 +22,7 @@ from icelift.core.option_model import flag_of
 from icelift.core.options import Options, RememberedGroup, options_of
 from icelift.core.progress import Silent
 from icelift.core.report import Report
+from icelift.core.reporter import Reporter
 from icelift.spark import isolation
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ _FILE_NAME = re.compile(r"[^\s,<(]+|.*\.(json|sql|ddl|txt)", re.IGNORECASE)
 
 
 def source_of(context: Context) -> str:
-    assert context.report.source is not None
-    return context.report.source
+    assert context.source is not None
+    return context.source
 
 
 def config_of(given: SetUp) -> Config:
@@ -99,7 +100,8 @@ def _run_in_context(given: Job, work: Work, report: Report, source: Location | N
         if table:
             engine.cleanup.enter_context(closing(table))
         typed = set() if source is None else {os.fspath(source)}
-        context = Context(config, engine, stores, report, controls, checks, suite, options.read, typed=typed)
+        context = Context(config, engine, stores, Reporter(report), controls, checks, suite, options.read, typed=typed)
+        context.source = report.source
         work(context, table, options)
 
 

@@ -63,7 +63,7 @@ def configure(subject: MaintainedTable, role: Arn) -> None:
         _check_may_delete(subject)
     if _ORPHANS in wanted:
         require_sole_occupant(subject)
-    context.report.add(*_not_carried_over(subject, wanted))
+    context.reporter.add(*_not_carried_over(subject, wanted))
     with calling("glue", "GetTable"):
         optimizers = GlueOptimizers(spec, subject.target.identifier)
     done: list[Optimizer] = []
@@ -75,9 +75,9 @@ def configure(subject: MaintainedTable, role: Arn) -> None:
             is_new = change.action == "create"
             with calling("glue", "CreateTableOptimizer" if is_new else "UpdateTableOptimizer"):
                 optimizers.configure(kind, configuration, is_new=is_new)
-            context.report.committed = True
+            context.reporter.committed()
         done.insert(0, change)
-        context.report.optimizers = tuple(done)
+        context.reporter.show_all(Optimizer, done)
 
 
 def _change(

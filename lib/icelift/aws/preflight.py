@@ -191,13 +191,13 @@ class Preflight:
 
 def accept(context: Context, result: Eligibility, *, forced: bool = False) -> None:
     """Raises unless the table is eligible. Nothing forces a way past a demand for KMS."""
-    report = context.report
-    report.eligibility = result
-    report.add(*(warning(Code.UNCHECKED, message) for message in result.unchecked))
+    reporter = context.reporter
+    reporter.show(result)
+    reporter.add(*(warning(Code.UNCHECKED, message) for message in result.unchecked))
     blocking = [obstacle for obstacle in result.obstacles if not forced or obstacle.reason == "encryption"]
     for obstacle in result.obstacles:
-        report.add((fault if obstacle in blocking else warning)(Code.MANAGED_REFUSAL, obstacle.message))
+        reporter.add((fault if obstacle in blocking else warning)(Code.MANAGED_REFUSAL, obstacle.message))
     if blocking:
         is_the_tables = any(obstacle.reason not in _OF_THE_REQUEST for obstacle in blocking)
         way_on = "Mend that, or try --engine spark, which takes most such tables." if is_the_tables else "Mend that."
-        raise RefusedError(f"The managed migration is not possible for {report.source} ({result.reasons}). {way_on}")
+        raise RefusedError(f"The managed migration is not possible for {context.source} ({result.reasons}). {way_on}")

@@ -56,7 +56,7 @@ def generate(context: Context, source: str, resources: RequestResources, options
     assert found.entry
     table = found.entry
     columns: tuple[Column, ...] = ()
-    context.report.source_folders = [canonical(found.folder)] * bool(table.location)
+    context.note_folders([canonical(found.folder)] * bool(table.location))
     if not found.kind.has_log:  # whose schema is in its log, where the Spark engine finds it
         check_migratable(table, source)
         avro = declared_avro_schema(table, found.reachable(context.stores), source) if is_avro(table) else None

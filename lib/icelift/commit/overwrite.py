@@ -16,7 +16,7 @@ from icelift.catalogs.live_files import HELD, held_files
 from icelift.catalogs.target import Target
 from icelift.commit.producer import ConflictError, PendingCommit, commit_rebasing, discarding, head_of, produce
 from icelift.core.file_tables import among, amount_of
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.staging.manifests import ManifestWriter
 from icelift.staging.snapshot_diff import SnapshotDiff, change_between

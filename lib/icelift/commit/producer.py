@@ -133,8 +133,8 @@ def _send_with_retries(
             break
         with attempt, discarding(context, current.files):
             location = _send(target, current)
-            context.report.metadata_location, context.report.snapshot_id = location, current.snapshot_id
-            context.report.committed = True
+            context.reporter.table_at(location, current.snapshot_id)
+            context.reporter.committed()
     return location
 
 

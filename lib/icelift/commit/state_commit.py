@@ -12,7 +12,7 @@ from icelift.catalogs.history import only_compacted_since
 from icelift.catalogs.target import Target
 from icelift.commit.producer import commit, produce_unchanged
 from icelift.core.options import Level
-from icelift.core.report import Step
+from icelift.core.results.switchover import Step
 from icelift.staging.definition import Definition
 from icelift.state.context import Context
 from icelift.state.cutover_backup import tagging

@@ -66,7 +66,7 @@ def save(context: Context, found: LocatedTable, method: Method) -> None:
                 f"The Trino view {source.show(view.name)} reads columns whose types change, so it goes stale or gives "
                 "other answers. cutover --dependent-views recreate keeps it as it is, also after the switch."
             )
-            context.report.add(warning(Code.STALE_VIEW, message))
+            context.reporter.add(warning(Code.STALE_VIEW, message))
     if not controls.dry_run and (readers or source.read()):
         source.write(_Record(views, controls.recreate_views, controls.trino_catalogs))
 
@@ -81,7 +81,7 @@ def _require_consent(context: Context, view: str, obstacle: UnsupportedViewError
     )
     if not context.controls.dry_run:
         raise RefusedError.because(fault(Code.CONSUMERS_AT_RISK, message))
-    context.report.add(warning(Code.CONSUMERS_AT_RISK, f"Without --dry-run this is refused. {message}"))
+    context.reporter.add(warning(Code.CONSUMERS_AT_RISK, f"Without --dry-run this is refused. {message}"))
 
 
 def recreate(context: Context, found: LocatedTable) -> None:
@@ -179,7 +179,7 @@ class _Source:
 
     def leave(self, view: tuple[str, ...], reason: str, code: Code = Code.STALE_VIEW) -> None:
         message = f"The Trino view {self.show(view)} is left as it is, because {reason}. {_BY_HAND}"
-        self._context.report.add(warning(code, message))
+        self._context.reporter.add(warning(code, message))
 
     def edit_each(self, views: tuple[SavedView, ...], edit: Callable[[SavedView], bool], done: str | None) -> None:
         """One that fails does not keep the others waiting."""
@@ -189,7 +189,7 @@ class _Source:
                 if not edit(view):
                     self.leave(view.name, f"someone has changed it. Its old definition is in {self._path}")
                 elif done:
-                    self._context.report.add(
+                    self._context.reporter.add(
                         note(Code.VIEW_RECREATED, f"The Trino view {self.show(view.name)} {done}.")
                     )
             except UnsupportedViewError as error:

@@ -35,7 +35,7 @@ def point(context: Context, found: LocatedTable, *, at_iceberg: bool) -> None:
     shadow, tracked = shadow_of(found), found.state.sources[0]
     if shadow.view is None:
         old, new = (tracked.source, found.target) if at_iceberg else (found.target, tracked.source)
-        context.report.add(
+        context.reporter.add(
             warning(Code.REPOINT, f"There is no --view to swap, so point the readers of {old} at {new}.")
         )
         return
@@ -43,7 +43,7 @@ def point(context: Context, found: LocatedTable, *, at_iceberg: bool) -> None:
         paired = pair_columns(context, found)
         for dialect, name in shadow.views.items():
             view, spec = _view(context, name)
-            context.report.add(*_differences(name, paired))
+            context.reporter.add(*_differences(name, paired))
             columns = paired.of_table(dialect) if at_iceberg else paired.of_source(dialect)
             relation = _relation(spec, found.target) if at_iceberg else _source_relation(context, spec, tracked.source)
             point_view(spec, view.identifier, dialect, str(found.target), relation, columns)

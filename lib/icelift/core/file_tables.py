@@ -5,7 +5,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 
 
 def total(files: pa.Table, column: str) -> int:

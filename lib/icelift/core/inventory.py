@@ -14,7 +14,7 @@ import pyarrow as pa
 from icelift.core.columns import Column, Path
 from icelift.core.findings import Finding
 from icelift.core.globs import NOTHING, Globs
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.core.source_kind import PLAIN_FILES, SourceKind
 
 FILES = pa.schema(

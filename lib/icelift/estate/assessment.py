@@ -35,7 +35,7 @@ class SourceTables:
         found = sorted({one.name: one for name in names for one in self._under(name)}.values())
         if count := sum(one.kind == "iceberg" for one in found):
             message = f"Left out {counted(count, 'table')} in Iceberg's format already. health grades those."
-            context.report.add(note(Code.OTHER_TABLE_FORMAT, message, count=count))
+            context.reporter.add(note(Code.OTHER_TABLE_FORMAT, message, count=count))
         self.tables = [one.name for one in found if one.kind == "table"]
         if not self.tables:
             raise UsageError(f"There is no table to migrate in {', '.join(names)}. Check --source.")
@@ -44,7 +44,7 @@ class SourceTables:
         spec = self._context.config.catalog_named(catalog)
         assert spec
         listing = list_catalog(spec)
-        self._context.report.add(*listing.unlisted.values(), *listing.findings)
+        self._context.reporter.add(*listing.unlisted.values(), *listing.findings)
         self.views |= listing.views
         return listing
 
@@ -82,7 +82,7 @@ def assess(
     impacts: dict[str, TableImpact] = {}
     if known := [name for name in scope.tables if context.controls.workload or not is_location(name)]:
         candidates = [PlannedCutover(name, Options(), template and target_for(name, template)) for name in known]
-        context.report.impact = impact = impact_of(context, candidates, parallel)
+        context.reporter.show(impact := impact_of(context, candidates, parallel))
         impacts = {one.source: one for one in impact.tables}
     finished, lock = list[str](), threading.Lock()
 

@@ -10,9 +10,9 @@ from icelift.catalogs.capabilities import Capabilities
 from icelift.core.findings import Code
 from icelift.core.locations import parent
 from icelift.core.options import Options
-from icelift.core.report import Amount
 from icelift.core.results.estate import Complexity, TableAssessment
 from icelift.core.results.impact import TableImpact, Verdict
+from icelift.core.results.migration import Amount
 from icelift.core.units import GB, MB, TB, counted, format_size
 from icelift.estate.decisions import decisions_for, risks
 from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_files

@@ -13,7 +13,6 @@ from icelift.consumers.table_change import TableChange
 from icelift.consumers.views import Views, read_views
 from icelift.core.errors import IceliftError, storage_failure
 from icelift.core.options import Options
-from icelift.core.report import Report
 from icelift.core.results.impact import Impact, TableImpact, readiness
 from icelift.estate.scheduler import side_by_side
 from icelift.state.context import Context
@@ -37,7 +36,7 @@ def impact_of(
     workload, views_in = workload_of(context), _once_each()
 
     def judge(candidate: PlannedCutover) -> TableImpact:
-        own = replace(context, report=Report(context.report.command), read=candidate.options.read)
+        own = replace(context, reporter=context.reporter.aside(), read=candidate.options.read)
         try:
             change, spec = _change(own, candidate, reads_footers=is_alone)
         except (IceliftError, OSError) as error:
@@ -46,12 +45,12 @@ def impact_of(
             failure = error if isinstance(error, IceliftError) else storage_failure(error)
             return TableImpact(candidate.source, error=str(failure))
         finally:
-            context.report.absorb(own.report)
+            context.reporter.absorb(own.reporter.report)
         return impact_on(change, views_in(spec) if spec else Views(), workload)
 
     with context.step("plan", "Looking at the tables and their views"):
         tables = sorted(side_by_side(candidates, judge, parallel), key=readiness)
-    context.report.add(*(remarks_on(tables[0]) if is_alone else ()))
+    context.reporter.add(*(remarks_on(tables[0]) if is_alone else ()))
     return Impact(tuple(tables), summary_of(workload) if workload else None)
 
 

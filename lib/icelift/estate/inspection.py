@@ -41,9 +41,9 @@ def inspect_table(context: Context, name: str, table_bucket: Arn | None, *, quic
         table = _with_listing(table, inventory)
         table = _with_plan(context, table, source, inventory, quick=quick)
     except IceliftError as error:
-        context.report.add(*error.findings)
+        context.reporter.add(*error.findings)
         table = replace(table, error=str(error))
-    findings = tuple(context.report.findings)  # of the whole plan, which has ended
+    findings = tuple(context.reporter.report.findings)  # of the whole plan, which has ended
     preflight.check_assessed(name, inventory, findings)
     return replace(table, findings=findings, managed=preflight.result)
 
@@ -75,7 +75,7 @@ def _with_plan(
             f"Only {table.sampled_files} of {table.files:,} files were looked at. Rows and bytes to rewrite are "
             "estimates, and other files may have other faults."
         )
-        context.report.add(warning(Code.SAMPLED, message, count=table.sampled_files))
+        context.reporter.add(warning(Code.SAMPLED, message, count=table.sampled_files))
     listed = source.intercepted(lambda *_: inventory)
     context.replaced[source.name] = lambda: listed
     prepared = prepare(context, "snapshot", source.name, None, Options(max_rewrite=2**62))

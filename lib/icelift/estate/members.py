@@ -68,7 +68,7 @@ def members_of(context: Context, estate: Estate, *, includes_lost: bool) -> list
             sources = [name]
             if "skip" in entry.settings and patterns and name not in merged:
                 message = f"{estate.path} skips {entry.source}, which no pattern matches. Check its spelling."
-                context.report.add(warning(Code.NO_DATA, message))
+                context.reporter.add(warning(Code.NO_DATA, message))
         for source in sources:
             merged[source] = merged.get(source, dict(estate.defaults)) | dict(entry.settings)
             # An orchestrator must be able to tell the waves from the file alone.
@@ -86,7 +86,7 @@ def _not_excluded(context: Context, estate: Estate, entry: EstateEntry, sources:
     exclusions = [part.strip() for part in given.split(",")] if isinstance(given, str) else given
     idle = [one for one in exclusions if "exclude" in entry.settings and not any(is_like(s, one) for s in sources)]
     for pattern in idle if sources else [entry.source]:
-        context.report.add(warning(Code.NO_DATA, f"{estate.path}: no table matches {pattern}."))
+        context.reporter.add(warning(Code.NO_DATA, f"{estate.path}: no table matches {pattern}."))
     return [source for source in sources if not any(is_like(source, one) for one in exclusions)]
 
 

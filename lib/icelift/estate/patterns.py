@@ -107,7 +107,7 @@ class PatternMatcher:
                     if (note := read_note(context, target)) and (note.step == "recreating" or is_lost(context, target)):
                         yield note.names[0]
                 except RefusedError as error:  # one table's record must not stop the others
-                    context.report.add(warning(Code.STATE_UNREADABLE, str(error), file=error.findings[0].file))
+                    context.reporter.add(warning(Code.STATE_UNREADABLE, str(error), file=error.findings[0].file))
 
     def _listing_of(self, catalog: str) -> CatalogListing:
         spec = self._context.config.catalog_named(catalog)

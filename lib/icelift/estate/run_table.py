@@ -14,8 +14,6 @@ from icelift.core.errors import IceliftError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import join
 from icelift.core.options import Options
-from icelift.core.report import Report
-from icelift.core.results.maintenance import StepResult
 from icelift.core.results.shadow import Stage
 from icelift.core.shadow_options import shadow_options_of
 from icelift.estate.members import Member
@@ -122,13 +120,9 @@ def _migrate(context: Context, member: Member, strategy: Any, target: Target, op
 
 def _maintain(context: Context, target: Target, asked: Asked) -> None:
     """A command of its own, so that its verification does not take the place of the migration's in the report."""
-    context.report.maintenance = results = list[StepResult]()
-    own = replace(context, report=Report("maintain", seconds=context.report.seconds))
-    try:
-        maintain_table(open_table(own, target, asked), results.append)
-    finally:
-        context.report.add(*own.report.findings)
-        context.report.committed |= own.report.committed
+    context.reporter.add_steps()
+    with context.reporter.for_a_part() as reporter:
+        maintain_table(open_table(replace(context, reporter=reporter), target, asked), context.reporter.add_steps)
 
 
 def record_failure(context: Context, target: Target, error: IceliftError | None) -> None:

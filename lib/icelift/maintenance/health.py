@@ -91,7 +91,7 @@ def health(context: Context, name: str, asked: Asked, extras: Extras) -> None:
                     TableHealth(str(target), "critical", None, (Problem("unreadable", "critical", str(error)),))
                 )
     graded.sort(key=_urgency)
-    context.report.health = tuple(graded)
+    context.reporter.show_all(TableHealth, graded)
     failing_grades = GRADES[GRADES.index(extras.fail_on) :] if extras.fail_on else ()
     if failing := [table for table in graded if table.grade in failing_grades]:
         message = f"{counted(len(failing), 'table')} of {len(graded):,} failed the grade. {failing[0].table}: "
@@ -121,7 +121,7 @@ def grade(subject: MaintainedTable, extras: Extras) -> TableHealth:
             orphans = find_orphans(subject, time.time() - subject.policy.orphan_age)
             measures = replace(measures, orphan_files=orphans.num_rows, orphan_bytes=total(orphans, "size"))
         except SharedFolderError as error:
-            subject.context.report.add(*(replace(finding, severity=Severity.WARNING) for finding in error.findings))
+            subject.context.reporter.add(*(replace(finding, severity=Severity.WARNING) for finding in error.findings))
         if measures.orphan_files and not subject.ownership.why_nothing:
             message = f"No snapshot names {counted(orphans.num_rows, 'file')} ({format_size(total(orphans, 'size'))})."
             needs.append(_Need("orphans", False, message, ("orphans",)))

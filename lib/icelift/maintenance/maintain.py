@@ -39,17 +39,17 @@ _REWRITES = ("compact", "deletes")  # doing these twice only wastes work, so a u
 
 def maintain(context: Context, name: str, asked: Asked) -> None:
     """One table's failure does not stop the others."""
-    (targets, is_alone), report, errors = tables_named(context.config, name), context.report, []
-    report.maintenance = results = list[StepResult]()
+    (targets, is_alone), reporter, errors = tables_named(context.config, name), context.reporter, []
+    reporter.add_steps()
     for target in targets:
         with turning_to(context, target, is_alone=is_alone) as own:
             try:
-                maintain_table(open_table(own, target, asked), results.append)
+                maintain_table(open_table(own, target, asked), reporter.add_steps)
             except (IceliftError, OSError) as error:
                 if is_alone:
                     raise
                 errors.append(error)
-                report.add(fault(Code.TABLE_FAILED, f"{target}: {error}"))
+                reporter.add(fault(Code.TABLE_FAILED, f"{target}: {error}"))
     if errors:
         kind = type(errors[0] if isinstance(errors[0], IceliftError) else storage_failure(errors[0]))
         raise kind(
@@ -79,7 +79,7 @@ def _pass_over(subject: MaintainedTable, step: StepName, why: str, record: Calla
 def others_steps(subject: MaintainedTable) -> dict[StepName, str]:
     if (owners := owners_of_steps(subject.target)) is None:
         message = f"Glue did not say whether optimizers look after {subject}. That needs glue:BatchGetTableOptimizer."
-        subject.context.report.add(warning(Code.OPTIMIZERS_UNKNOWN, message))
+        subject.context.reporter.add(warning(Code.OPTIMIZERS_UNKNOWN, message))
     return owners or {}
 
 
@@ -92,7 +92,7 @@ def run_step(
         result = work(subject)
     except SharedFolderError as error:
         result = skipped(str(error).removesuffix("."))
-        subject.context.report.add(*(replace(finding, severity=Severity.WARNING) for finding in error.findings))
+        subject.context.reporter.add(*(replace(finding, severity=Severity.WARNING) for finding in error.findings))
     except (IceliftError, OSError) as error:
         result = Result("failed", str(error))
         raise

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from pyiceberg.exceptions import NoSuchNamespaceError
@@ -13,7 +13,6 @@ from icelift.catalogs.config import Config
 from icelift.catalogs.target import Target, parse_target
 from icelift.core.columns import Path
 from icelift.core.errors import UsageError
-from icelift.core.report import Report
 from icelift.core.syntax import Scanner, show_path
 from icelift.state.context import Context
 
@@ -55,10 +54,5 @@ def _identifiers(top: Target) -> Iterator[Path]:
 @contextmanager
 def turning_to(context: Context, target: Target, *, is_alone: bool) -> Iterator[Context]:
     """Each table has storage settings of its own. Among several, none is the report's own."""
-    report = context.report if is_alone else Report(context.report.command, seconds=context.report.seconds)
-    try:
-        with closing(target):
-            yield Context(context.config, context.engine, target.stores, report, context.controls, context.checks)
-    finally:
-        context.report.add(*report.findings)
-        context.report.committed |= report.committed
+    with nullcontext(context.reporter) if is_alone else context.reporter.for_a_part() as reporter, closing(target):
+        yield Context(context.config, context.engine, target.stores, reporter, context.controls, context.checks)

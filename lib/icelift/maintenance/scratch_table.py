@@ -13,7 +13,6 @@ from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.core.errors import DataDiffersError
-from icelift.core.report import Verification
 from icelift.maintenance.table import MaintainedTable
 from icelift.migration.ledger_comparison import view_of
 from icelift.staging.attempt import attempt_folder
@@ -66,14 +65,6 @@ def prove_same_rows(subject: MaintainedTable, before: Table, after: Table, rows:
         found, differences, *_ = compare(
             new, KnownRows(lambda: checksums(old, old.rows()), rows, describe=describe), level
         )
-    so_far = context.report.verification or Verification(level, True)
-    context.report.verification = Verification(
-        level,
-        so_far.passed and not differences,
-        so_far.files_checked + found.files_checked,
-        so_far.rows_compared + found.rows_compared,
-        so_far.partitions_compared + found.partitions_compared,
-        so_far.probes + found.probes,
-    )
+    context.reporter.add_verification(found)
     if differences:
         raise DataDiffersError(f"{differences[0].message} It was not published.", differences[:20])

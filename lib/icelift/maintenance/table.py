@@ -101,9 +101,10 @@ def open_table(
     """`properties` are about to be set."""
     found = find_table(context, target)
     target, table = (found.target, found.table) if found else (target, target.require())
-    report = context.report
-    report.target, report.source = str(target), None
-    report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
+    reporter = context.reporter
+    reporter.name_target(str(target))
+    reporter.name_source(None)
+    reporter.table_at(table.metadata_location, table.metadata.current_snapshot_id)
     context.admit_table(target, table)
     policies, name = context.config.maintenance, target.identifier
     spellings = [(target.spec.name, *name)] if target.spec else [(embedded.NAME, *name), name]
@@ -111,7 +112,7 @@ def open_table(
     for scope in policies if target.spec else ():
         if scope[:1] == (name[0].lower(),) and scope[0] not in context.config.catalog_names:
             message = f"The policy for {show_path(scope)} names no catalog, so it does not apply to {target}."
-            report.add(warning(Code.POLICY_UNUSED, message))
+            reporter.add(warning(Code.POLICY_UNUSED, message))
     # A table that asks for a long history must not lose it to a policy for the whole catalog.
     layers = [
         *wider,

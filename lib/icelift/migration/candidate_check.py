@@ -46,7 +46,7 @@ def verify_candidate(
             f"{readers} read {counted(rewritten.num_rows, 'source file')} both to rewrite and to verify, "
             "so a misreading of the source would not show."
         )
-        context.report.add(note(Code.SHARED_READER, message, count=rewritten.num_rows))
+        context.reporter.add(note(Code.SHARED_READER, message, count=rewritten.num_rows))
     accept(context, verdict, " Nothing was published.")
     if prepared.standing.unproven and prepared.standing.state:
         with context.step("verify", "Checking what others wrote to the table"):

@@ -20,7 +20,7 @@ def cross_check(context: Context, inventory: Inventory, conditions: Sequence[Con
     with context.step("verify", "Checking the list of files with Spark"):
         theirs, reader = engine_listing(context.engine, inventory), own_reader(inventory)
         if theirs is None or isinstance(theirs, Finding):
-            context.report.add(*filter(None, [theirs]))
+            context.reporter.add(*filter(None, [theirs]))
             return None
         partial = bool(reader and conditions)
         differences = list(listing_differences(context.stores, inventory, theirs, inventory, partial=partial))

@@ -11,7 +11,7 @@ from icelift.catalogs.history import files_ever_held
 from icelift.core.file_tables import among, first_path, where
 from icelift.core.findings import Code, Finding, fault
 from icelift.core.inventory import Inventory
-from icelift.core.report import Lag
+from icelift.core.results.migration import Lag
 from icelift.core.units import counted
 from icelift.migration.borrowed_files import broken_loans
 from icelift.migration.ledger_comparison import present_listing
@@ -37,7 +37,7 @@ def list_drift(context: Context, found: LocatedTable, ledger: pa.Table) -> Drift
     with context.step("list", "Listing the source"):
         inventories = [present_listing(context, tracked) for tracked in found.state.sources]
     drift = Drift(inventories, [changes_since(ledger, inventory) for inventory in inventories])
-    context.report.lag = drift.lag
+    context.reporter.show(drift.lag)
     return drift
 
 

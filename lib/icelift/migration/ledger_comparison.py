@@ -19,7 +19,7 @@ from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import FILES, Inventory
 from icelift.core.options import Level, Options
-from icelift.core.report import Lag
+from icelift.core.results.migration import Lag
 from icelift.migration.borrowed_files import broken_loans, damaged
 from icelift.migration.cross_check import cross_check
 from icelift.migration.new_files import changes_since
@@ -46,10 +46,10 @@ class Comparison(NamedTuple):
 
 
 def accept(context: Context, verdict: Verdict, consequence: str) -> None:
-    context.report.verification = verdict.verification
-    context.report.add(*verdict.notes)
+    context.reporter.show(verdict.verification)
+    context.reporter.add(*verdict.notes)
     if verdict.outcome:
-        context.report.reconciliation = verdict.outcome.reconciliation
+        context.reporter.show(verdict.outcome.reconciliation)
     if verdict.differences:
         more = f" ({len(verdict.differences) - 1} more in the findings.)" if len(verdict.differences) > 1 else ""
         raise DataDiffersError(verdict.differences[0].message + more + consequence, verdict.differences)

@@ -47,12 +47,15 @@ class _FootersLiedError(DataDiffersError):
     """The proof failed on files that the next plan will not trust."""
 
 
-def migrate(context: Context, strategy: Strategy | None, source: str, target: Target, options: Options) -> None:
-    def attempt() -> None:
+def migrate(context: Context, strategy: Strategy | None, source: str, target: Target, options: Options) -> bool:
+    """Whether there was anything to publish."""
+
+    def attempt() -> bool:
         if prepared := prepare(context, strategy, source, target, options):
             carry_out(context, target, prepared)
+        return prepared is not None
 
-    replanning(context, attempt)
+    return replanning(context, attempt)
 
 
 def replanning(context: Context, attempt: Callable[[], T], tries: int = 3) -> T:
@@ -60,14 +63,14 @@ def replanning(context: Context, attempt: Callable[[], T], tries: int = 3) -> T:
 
     That is no retry of a commit, which `commit.retry` governs: all is looked at, decided and verified again.
     """
-    report, findings, verification = context.report, list(context.report.findings), context.report.verification
+    forget = context.reporter.checkpoint()
     while True:
         try:
             return attempt()
         except (LostRaceError, _FootersLiedError) as error:
             if not (tries := tries - isinstance(error, LostRaceError)):
                 raise
-        report.findings[:], report.verification = findings, verification
+        forget()
 
 
 def carry_out(context: Context, target: Target, prepared: Prepared) -> None:
@@ -83,8 +86,7 @@ def carry_out(context: Context, target: Target, prepared: Prepared) -> None:
         location = as_spelled(start.location)
         context.admit([location], start.grants, narrow=True)
         guards.check_locations(target, None, location, prepared.inventory, prepared.options)
-        if context.report.plan:
-            context.report.plan = replace(context.report.plan, location=location)
+        context.reporter.show(replace(prepared.summary, location=location))
         declared = prepared.inventory.declared
         carried = {key: redact(value) for key, value in declared.properties} if declared else {}
         _publish(context, target, prepared, start.table, define_new(plan, start, carried | properties))
@@ -168,9 +170,11 @@ def _stage(context: Context, prepared: Prepared, attempt: Attempt) -> None:
             attempt.register(prepared.decided)
     if files := plan.amount_to(Action.REWRITE).files:
         with context.step("stage", f"Rewriting {counted(files, 'file')}"):
-            context.report.add(*attempt.rewrite())
+            context.reporter.add(*attempt.rewrite())
     if count := attempt.adopted_batches:
-        context.report.add(note(Code.BATCHES_ADOPTED, f"Took over {count:,} of an earlier run's batches.", count=count))
+        context.reporter.add(
+            note(Code.BATCHES_ADOPTED, f"Took over {count:,} of an earlier run's batches.", count=count)
+        )
 
 
 def check_source_unchanged(context: Context, prepared: Prepared) -> None:

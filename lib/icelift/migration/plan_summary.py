@@ -12,7 +12,8 @@ from icelift.core.findings import Code
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options
-from icelift.core.report import Amount, ColumnSummary, PlanSummary, Report
+from icelift.core.reporter import Reporter
+from icelift.core.results.migration import Amount, ColumnSummary, PlanSummary
 from icelift.planning.partitioning import Arrangement, arrangement_of
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
@@ -20,17 +21,19 @@ from icelift.planning.strategy import Choice
 
 
 def report_no_work(
-    report: Report, choice: Choice, metadata: TableMetadata, options: Options, inventory: Inventory
+    reporter: Reporter, choice: Choice, metadata: TableMetadata, options: Options, inventory: Inventory
 ) -> None:
     columns = from_schema(metadata.schema())
-    report.plan = _summary(choice, columns, arrangement_of(metadata, columns, options), metadata.location, inventory)
-    _drop_outdated_advice(report, columns)
+    reporter.show(_summary(choice, columns, arrangement_of(metadata, columns, options), metadata.location, inventory))
+    _drop_outdated_advice(reporter, columns)
 
 
-def report_plan(report: Report, choice: Choice, plan: Plan, location: str | None, inventory: Inventory) -> PlanSummary:
+def report_plan(
+    reporter: Reporter, choice: Choice, plan: Plan, location: str | None, inventory: Inventory
+) -> PlanSummary:
     columns, register, rewrite = plan.source.shape.columns, *map(plan.amount_to, (Action.REGISTER, Action.REWRITE))
     summary = _summary(choice, columns, plan.arrangement, location, inventory)
-    report.plan = summary = replace(
+    summary = replace(
         summary,
         register=register,
         rewrite=rewrite,
@@ -39,7 +42,8 @@ def report_plan(report: Report, choice: Choice, plan: Plan, location: str | None
         reread=amount_of(among(plan.source.files, plan.rebuild.reread)),
         rebuilt_partitions=len(plan.rebuild.partitions),
     )
-    _drop_outdated_advice(report, columns)
+    reporter.show(summary)
+    _drop_outdated_advice(reporter, columns)
     return summary
 
 
@@ -51,9 +55,7 @@ def _summary(
     return PlanSummary(*choice, schema, *layout, location, Amount(), Amount(), skip, inventory.version)
 
 
-def _drop_outdated_advice(report: Report, columns: tuple[Column, ...]) -> None:
+def _drop_outdated_advice(reporter: Reporter, columns: tuple[Column, ...]) -> None:
     """Listing says that a key stays text before the files, the options or the table give it a type."""
     texts = {column.key for column in columns if column.kind is Kind.STRING}
-    report.findings[:] = [
-        f for f in report.findings if f.code is not Code.PARTITION_AS_TEXT or fold(f.column or "") in texts
-    ]
+    reporter.withdraw(lambda one: one.code is Code.PARTITION_AS_TEXT and fold(one.column or "") not in texts)

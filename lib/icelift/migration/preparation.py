@@ -19,7 +19,8 @@ from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory, rows_of
 from icelift.core.options import Options, Strategy
 from icelift.core.read_options import with_read_options
-from icelift.core.report import PlanSummary, Report
+from icelift.core.reporter import Reporter
+from icelift.core.results.migration import PlanSummary
 from icelift.migration import duplicate_check, guards
 from icelift.migration.borrowed_files import lifecycle_warnings
 from icelift.migration.changed_files import check_not_emptied, follow_changes
@@ -82,7 +83,7 @@ def prepare_sync(context: Context, source: str, target: Target, options: Options
 def _prepare(
     context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options, *, syncing: bool
 ) -> tuple[Inventory, Prepared | None]:
-    report, checked = context.report, check_target(context, strategy, source, target, options, syncing=syncing)
+    reporter, checked = context.reporter, check_target(context, strategy, source, target, options, syncing=syncing)
     options, metadata = checked.options, checked.standing.metadata
     inventory = _list(context, checked, syncing=syncing)
     location, scheme = _check_places(context, checked, target, inventory)
@@ -98,13 +99,13 @@ def _prepare(
         records = syncing and not context.controls.dry_run
         standing, pending, has_work = _find_work(context, inventory, checked, target if records else None)
         if metadata and checked.choice and not has_work:
-            report.add(*pending.findings)
-            report_no_work(report, checked.choice, metadata, options, inventory)
+            reporter.add(*pending.findings)
+            report_no_work(reporter, checked.choice, metadata, options, inventory)
             return inventory, None
 
     with context.step("plan", "Reading footers"):
         planner = planner_for(pending)
-        choice, (plan, decided) = _plan(report, planner, checked.choice)
+        choice, (plan, decided) = _plan(reporter, planner, checked.choice)
         if metadata and not context.controls.repair and (column := _outdating_promotion(metadata, plan)):
             why = f"{column.name!r} becomes a {column.type_name}, under which readers cannot filter the earlier files"
             changes = changes_since(standing.ledger, inventory, options.partition_filter)
@@ -115,11 +116,11 @@ def _prepare(
     if target and not (standing.is_record or context.controls.repair):
         gone = excluding(pending.stale, inventory.files["path"])
         require_no_owner(context, target, metadata, plan.files_to(Action.REGISTER)["path"], gone)
-    report.add(*pending.findings)
-    summary = report_plan(report, choice, plan, location, inventory)
+    reporter.add(*pending.findings)
+    summary = report_plan(reporter, choice, plan, location, inventory)
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
-    report.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
+    reporter.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
     tracked = _next_feed(context, checked, choice.strategy, plan, inventory, scheme)
     command = "repair" if context.controls.repair else "sync" if syncing else choice.strategy
     return inventory, Prepared(
@@ -137,7 +138,7 @@ def _check_places(
         guards.check_locations(target, metadata, location, inventory, checked.options)
     scheme = context.scheme_of(inventory.root, inventory.scheme)
     if target and metadata and tracked:
-        context.report.add(*guards.other_scheme(target, metadata, tracked, scheme))
+        context.reporter.add(*guards.other_scheme(target, metadata, tracked, scheme))
     guards.check_one_name(inventory, checked.standing.state)
     return location, scheme
 
@@ -167,11 +168,11 @@ def _list(context: Context, checked: TargetCheck, *, syncing: bool) -> Inventory
             inventory = (present_listing if may_be_gone else listing_or_nothing)(context, tracked)
         else:
             inventory = context.list_source(source, options.partition_filter, options.source_version)
-    context.report.add(*inventory.findings)
+    context.reporter.add(*inventory.findings)
     if checked.follows:
         check_not_emptied(context, checked.standing, inventory)
     elif may_be_gone and not inventory.files.num_rows:
-        context.report.add(warning(Code.SOURCE_EMPTY, f"{source} lists no files. The table keeps its rows."))
+        context.reporter.add(warning(Code.SOURCE_EMPTY, f"{source} lists no files. The table keeps its rows."))
     elif not checked.standing.is_record:
         guards.check_not_empty(inventory, options)
     return inventory
@@ -276,14 +277,14 @@ def _survey(context: Context, wanted: Inventory, options: Options) -> Survey:
         raise
 
 
-def _plan(report: Report, planner: Planner, choice: Choice | None) -> tuple[Choice, Planned]:
+def _plan(reporter: Reporter, planner: Planner, choice: Choice | None) -> tuple[Choice, Planned]:
     if choice:
         return choice, planner.plan(choice.strategy)
     in_place, decided = planner.plan("snapshot")
     choice = choose_by_files(in_place.amount_to(Action.REGISTER), in_place.amount_to(Action.REWRITE), planner.options)
     if choice.strategy != "ctas":
         return choice, Planned(replace(in_place, strategy=choice.strategy), decided)
-    report.add(*filter(is_reason, in_place.findings))  # these are why ctas was picked
+    reporter.add(*filter(is_reason, in_place.findings))  # these are why ctas was picked
     return choice, planner.plan("ctas")
 
 

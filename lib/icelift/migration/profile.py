@@ -6,6 +6,7 @@ from icelift.core.columns import dotted
 from icelift.core.errors import inside_the_source
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options
+from icelift.core.results.migration import PlanSummary
 from icelift.core.results.verification import Profile
 from icelift.migration.preparation import prepare
 from icelift.planning.partitioning import UNARRANGED
@@ -17,9 +18,10 @@ from icelift.verification.scan import scan
 
 
 def profile(context: Context, source: str, options: Options, suite_path: str | None) -> None:
-    prepared, report = prepare(context, "ctas", source, None, options), context.report
+    with context.reporter.hiding(PlanSummary):  # a profile shows no plan
+        prepared = prepare(context, "ctas", source, None, options)
     assert prepared
-    report.plan, path = None, suite_path and resolve(suite_path)
+    path = suite_path and resolve(suite_path)
     rows = prepared.plan.source.read_with(context.engine, context.stores)
     if path and any(contains(root, path) for root in prepared.inventory.roots):
         raise inside_the_source("--write-suite", suite_path)
@@ -29,6 +31,7 @@ def profile(context: Context, source: str, options: Options, suite_path: str | N
     profiler = Profiler(rows.shape.columns, key, context.checks.samples > 0)
     with context.step("verify", "Profiling the source"), rows.explaining_failures():
         found = scan(rows.frame(), rows.shape.columns, UNARRANGED, profiler)
-    report.profile = result = Profile(found.rows, found.profile, tuple(map(dotted, key)))
+    result = Profile(found.rows, found.profile, tuple(map(dotted, key)))
+    context.reporter.show(result)
     if path:
         context.stores.at(path).write(path, suite_from_profile(result, source.rpartition("/")[2]).encode())

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from icelift.core.file_tables import among, excluding, paths_of
-from icelift.core.report import Step
+from icelift.core.results.switchover import Step
 from icelift.migration.preparation import Prepared
 from icelift.planning.placement import Action
 from icelift.staging.attempt import Attempt

@@ -23,9 +23,9 @@ def pass_gate(context: Context, view: TableView, consequence: str = "") -> None:
     with context.step("verify", "Checking the expectations"), view.explaining_failures():
         results = [run_rule(view.rows(), rule, samples) for rule in context.checks.rules]
         results += run_suite(context.suite, view.rows(), samples=samples) if context.suite else ()
-    context.report.expectations = tuple(results)
+    context.reporter.show_all(Expectation, results)
     findings = [_describe(result) for result in results if not result.passed]
-    context.report.add(*findings)
+    context.reporter.add(*findings)
     if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
         raise DataDiffersError(f"{DataDiffersError.because(*errors)}{consequence}", errors)
 

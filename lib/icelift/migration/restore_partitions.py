@@ -63,7 +63,7 @@ def _to_restore(context: Context, found: LocatedTable, overwrites: list[Overwrit
     """Rows that may have been deleted on purpose come back only with --yes."""
     doubted = [one for one in overwrites if one.doubt]
     if doubted and doubted != overwrites and not context.controls.yes:
-        context.report.add(replace(finding_of(found, doubted), severity=Severity.WARNING))
+        context.reporter.add(replace(finding_of(found, doubted), severity=Severity.WARNING))
         return [one for one in overwrites if not one.doubt]
     if expired := [one for one in overwrites if one.before is None]:
         raise RefusedError.because(finding_of(found, expired))
@@ -76,10 +76,10 @@ def _restore(context: Context, found: LocatedTable, overwrites: list[Overwrite],
     """The rows are copied, since expiry deletes a file that has left the table even if it has come back."""
     metadata, view = found.table.metadata, view_of(context, found.table)
     most = sum(one.rows for one in overwrites)
-    context.report.add(note(Code.PARTITIONS_EMPTIED, f"Bringing back up to {counted(most, 'row')}.", count=most))
+    context.reporter.add(note(Code.PARTITIONS_EMPTIED, f"Bringing back up to {counted(most, 'row')}.", count=most))
     if again := {partition for one in overwrites for partition in one.appended_to}:
         message = f"{counted(len(again), 'partition')} got rows after being emptied, which stay beside the old."
-        context.report.add(warning(Code.PARTITIONS_EMPTIED, message, count=len(again)))
+        context.reporter.add(warning(Code.PARTITIONS_EMPTIED, message, count=len(again)))
     if context.controls.dry_run:
         return
     empty = as_of(metadata, None)

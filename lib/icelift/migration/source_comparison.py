@@ -12,7 +12,7 @@ from icelift.core.findings import Code, Severity, fault
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options, parse_options
-from icelift.core.report import Verification
+from icelift.core.results.migration import Verification
 from icelift.core.results.verification import Reconciliation, SchemaDifference
 from icelift.migration.cross_check import cross_check
 from icelift.migration.ledger_comparison import Comparison, accept, as_rows, source_columns, view_of
@@ -79,7 +79,7 @@ def prove_equal(
         comparison = compare_with_source(
             context, table, source, tracked, replace(given, verify="full"), ReconcileRequest(context.checks)
         )
-        context.report.add(*comparison.notes)
+        context.reporter.add(*comparison.notes)
         accept(context, comparison.verdict, consequence)
         after = context.list_source(source)
     if not before.files.select(["path", "token"]).equals(after.files.select(["path", "token"])):

@@ -62,8 +62,8 @@ def _check_existing(
     syncing: bool,
 ) -> TargetCheck:
     context.admit_table(target, table)
-    report, name = context.report, str(target)
-    report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
+    reporter, name = context.reporter, str(target)
+    reporter.table_at(table.metadata_location, table.metadata.current_snapshot_id)
     state = read_state(table.metadata.properties, name)
     source = recorded_name(state, source)
     tracked = state.tracked_source(source) if state else None
@@ -80,7 +80,7 @@ def _check_existing(
         options = options_for(choice.strategy, source, options, name, table.metadata, state)
     if state and not tracked:
         message = f"The table also holds {state.source}. A file copied from there would double its rows."
-        report.add(warning(Code.ANOTHER_SOURCE, message))
+        reporter.add(warning(Code.ANOTHER_SOURCE, message))
 
     standing = examine(context, choice.strategy, name, table, state)
     asked_to_add = asked is not None and asked.strategy == "add-files"

@@ -41,7 +41,7 @@ class UniFormView(NamedTuple):
 
 
 def enable_uniform(context: Context, name: str, options: Options, *, dry_run: bool) -> None:
-    source, report = context.require_source(name), context.report
+    source, reporter = context.require_source(name), context.reporter
     if not isinstance(source, DeltaSource):
         raise UsageError(f"{name} is not a Delta table, and UniForm is Delta's. Use snapshot or ctas.")
     with context.step("list", "Reading the Delta log"):
@@ -56,16 +56,16 @@ def enable_uniform(context: Context, name: str, options: Options, *, dry_run: bo
     if "iceberg" not in uniform.enabled_formats(snapshot) or view is None or view.version < snapshot.version:
         with context.step("publish", "Turning on UniForm"):
             view = _convert(context, source, snapshot)
-    report.metadata_location, report.snapshot_id = view.table.metadata_location, view.table.metadata.current_snapshot_id
+    reporter.table_at(view.table.metadata_location, view.table.metadata.current_snapshot_id)
     message = (
         f"This metadata shows version {view.version}. Delta writes a newer file into the same folder for each commit "
         "that a writer with the delta-iceberg jar makes by the table's name, and not by its path. Delta 3 points the "
         "metastore at it, and Delta 4 only a catalog that manages commits. Running this again catches up."
     )
-    report.add(warning(Code.UNIFORM_POINTER, message, file=view.table.metadata_location))
+    reporter.add(warning(Code.UNIFORM_POINTER, message, file=view.table.metadata_location))
     with context.step("verify", f"Verifying ({options.verify})"):
         comparison = compare_with_source(context, view.table, name, None, replace(options, source_version=view.version))
-    report.add(*(note for note in comparison.notes if note.code is not Code.NOT_CARRIED_OVER))
+    reporter.add(*(note for note in comparison.notes if note.code is not Code.NOT_CARRIED_OVER))
     accept(context, comparison.verdict, _WAY_BACK)
 
 
@@ -87,7 +87,7 @@ def _check_preconditions(context: Context, inventory: Inventory, snapshot: Snaps
             "Some files hold INT96 timestamps. Their values are in every reader's range, but Spark must read the "
             "Iceberg view with spark.sql.iceberg.vectorization.enabled=false until Delta has rewritten them."
         )
-        context.report.add(warning(Code.INT96_KEPT, message))
+        context.reporter.add(warning(Code.INT96_KEPT, message))
         context.engine.spark.conf.set("spark.sql.iceberg.vectorization.enabled", "false")
 
 
@@ -111,7 +111,7 @@ def _convert(context: Context, source: Source, snapshot: Snapshot) -> UniFormVie
     context.engine.need(optional_jars.UNIFORM)
     with failures.explained_by(explain):
         set_uniform_properties(context.engine, snapshot.root, source.identifier, uniform.settings_to_enable(snapshot))
-    context.report.committed = True
+    context.reporter.committed()
     view = _newest_view(context, snapshot.root)
     if view is None or view.version <= snapshot.version:
         raise RetryableError(

@@ -8,7 +8,7 @@ from icelift.catalogs.target import Target
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.options import Level, Options
-from icelift.core.report import Lag
+from icelift.core.results.migration import Lag
 from icelift.migration.ledger_comparison import Comparison, accept, compare_with_ledger, view_of
 from icelift.migration.pipeline import replanning
 from icelift.migration.quality_checks import pass_gate
@@ -31,12 +31,13 @@ def verify(context: Context, target: Target, source: str | None, options: Option
 
 
 def _verify(context: Context, target: Target, source: str | None, options: Options) -> Lag | None:
-    found, report, request = find_table(context, target), context.report, ReconcileRequest(context.checks)
+    found, reporter, request = find_table(context, target), context.reporter, ReconcileRequest(context.checks)
     if found and not (source or found.state.has_ledger or found.is_record):
         source = found.state.source
     table = found.table if found else target.require()
-    report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
-    report.source = source or report.source
+    reporter.table_at(table.metadata_location, table.metadata.current_snapshot_id)
+    if source:
+        reporter.name_source(source)
     context.admit_table(found.target if found else target, table)
     with context.step("verify", f"Verifying ({options.verify})"):
         if source is not None:
@@ -50,8 +51,8 @@ def _verify(context: Context, target: Target, source: str | None, options: Optio
             raise UsageError("Without --source, verify uses the options of the migration. Leave the others out.")
         else:
             comparison = _with_last_sync(context, found, options.verify, request)
-    report.lag = comparison.lag
-    report.add(*comparison.notes)
+    reporter.show(comparison.lag)
+    reporter.add(*comparison.notes)
     accept(context, comparison.verdict, "")
     pass_gate(context, view_of(context, table))
     return comparison.lag

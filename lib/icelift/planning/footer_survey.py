@@ -17,7 +17,7 @@ from icelift.core.findings import Code, Finding, fault
 from icelift.core.inventory import Inventory, Reading, rows_of
 from icelift.core.locations import scheme_of
 from icelift.core.remedies import or_exclude
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.core.source_kind import PLAIN_FILES, SourceKind
 from icelift.core.units import counted
 from icelift.formats.footer import Digits, Footer, Layout, UnusableFileError

@@ -12,7 +12,7 @@ from icelift.core.file_tables import amount_of, where
 from icelift.core.findings import Finding
 from icelift.core.iceberg_types import to_schema
 from icelift.core.options import Strategy
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.planning.partitioning import Arrangement
 from icelift.planning.placement import Action
 from icelift.planning.rebuild import Rebuild

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from icelift.catalogs.capabilities import Capabilities
 from icelift.core.options import Options, Strategy
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.core.units import format_size
 
 

@@ -18,7 +18,7 @@ from icelift.core.inventory import Inventory, decode_folder
 from icelift.core.limits import excess
 from icelift.core.options import Options
 from icelift.core.remedies import ANEW, flag, retyping
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.core.syntax import show_path
 from icelift.core.type_syntax import parse_schema, show_schema
 from icelift.core.units import counted

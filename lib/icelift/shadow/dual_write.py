@@ -79,13 +79,13 @@ class DualWrite:
             if not is_record:
                 self._journal.finish_all()
             batch = self._write_once(found, signpost, lease)
-            context.report.batch = batch
+            context.reporter.show(batch)
             self._remember()
         if is_record:
             return
         if leases.is_being_repaired(context.stores, self._target.state_folder):
-            context.report.batch = replace(batch, in_iceberg=False)
-            context.report.add(
+            context.reporter.show(replace(batch, in_iceberg=False))
+            context.reporter.add(
                 note(Code.SOURCE_LAG, f"{self._target} is being repaired, and gets the batch after that.")
             )
         else:
@@ -95,7 +95,7 @@ class DualWrite:
         """To the system of record, unless it is empty or has been written before."""
         mode, given = self._write.mode, self._write.id.given
         if self._was_written(found, signpost):
-            self._context.report.add(note(Code.REPLAYED, f"Batch {given} has been written before, and is skipped."))
+            self._context.reporter.add(note(Code.REPLAYED, f"Batch {given} has been written before, and is skipped."))
             return Batch(mode, None, id=given, replayed=True)
         is_record = bool(found and found.is_record)
         is_ours_to_write = is_record or not self._settings.write_source
@@ -249,11 +249,11 @@ class DualWrite:
                 return
             failed = _sync_failure(error, earlier, head)
             self._records.record_failure(failed)
-            context.report.batch = replace(batch, in_iceberg=False)
+            context.reporter.show(replace(batch, in_iceberg=False))
             message = (
                 f"The source has the batch and {self._target} does not yet. A later batch catches up. {failed.error}"
             )
-            context.report.add(warning(Code.SYNC_FAILED, message, count=failed.count))
+            context.reporter.add(warning(Code.SYNC_FAILED, message, count=failed.count))
             if self._settings.raises:
                 raise
             _LOG.warning(message)

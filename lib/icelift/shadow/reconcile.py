@@ -10,7 +10,7 @@ from icelift.core.errors import DataDiffersError
 from icelift.core.file_tables import paths_of
 from icelift.core.findings import Code, Finding, fault, note
 from icelift.core.options import Options
-from icelift.core.report import Lag
+from icelift.core.results.migration import Lag
 from icelift.core.results.shadow import Run
 from icelift.core.results.verification import Reconciliation
 from icelift.core.shadow_options import ShadowOptions
@@ -88,9 +88,10 @@ def _some_of(changes: Changes) -> tuple[str, ...]:
 
 def _stalled(context: Context, runs: list[Run], changes: Changes, settle: float) -> list[Finding]:
     """A file that an earlier run saw waiting, and that still waits, is no batch in flight."""
-    context.report.lag, waiting = changes.lag, set(_some_of(changes))
+    context.reporter.show(changes.lag)
+    waiting = set(_some_of(changes))
     if changes.lag != Lag():
-        context.report.add(
+        context.reporter.add(
             note(Code.SOURCE_LAG, f"Since the last sync the source has {changes.lag}. These are not compared.")
         )
     still: list[tuple[Run, str]] = []

@@ -107,7 +107,7 @@ def _repair_beside_writers(context: Context, found: LocatedTable, options: Optio
             f"{verdict.differences[0].message} Rebuilding partitions would not mend that.", verdict.differences
         )
     last = verdict.outcome.sighting
-    context.report.reconciliation = verdict.outcome.reconciliation
+    context.reporter.show(verdict.outcome.reconciliation)
     differing = unequal(last.source, last.table)
     still = [
         key

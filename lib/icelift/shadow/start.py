@@ -39,7 +39,8 @@ from icelift.writers.to_iceberg import require_writable
 def start(context: Context, source: str, target: Target, options: Options, asked: ShadowOptions) -> None:
     found = find_table(context, target)
     source = recorded_name(found.state if found else None, source)
-    context.report.source, before = source, shadow_of(found) if found and found.state.shadow else None
+    context.reporter.name_source(source)
+    before = shadow_of(found) if found and found.state.shadow else None
     if found and found.state.source != source:
         message = f"{target} was migrated from {found.state.source}. Choose another --target."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
@@ -77,7 +78,7 @@ def _settings(context: Context, before: Shadow | None, asked: ShadowOptions, tar
     for dialect, old in shadow.views.items():
         if old not in views.values():
             new = views.get(dialect) or next(iter(views.values()))
-            context.report.add(warning(Code.REPOINT, f"{old} will no longer be swapped. Point its readers at {new}."))
+            context.reporter.add(warning(Code.REPOINT, f"{old} will no longer be swapped. Point its readers at {new}."))
     first: Dialect = "trino" if list(views) == ["trino"] else "spark"
     second = views["trino"] if len(views) > 1 else None
     return replace(shadow, waits=asked.waits or shadow.waits, view=views.get(first), dialect=first, trino_view=second)
@@ -165,15 +166,15 @@ def with_filled_columns(context: Context, inventory: Inventory, shadow: Shadow) 
 
 
 def _look_ahead(context: Context, found: LocatedTable) -> None:
-    tracked, report = found.state.sources[0], context.report
+    tracked, reporter = found.state.sources[0], context.reporter
     source = context.require_source(tracked.source)
     if obstacle := obstacle_to_write_back(source, tracked.recorded, in_place=True):
         message = (
             f"From iceberg-only, shadow revert could not write changes back, and only discard them, because {obstacle}."
         )
-        report.add(warning(Code.NO_WRITE_BACK, message))
+        reporter.add(warning(Code.NO_WRITE_BACK, message))
     if found.state.has_ledger and not source.kind.has_commits:
         try:
             file_table(source.reachable(context.stores), source, (), tracked.recorded)
         except RefusedError as error:
-            report.add(warning(Code.BATCH_REFUSED, str(error).removesuffix(" Nothing was written.")))
+            reporter.add(warning(Code.BATCH_REFUSED, str(error).removesuffix(" Nothing was written.")))

@@ -48,7 +48,7 @@ def advance(context: Context, target: Target, options: Options, asked: ShadowOpt
         )
         raise RefusedError.because(fault(Code.GATE, message))
     if lacking:
-        context.report.add(warning(Code.FORCED, f"The step to {to} is forced, though {'; '.join(lacking)}."))
+        context.reporter.add(warning(Code.FORCED, f"The step to {to} is forced, though {'; '.join(lacking)}."))
     wait = shadow.waits[shadow.stage.position] if asked.wait is None else asked.wait
     step = _Step(context, target, options, shadow, to, lacking, wait)
     if to is Stage.RETIRED:
@@ -162,7 +162,7 @@ class _Step:
         hold.check()
         commit_state(context, target, found.table, replace(state, cutover=record, shadow=shadow), "switch")
         if not shadow.sync:
-            context.report.add(warning(Code.REPOINT, f"Your pipelines may now stop writing {source}."))
+            context.reporter.add(warning(Code.REPOINT, f"Your pipelines may now stop writing {source}."))
 
     def retire(self) -> None:
         context, target = self._context, self._target

@@ -60,9 +60,11 @@ def start(context: Context, target: Target, branch: str) -> None:
         commit(context, target, pending)
 
     replanning(context, attempt)
-    context.report.branch = BranchStatus(branch, "open")
+    context.reporter.show(BranchStatus(branch, "open"))
     if not target.capabilities.takes_tags:
-        context.report.add(warning(Code.BRANCH, "S3 Tables expires no snapshot of this table while the branch exists."))
+        context.reporter.add(
+            warning(Code.BRANCH, "S3 Tables expires no snapshot of this table while the branch exists.")
+        )
 
 
 def write(context: Context, target: Target, branch: str, wanted: Write) -> None:
@@ -74,7 +76,7 @@ def write(context: Context, target: Target, branch: str, wanted: Write) -> None:
             write_to_iceberg(context, IcebergDestination(target, table, branch), wanted, batch)
 
     replanning(context, attempt)
-    context.report.batch = Batch(wanted.mode, "iceberg" if batch.count else None, batch.count)
+    context.reporter.show(Batch(wanted.mode, "iceberg" if batch.count else None, batch.count))
     _open(context, target, branch)
 
 
@@ -87,7 +89,7 @@ def check(context: Context, target: Target, branch: str) -> None:
 
 def publish(context: Context, target: Target, branch: str) -> None:
     replanning(context, partial(_publish, context, target, branch))
-    context.report.branch = BranchStatus(branch, "published")
+    context.reporter.show(BranchStatus(branch, "published"))
 
 
 def _publish(context: Context, target: Target, branch: str) -> None:
@@ -145,7 +147,7 @@ def discard(context: Context, target: Target, branch: str) -> None:
         return PendingCommit(definition, metadata.current_snapshot_id, lambda now: branch not in now.refs)
 
     commit_rebasing(context, target, prepare)
-    context.report.branch = BranchStatus(branch, "discarded")
+    context.reporter.show(BranchStatus(branch, "discarded"))
 
 
 def _load(context: Context, target: Target, branch: str, *, writes: bool = True) -> Table:
@@ -154,7 +156,7 @@ def _load(context: Context, target: Target, branch: str, *, writes: bool = True)
     table = target.require()
     metadata = table.metadata
     context.admit_table(target, table)
-    context.report.metadata_location, context.report.snapshot_id = table.metadata_location, metadata.current_snapshot_id
+    context.reporter.table_at(table.metadata_location, metadata.current_snapshot_id)
     require_writable(target, metadata)
     if writes:
         _require_own_rows(target, metadata)
@@ -175,7 +177,7 @@ def _open(context: Context, target: Target, branch: str) -> Table:
     if branch not in table.metadata.refs:
         raise UsageError(f"{target} has no branch {branch!r}. Check the name, or make it with wap start.")
     context.admit([target.state_folder], {})
-    context.report.branch = BranchStatus(branch, "open", len(_unpublished(table.metadata, branch)[0]))
+    context.reporter.show(BranchStatus(branch, "open", len(_unpublished(table.metadata, branch)[0])))
     return table
 
 

@@ -16,7 +16,7 @@ from icelift.core.findings import Code, Finding, Severity, fault, warning
 from icelift.core.globs import NOTHING, Globs, exclude_flag
 from icelift.core.inventory import rows_of
 from icelift.core.locations import contains, join, parent
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.core.units import counted
 from icelift.formats.writer_signs import Marker, marker_of
 from icelift.sources.commit_markers import check_no_leftovers, manifest_urls, uncommitted

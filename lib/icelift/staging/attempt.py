@@ -13,7 +13,7 @@ from pyiceberg.table.snapshots import Snapshot
 from icelift.core.file_tables import amount_of, where
 from icelift.core.findings import Finding
 from icelift.core.locations import join, scheme_of
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.planning.decisions import Decided
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan

@@ -21,7 +21,7 @@ from icelift.catalogs.manifests import live_manifests
 from icelift.catalogs.metadata.parser import read_content
 from icelift.catalogs.metadata.writer import document_of, encode
 from icelift.core.locations import join
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.staging.definition import Definition, spelled_metadata_folder
 from icelift.storage import Stores
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.core.units import MB
 from icelift.planning.partitioning import Arrangement
 from icelift.spark import sql

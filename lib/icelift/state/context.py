@@ -21,7 +21,7 @@ from icelift.core.inventory import Inventory
 from icelift.core.locations import canonical, scheme_of
 from icelift.core.partition_filter import Condition
 from icelift.core.read_options import ReadOptions
-from icelift.core.report import Report
+from icelift.core.reporter import Reporter
 from icelift.sources.kinds import find_source
 from icelift.sources.source import Source, is_location
 from icelift.spark.s3_access import Access
@@ -41,7 +41,7 @@ class Context:
     config: Config
     engine: Engine
     stores: Stores  # grows as the command learns where the source and the table are
-    report: Report
+    reporter: Reporter
     controls: Controls = field(default_factory=Controls)
     checks: Checks = field(default_factory=Checks)
     suite: Suite | None = None
@@ -51,6 +51,8 @@ class Context:
     after_publishing: Callable[[], None] = lambda: None  # as soon as its commit has landed
     distrusted: set[str] = field(default_factory=set)  # source files whose statistics a proof has found wrong
     has_recorded_check: bool = False  # of source files that were touched
+    source: str | None = None  # that the command is about, by its full name
+    source_folders: set[str] = field(default_factory=set)  # all that were listed, where nothing may be written
     typed: set[str] = field(default_factory=set)  # sources as the user gave them
     _tracked: dict[str, TrackedSource] = field(default_factory=dict)  # by source
     _on_s3: dict[str, bool] = field(default_factory=dict)  # by folder, whether its settings are for it alone
@@ -63,7 +65,7 @@ class Context:
         try:
             yield
         finally:
-            self.report.seconds[stage] = round(self.report.seconds.get(stage, 0) + time.monotonic() - started, 3)
+            self.reporter.timed(stage, time.monotonic() - started)
 
     def recall(self, state: State) -> None:
         """From now on, list the table's sources as its earlier runs were told to."""
@@ -96,10 +98,14 @@ class Context:
     ) -> Inventory:
         source = self.require_source(source) if isinstance(source, str) else source
         inventory = source.list(self.stores, conditions, version, self.engine.progress, self.read_options(source.name))
-        self.report.source_folders = list(dict.fromkeys((*self.report.source_folders, *inventory.roots)))
+        self.note_folders(inventory.roots)
         buckets = {f"s3://{S3Path.of(root).bucket}" for root in inventory.other_roots if is_s3(root)}
         self.admit((inventory.root, *sorted(buckets)), source.access)
         return inventory
+
+    def note_folders(self, folders: Sequence[str]) -> None:
+        self.source_folders.update(folders)
+        self.reporter.listed(folders)
 
     def open_metadata(self, location: str) -> Table:
         """A table that no catalog names."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from icelift.core.file_tables import among, excluding, lookup, total, unlike, where, with_value
 from icelift.core.inventory import FILES
-from icelift.core.report import Lag
+from icelift.core.results.migration import Lag
 from icelift.planning.decisions import PARTITIONS
 from icelift.planning.placement import Action
 from icelift.storage import Stores

@@ -118,10 +118,10 @@ def find_table(context: Context, target: Target) -> LocatedTable | None:
 
 def enter(context: Context, found: LocatedTable) -> LocatedTable:
     """Makes the context reach the table's files, and list its source from the saved entry where there is one."""
-    report, source = context.report, found.state.source
-    report.target, report.source = str(found.target), source
-    report.metadata_location = found.table.metadata_location
-    report.snapshot_id = found.table.metadata.current_snapshot_id
+    reporter, source = context.reporter, found.state.source
+    reporter.name_target(str(found.target))
+    reporter.name_source(source)
+    reporter.table_at(found.table.metadata_location, found.table.metadata.current_snapshot_id)
     context.admit([found.target.state_folder], {})
     context.admit_table(found.target, found.table)
     context.recall(found.state)

@@ -14,8 +14,8 @@ from typing import Any
 from icelift.core.controls import Method
 from icelift.core.findings import Code, fault
 from icelift.core.options import Options, Strategy, parse_options
-from icelift.core.report import Step, Switch
 from icelift.core.results.shadow import Dialect, Move, Stage
+from icelift.core.results.switchover import Step, Switch
 from icelift.core.source_kind import SourceKind
 from icelift.sources.kinds import recorded_kind
 from icelift.storage.records import (

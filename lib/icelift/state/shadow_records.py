@@ -121,8 +121,8 @@ def report_shadow(
     if shadow.stage is not Stage.RETIRED:
         wait = shadow.waits[shadow.stage.position] if wait is None else wait
         status = replace(status, gate=tuple(obstacles(runs, wait, datetime.now(UTC))))
-    context.report.shadow = status
+    context.reporter.show(status)
     if failure and not failure.caught_up_at and shadow.stage.writes_source:
         message = f"{counted(failure.count, 'sync')} failed since {failure.since}, the last with: {failure.error}"
-        context.report.add(warning(Code.SYNC_FAILED, message, count=failure.count))
+        context.reporter.add(warning(Code.SYNC_FAILED, message, count=failure.count))
     return status

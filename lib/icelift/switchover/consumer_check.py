@@ -23,7 +23,6 @@ from icelift.core.inventory import Inventory
 from icelift.core.locations import canonical
 from icelift.core.options import Options
 from icelift.core.remedies import flag
-from icelift.core.report import Report
 from icelift.core.results.impact import Impact, TableImpact
 from icelift.core.units import counted
 from icelift.metastore.spark_table import provider_of, stated_location
@@ -99,7 +98,7 @@ def clear_consumers(
     inventory: Inventory | None = None,
 ) -> str | None:
     """Refuses, or says what let the switch through. A dry run shows the impact, and warns of the refusal."""
-    controls, report = context.controls, context.report
+    controls, reporter = context.controls, context.reporter
     is_ready = (controls.consumers or context.config.consumers) == "ready"
     if not (controls.workload or (method != "mark" and (controls.dry_run or not is_ready))):
         return None if method == "mark" else "ready"
@@ -110,8 +109,8 @@ def clear_consumers(
     views = read_views(source.spec) if source.spec and (workload or controls.dry_run) else Views()
     table = impact_on(change, views, workload)
     if workload or controls.dry_run or table.verdict.is_unsafe:
-        report.impact = Impact((table,), summary_of(workload) if workload else None)
-    report.add(*remarks_on(table))
+        reporter.show(Impact((table,), summary_of(workload) if workload else None))
+    reporter.add(*remarks_on(table))
     if method == "mark":
         return None
     if not table.verdict.is_unsafe:
@@ -119,9 +118,9 @@ def clear_consumers(
     if not is_ready:
         if not controls.dry_run:
             raise RefusedError.because(fault(Code.CONSUMERS_AT_RISK, _refusal(table)))
-        report.add(warning(Code.CONSUMERS_AT_RISK, f"Without --dry-run this is refused. {_refusal(table)}"))
+        reporter.add(warning(Code.CONSUMERS_AT_RISK, f"Without --dry-run this is refused. {_refusal(table)}"))
     elif workload:
-        report.add(warning(Code.CONSUMERS_AT_RISK, f"--consumers ready lets this through: {_danger(table)}"))
+        reporter.add(warning(Code.CONSUMERS_AT_RISK, f"--consumers ready lets this through: {_danger(table)}"))
     return "ready"
 
 
@@ -146,7 +145,7 @@ def _as_planned(
     """A declared schema that no option reshapes needs no footers."""
     if inventory.declared and options.shaping().keys() <= {"timestamps", "char"}:
         return as_chosen(inventory.declared.columns, inventory, options), keys
-    aside = replace(context, report=Report(context.report.command))
+    aside = replace(context, reporter=context.reporter.aside())
     prepared = prepare(aside, "snapshot", source.name, None, replace(options, max_rewrite=2**62))
     assert prepared
     return prepared.plan.source.shape.columns, tuple(

@@ -17,6 +17,7 @@ from icelift.core.controls import Method
 from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError
 from icelift.core.findings import Code, Finding, Severity, fault, warning
 from icelift.core.options import Options
+from icelift.core.results.migration import PlanSummary, Verification
 from icelift.core.units import counted
 from icelift.migration import pipeline
 from icelift.migration.integrity_checks import (
@@ -68,7 +69,8 @@ def migrate(context: Context, source: str, target: Target, options: Options) -> 
         return
     if found is None and (lost := find_lost(context, target)) and not lost.is_displaced:
         raise RefusedError.because(lost.finding)
-    context.report.source, context.report.target = source, str(target)
+    context.reporter.name_source(source)
+    context.reporter.name_target(str(target))
     method = choose_method(context, source, target, None)
     _confirm(context, source, method)
     with context.step("list", "Listing the source"):
@@ -83,11 +85,8 @@ def migrate(context: Context, source: str, target: Target, options: Options) -> 
         look_ahead(context, source, target, method, options, mirrored=True)
         return
     pipeline.migrate(context, "snapshot", source, target, options)
-    plan, verification = context.report.plan, context.report.verification
-    try:
+    with context.reporter.keeping(PlanSummary, Verification):
         cutover(context, target, options)
-    finally:
-        context.report.plan, context.report.verification = plan, verification or context.report.verification
 
 
 def cutover(context: Context, target: Target, options: Options) -> None:
@@ -95,7 +94,7 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     seen = find_table(context, target)
     if seen is None and (lost := find_lost(context, target)):
         if controls.dry_run:
-            context.report.add(replace(lost.finding, severity=Severity.WARNING))
+            context.reporter.add(replace(lost.finding, severity=Severity.WARNING))
             return
         put_back(context, lost)
     found = seen or require_table(context, target)
@@ -107,7 +106,7 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     source, earlier = found.state.source, found.state.cutover
     environment = {"ICELIFT_SOURCE": source, "ICELIFT_TARGET": str(found.target)}
     if earlier and (found.is_record or _is_in_gap(context, found)):
-        context.report.cutover = earlier.summary
+        context.reporter.show(earlier.summary)
         if found.state.phase is Phase.SWITCHING and not controls.dry_run:
             if not found.is_record:
                 _take_name(context, found)
@@ -207,7 +206,7 @@ def _switch(
             state, location = commit_state(
                 context, found.target, found.table, state, "switch", properties=_NO_GARBAGE_COLLECTION
             )
-            context.report.cutover = record.summary
+            context.reporter.show(record.summary)
             if method != "mark":
                 _take_name(context, LocatedTable(found.target, context.open_metadata(location), state))
 
@@ -218,7 +217,7 @@ def _take_name(context: Context, staged: LocatedTable) -> None:
     assert cutover.entry
     name_switch, saved = name_switch_of(context, cutover.name), read_entry(context, cutover.entry)
     name_switch.switch(saved, table.metadata, table.metadata_location, recreate=cutover.method == "recreate")
-    context.report.committed = True
+    context.reporter.committed()
 
 
 def _settle(context: Context, target: Target, options: Options) -> list[Finding]:
@@ -229,13 +228,13 @@ def _settle(context: Context, target: Target, options: Options) -> list[Finding]
     found = require_table(context, target)
     dependent_views.recreate(context, found)
     late = drop_staged_entry(context, found)
-    context.report.add(*late)
+    context.reporter.add(*late)
     try:
         if slipped := catch_up(context, found.target, options).files_read:
             message = f"Appended {counted(slipped, 'file')} that reached the old path during the switch."
-            context.report.add(warning(Code.SLIPPED_IN, message, count=slipped))
+            context.reporter.add(warning(Code.SLIPPED_IN, message, count=slipped))
     except (RefusedError, DataDiffersError) as error:
-        context.report.add(
+        context.reporter.add(
             warning(Code.SLIPPED_IN, f"What reached the old path during the switch stays there: {error}")
         )
     return late
@@ -270,7 +269,7 @@ def _conclude(context: Context, target: Target, pause_seconds: float | None, lat
             record = replace(state.cutover, pause_seconds=pause_seconds)
             concluded = replace(moved(str(current), state, Phase.CUTOVER), cutover=record)
             state = commit_state(context, current, table, concluded, "cutover").state
-        context.report.cutover = state.cutover.summary if state.cutover else None
+        context.reporter.show(state.cutover.summary if state.cutover else None)
 
     replanning(context, attempt)
     if late:

@@ -61,7 +61,7 @@ class Proof:
             raise LostRaceError("The source was overwritten during verification. Stop those jobs, and run again.")
         if context.controls.accept_missing and state.has_own_rows:
             missing = [one for one in verdict.differences if one.code is Code.ROWS_DIFFER]
-            context.report.add(*(replace(one, severity=Severity.WARNING) for one in missing))
+            context.reporter.add(*(replace(one, severity=Severity.WARNING) for one in missing))
             verdict = verdict._replace(differences=[one for one in verdict.differences if one not in missing])
         accept(context, verdict, f" Nothing was switched.{_way_on(state)}")
         state, mapping = replace(state, fully_verified=True), mapping_note(table.properties)

@@ -8,7 +8,7 @@ from icelift.core.controls import Method
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault, note, warning
 from icelift.core.options import Options
-from icelift.core.report import Switch
+from icelift.core.results.switchover import Switch
 from icelift.sources.parquet_folder import ParquetFolder
 from icelift.sources.source import is_location
 from icelift.state.context import Context
@@ -39,13 +39,13 @@ def choose_method(context: Context, source: str, target: Target, state: State | 
 def look_ahead(
     context: Context, name: str, target: Target, method: Method, options: Options, *, mirrored: bool
 ) -> None:
-    report, source = context.report, context.require_source(name) if mirrored else context.find_source(name)
+    reporter, source = context.reporter, context.require_source(name) if mirrored else context.find_source(name)
     source = source or ParquetFolder(name)
-    report.cutover = Switch(str(target) if method == "mark" else name, method)
+    reporter.show(Switch(str(target) if method == "mark" else name, method))
     if source.spec and source.entry:
         with context.step("plan", "Looking for views, crawlers and grants"):
             roots = [source.folder] if source.folder else []
-            report.add(*find_dependents(source.spec, source.identifier, roots))
+            reporter.add(*find_dependents(source.spec, source.identifier, roots))
     if method == "mark":
         message = (
             f"Point every reader and writer of {name} at {target}. Nothing stops writes to {name}; status shows them."
@@ -55,19 +55,19 @@ def look_ahead(
             f"Readers and writers of {name} need Iceberg's catalog, and jobs that go by its path must use the name. "
             f"{target} will no longer exist."
         )
-    report.add(warning(Code.REPOINT, message))
+    reporter.add(warning(Code.REPOINT, message))
     if method == "recreate":
         message = (
             f"{name} will be missing between the drop and the create, and queries will fail meanwhile. Glue forgets "
             "its versions and its Lake Formation grants, which a rollback does not bring back. Note the grants first."
         )
-        report.add(warning(Code.NAME_GAP, message))
+        reporter.add(warning(Code.NAME_GAP, message))
     if not context.controls.pause_command:
         message = (
             "No --pause-command was given. Appends may go on, but stop every job that overwrites or deletes first."
         )
-        report.add(note(Code.WRITERS_RUNNING, message))
-    report.add(*losses_in_write_back(options) if source.kind.declares_schema else ())
+        reporter.add(note(Code.WRITERS_RUNNING, message))
+    reporter.add(*losses_in_write_back(options) if source.kind.declares_schema else ())
     if obstacle := obstacle_to_write_back(source, options) if mirrored else OTHER_ROWS:
         message = f"A rollback could not write changes back, and only discard them, because {obstacle}."
-        report.add(warning(Code.NO_WRITE_BACK, message))
+        reporter.add(warning(Code.NO_WRITE_BACK, message))

@@ -44,7 +44,8 @@ def _finalize(context: Context, target: Target) -> None:
         refuse_shadow(str(target), state, "Retire its source with shadow advance first.")
     require_phase(str(target), state, Trigger.FINALIZE)
     assert state.cutover
-    context.report.cutover, is_done = state.cutover.summary, state.phase is Phase.FINALIZED
+    context.reporter.show(state.cutover.summary)
+    is_done = state.phase is Phase.FINALIZED
     if is_done and not controls.delete_source:
         _drop_leftovers(context, found)
         return
@@ -68,7 +69,7 @@ def _finalize(context: Context, target: Target) -> None:
     if unused is not None and unused.num_rows and (controls.yes or controls.dry_run):
         let_go = excluding(unused, ledger["path"])  # by the source, and then by the table
         unused = pa.concat_tables([let_go, proved_redundant(context, found, among(unused, ledger["path"]))])
-    context.report.deleted = None if unused is None else replace(amount_of(unused), rows=0)
+    context.reporter.show(None if unused is None else replace(amount_of(unused), rows=0))
 
     deleting = f", and deletes {counted(unused.num_rows, 'source file')}" if unused is not None else ""
     controls.confirm(f"This ends the way back for {target}, lets its clean-ups delete the source's files{deleting}.")
@@ -88,7 +89,7 @@ def _finalize(context: Context, target: Target) -> None:
             f"{state.source} is no longer whole or safe to use. Remove its catalog entry, if it has one, "
             "without deleting data, and never delete its folder while the table has files there."
         )
-        context.report.add(warning(Code.REPOINT, message))
+        context.reporter.add(warning(Code.REPOINT, message))
 
 
 def _drop_leftovers(context: Context, found: LocatedTable) -> None:

@@ -53,13 +53,13 @@ def keeping_lost_rows(context: Context, found: LocatedTable, options: Options) -
                 message += " Others have written to it, and their changes stay."
             if not options.keep_removed:  # a lost mount or permission looks just the same
                 context.controls.confirm(f"{message} Check the source's location and your access.")
-            context.report.add(warning(Code.SOURCE_CHANGED, message, count=changes.removed.num_rows))
+            context.reporter.add(warning(Code.SOURCE_CHANGED, message, count=changes.removed.num_rows))
             sources[index] = replace(tracked, allowed=tracked.allowed | {"removed_files": "keep"})
     if found.state.shadow and tuple(sources) == found.state.sources:
         refuse_shadow(str(found.target), found.state, "Move it on with shadow advance.")
     if found.state.shadow:
         message = f"This ends the shadow. Point its writers, its readers and any view at {found.target}."
-        context.report.add(warning(Code.REPOINT, message))
+        context.reporter.add(warning(Code.REPOINT, message))
     return replace(found.state, sources=tuple(sources), shadow=None)
 
 

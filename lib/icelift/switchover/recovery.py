@@ -72,7 +72,8 @@ def find_lost(context: Context, asked: Target) -> Lost | None:
     if not (backup and state and state.cutover):
         return None
     target = named(context, state.cutover.name)
-    context.report.target, context.report.source = str(target), state.source
+    context.reporter.name_target(str(target))
+    context.reporter.name_source(state.source)
     if table := load_if_iceberg(target):
         return Lost(target, backup, state, table, True, str(table.metadata.table_uuid) != backup.table_uuid)
     if state.cutover.method != "mark" and name_switch_of(context, str(target)).holder().exists:
@@ -107,10 +108,10 @@ def put_back(context: Context, lost: Lost) -> None:
     if not lost.has_entry:
         reinstate(context, target, table, state)
         message = f"{target} had been dropped, and was put back from {table.metadata_location}."
-        context.report.add(note(Code.TABLE_LOST, message, file=table.metadata_location))
+        context.reporter.add(note(Code.TABLE_LOST, message, file=table.metadata_location))
     if read_state((table := target.require()).properties, str(target)) is None:
         commit_state(context, target, table, state, "recover", properties=lost.backup.properties)
-        context.report.add(note(Code.TABLE_LOST, f"{target} had lost icelift's properties, and has them again."))
+        context.reporter.add(note(Code.TABLE_LOST, f"{target} had lost icelift's properties, and has them again."))
 
 
 def reinstate(context: Context, target: Target, table: Table, state: State | None) -> None:
@@ -124,7 +125,7 @@ def reinstate(context: Context, target: Target, table: Table, state: State | Non
         target.ensure_namespace()
         with target.explaining():
             target.catalog.register_table(target.identifier, table.metadata_location)
-    context.report.committed = True
+    context.reporter.committed()
 
 
 def _require_no_entry(context: Context, target: Target, table: Table) -> None:

@@ -32,7 +32,7 @@ from icelift.switchover.recovery import latest_metadata_file, reinstate
 
 
 def register(context: Context, source: Target, target: Target) -> None:
-    report = context.report
+    reporter = context.reporter
     _check_capabilities(source, target)
     with context.step("publish", "Moving the catalog entry"), source.explaining():
         has_catalog = source.spec or embedded.exists(source.config.warehouse)
@@ -40,13 +40,13 @@ def register(context: Context, source: Target, target: Target) -> None:
         pointer = parking.pointer() if parking else None
         if pointer is None and _load_source(source) is None and (table := target.load()):
             message = f"Nothing was moved: {source} does not exist and {target} does, as after a finished move."
-            report.add(warning(Code.ALREADY_ADDED, message))
+            reporter.add(warning(Code.ALREADY_ADDED, message))
         elif parking is None:
             table = source.require()
         else:
             table = _move(source, target, parking, pointer or _park(source, target, parking))
-            report.committed = True
-    report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
+            reporter.committed()
+    reporter.table_at(table.metadata_location, table.metadata.current_snapshot_id)
 
 
 def register_file(context: Context, typed: str, target: Target) -> None:
@@ -55,9 +55,9 @@ def register_file(context: Context, typed: str, target: Target) -> None:
     if context.stores.at(path).stat(path) is None:
         raise UsageError(f"There is no metadata file {path}. Check the path.")
     table, taken = context.open_metadata(path), target.load()
-    context.report.metadata_location, context.report.snapshot_id = path, table.metadata.current_snapshot_id
+    context.reporter.table_at(path, table.metadata.current_snapshot_id)
     if taken and _continues(taken, path):
-        context.report.add(warning(Code.ALREADY_ADDED, f"{target} is that table already."))
+        context.reporter.add(warning(Code.ALREADY_ADDED, f"{target} is that table already."))
         return
     if taken:
         _refuse_taken(target)

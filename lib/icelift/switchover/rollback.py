@@ -9,8 +9,8 @@ from icelift.commit.state_commit import commit_state
 from icelift.consumers import dependent_views, shadow_view
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, Severity, fault, note, warning
-from icelift.core.report import WayBack
 from icelift.core.results.shadow import Stage
+from icelift.core.results.switchover import WayBack
 from icelift.core.units import counted
 from icelift.metastore.saved_entry import SavedEntry
 from icelift.migration.emptied_partitions import emptied_findings
@@ -71,7 +71,7 @@ def rollback(context: Context, target: Target, location: str | None) -> None:
             if found.state.shadow.view:  # a killed advance may have swapped it
                 shadow_view.point(context, found, at_iceberg=False)
         if found.state.phase is Phase.ROLLED_BACK and found.state.cutover:
-            context.report.rollback = WayBack("none", location=found.state.cutover.written_to)
+            context.reporter.show(WayBack("none", location=found.state.cutover.written_to))
             return
         with unless_renamed(context, found):
             if found.is_record:
@@ -87,13 +87,13 @@ def _give_up(context: Context, found: LocatedTable) -> None:
     target, table, state = found
     refuse_shadow(str(target), state, "Finish its shadow revert, and then advance it again.")
     require_phase(str(target), state, Trigger.GIVE_UP)
-    context.report.rollback = WayBack("none")
+    context.reporter.show(WayBack("none"))
     if state.phase is Phase.CUTOVER:
         return
     if has_shown_write_back(context, found):
         message = f"{state.source} has been given the table's rows already. Run rollback --yes to finish."
         raise RefusedError.because(fault(Code.WRONG_PHASE, message))
-    context.report.rollback = WayBack("give-up")
+    context.reporter.show(WayBack("give-up"))
     if not context.controls.dry_run:
         commit_state(context, target, table, moved(str(target), state, Phase.CUTOVER), "give-up-rollback")
 
@@ -101,7 +101,7 @@ def _give_up(context: Context, found: LocatedTable) -> None:
 def _go_back_without_the_table(context: Context, lost: Lost) -> None:
     cutover, source = lost.state.cutover, lost.state.source
     assert cutover
-    context.report.rollback = WayBack("discard")
+    context.reporter.show(WayBack("discard"))
     context.controls.confirm(
         f"This makes {source} the table of record again, without what was written since its cutover."
     )
@@ -111,15 +111,16 @@ def _go_back_without_the_table(context: Context, lost: Lost) -> None:
         marker = Note("recreating", lost.backup.table_uuid, [source, cutover.staged], cutover.entry)
         leave_note(context, marker)
         _finish_earlier(context, marker)
-        context.report.rollback, context.report.committed = WayBack("discard"), True
+        context.reporter.show(WayBack("discard"))
+        context.reporter.committed()
     drop_backup(context, cutover)
     message = f"A drop that purged {lost.target} may have deleted the files that it borrowed. Check {source}."
-    context.report.add(warning(Code.CHANGES_DISCARDED, message))
+    context.reporter.add(warning(Code.CHANGES_DISCARDED, message))
 
 
 def _finish_earlier(context: Context, note: Note) -> None:
     """The Iceberg table has no name any more, so only the tidying can be left."""
-    context.report.rollback = WayBack("none")
+    context.reporter.show(WayBack("none"))
     if note.step == "undone" or note.file is None or context.controls.dry_run:
         return
     if note.step == "dropping":
@@ -129,12 +130,12 @@ def _finish_earlier(context: Context, note: Note) -> None:
     if note.step == "recreating":
         name_switch.restore(wanted, None, is_written_back)
     name_switch.mend_old_entry(wanted)
-    context.report.add(*name_switch.losses(wanted))
+    context.reporter.add(*name_switch.losses(wanted))
     leave_note(context, replace(note, step="undone"))
 
 
 def go_back(context: Context, found: LocatedTable, location: str | None) -> None:
-    controls, (target, table, state), report = context.controls, found, context.report
+    controls, (target, table, state), reporter = context.controls, found, context.reporter
     require_phase(str(target), state, Trigger.ROLLBACK)
     assert state.cutover
     saved = read_entry(context, state.cutover.entry) if state.cutover.entry else None
@@ -148,7 +149,7 @@ def go_back(context: Context, found: LocatedTable, location: str | None) -> None
         return
 
     if state.phase is not Phase.ROLLING_BACK:  # from here on, what changes in the source may be our doing
-        report.add(*(replace(late, severity=Severity.WARNING) for late in drop_staged_entry(context, found)))
+        reporter.add(*(replace(late, severity=Severity.WARNING) for late in drop_staged_entry(context, found)))
         record = replace(state.cutover, entry=write_entry(context, target, saved) if saved else None)
         state = replace(moved(str(target), state, Phase.ROLLING_BACK), cutover=record)
         state = commit_state(context, target, table, state, "begin-rollback").state
@@ -157,25 +158,26 @@ def go_back(context: Context, found: LocatedTable, location: str | None) -> None
             raise _written_meanwhile(target)
     relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
     _hand_back(context, found, relocated or saved, work.summary.location if work else None)
-    report.add(*name_switch_of(context, state.source).losses(saved) if saved else ())
+    reporter.add(*name_switch_of(context, state.source).losses(saved) if saved else ())
 
 
 def _plan(context: Context, found: LocatedTable, saved: SavedEntry | None, location: str | None) -> WriteBack | None:
-    (target, table, state), controls, report = found, context.controls, context.report
+    (target, table, state), controls, reporter = found, context.controls, context.reporter
     require_no_side_branch(context, found)
     if any(tracked.recorded.keep_removed for tracked in state.sources):  # the baseline lets those files go
         require_source_has_rows(context, found)
     baseline, work, harm = read_baseline(context, found), None, ""
-    report.rollback = WayBack("restore")
+    reporter.show(WayBack("restore"))
     is_written = not is_untouched(table.metadata, state)
     if is_written and not controls.discard_changes:
-        report.add(*(replace(one, severity=Severity.WARNING) for one in emptied_findings(context, found)))
+        reporter.add(*(replace(one, severity=Severity.WARNING) for one in emptied_findings(context, found)))
     if is_written and controls.discard_changes:
-        report.rollback, harm = WayBack("discard"), f"discards all that was written to {target}, and "
+        reporter.show(WayBack("discard"))
+        harm = f"discards all that was written to {target}, and "
         message = f"The source lacks what was written to the table since the cutover. {table.metadata_location} has it."
-        report.add(warning(Code.CHANGES_DISCARDED, message, file=table.metadata_location))
+        reporter.add(warning(Code.CHANGES_DISCARDED, message, file=table.metadata_location))
     elif is_written and (work := plan_write_back(context, found, baseline, saved, location)):
-        report.rollback = work.summary
+        reporter.show(work.summary)
         harm = f"writes {counted(work.summary.rows, 'row')} back to {work.summary.location}, and "
     gap = " Its name will be missing for a moment, and its Lake Formation grants are lost."
     outcome = f"This {harm}makes {state.source} the table of record again."
@@ -184,7 +186,7 @@ def _plan(context: Context, found: LocatedTable, saved: SavedEntry | None, locat
 
 
 def _hand_back(context: Context, found: LocatedTable, wanted: SavedEntry | None, written_to: str | None) -> None:
-    (target, table, state), report = found, context.report
+    (target, table, state), reporter = found, context.reporter
     assert state.cutover
     source, recreate = state.source, context.controls.method == "recreate"
     with context.step("switch", "Restoring the old entry"):
@@ -202,7 +204,7 @@ def _hand_back(context: Context, found: LocatedTable, wanted: SavedEntry | None,
             if state.shadow:
                 return
             place = written_to if is_location(source) and written_to else source
-            report.add(warning(Code.REPOINT, f"Point every reader and writer of {target} at {place}."))
+            reporter.add(warning(Code.REPOINT, f"Point every reader and writer of {target} at {place}."))
             return
         assert wanted
         require_legal(str(target), state, None, "restore")
@@ -211,14 +213,14 @@ def _hand_back(context: Context, found: LocatedTable, wanted: SavedEntry | None,
         marker = Note("recreating" if recreate else "restoring", str(table.metadata.table_uuid), names, entry)
         leave_note(context, marker)
         name_switch_of(context, source).restore(wanted, table.metadata_location, is_written_back, recreate=recreate)
-        report.committed = True
+        reporter.committed()
         leave_note(context, replace(marker, step="undone"))
         drop_backup(context, state.cutover)
     message = (
         f"The Iceberg table has no name now, and its own files stay under {table.metadata.location}. Delete that "
         "folder when you no longer need them. Never purge the table, as it may name the source's files."
     )
-    report.add(note(Code.FILES_LEFT, message, file=table.metadata.location))
+    reporter.add(note(Code.FILES_LEFT, message, file=table.metadata.location))
 
 
 def _check_unmoved(found: LocatedTable) -> None:

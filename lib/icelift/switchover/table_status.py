@@ -7,7 +7,7 @@ from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError
 from icelift.core.file_tables import amount_of, where
 from icelift.core.findings import Code, warning
-from icelift.core.report import TableStatus
+from icelift.core.results.switchover import TableStatus
 from icelift.migration.borrowed_files import lifecycle_warnings
 from icelift.migration.emptied_partitions import emptied_findings
 from icelift.migration.integrity_checks import lost_own_files
@@ -24,7 +24,7 @@ from icelift.switchover.recovery import find_lost, unprotected
 
 
 def status(context: Context, target: Target) -> None:
-    found, report = find_table(context, target), context.report
+    found, reporter = find_table(context, target), context.reporter
     if found is None and (missing := find_lost(context, target)):
         raise DataDiffersError.because(missing.finding)
     found = found or require_table(context, target)
@@ -34,31 +34,33 @@ def status(context: Context, target: Target) -> None:
         report_shadow(context, found)
     ledger = LEDGER.empty_table() if is_over else read_ledger(context.stores, state.ledger)
     borrowed = where(ledger, "action", Action.REGISTER.value)
-    report.cutover = state.cutover.summary if state.cutover else None
+    reporter.show(state.cutover.summary if state.cutover else None)
     is_changed = has_changed_since_verified(table.metadata, state)
-    report.table = TableStatus(
-        phase=state.phase.value,
-        strategy=state.sources[0].strategy,
-        sources=tuple(tracked.source for tracked in state.sources),
-        location=table.metadata.location,
-        ledger=state.ledger,
-        registered=amount_of(borrowed),
-        rewritten=amount_of(where(ledger, "action", Action.REWRITE.value)),
-        fully_verified=state.fully_verified and not is_changed,
-        history=state.history,
-        last_verification=next((step for step in reversed(state.history) if step.verification), None),
-        changed_since_verified=is_changed,
+    reporter.show(
+        TableStatus(
+            phase=state.phase.value,
+            strategy=state.sources[0].strategy,
+            sources=tuple(tracked.source for tracked in state.sources),
+            location=table.metadata.location,
+            ledger=state.ledger,
+            registered=amount_of(borrowed),
+            rewritten=amount_of(where(ledger, "action", Action.REWRITE.value)),
+            fully_verified=state.fully_verified and not is_changed,
+            history=state.history,
+            last_verification=next((step for step in reversed(state.history) if step.verification), None),
+            changed_since_verified=is_changed,
+        )
     )
     if state.phase in (Phase.SWITCHING, Phase.ROLLING_BACK, Phase.DROPPING):
-        report.add(warning(Code.WRONG_PHASE, describe_phase(str(target), state)))
+        reporter.add(warning(Code.WRONG_PHASE, describe_phase(str(target), state)))
     if state.has_ledger and not (found.is_record or only_compacted_since(table.metadata, state.snapshot_id)):
         message = f"Another writer has changed the table since snapshot {state.snapshot_id}."
-        report.add(warning(Code.FOREIGN_WRITE, message))
+        reporter.add(warning(Code.FOREIGN_WRITE, message))
     if is_over:
         return
 
     drift = list_drift(context, found, ledger)
-    report.add(*lifecycle_warnings(context.stores, borrowed), *unprotected(found))
+    reporter.add(*lifecycle_warnings(context.stores, borrowed), *unprotected(found))
     watched = found.is_record and (state.phase is Phase.SWITCHING or state.takes_appends)
     lost = [
         *emptied_findings(context, found),

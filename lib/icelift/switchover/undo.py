@@ -21,7 +21,8 @@ from icelift.core.file_tables import amount_of, total
 from icelift.core.findings import Code, fault, note
 from icelift.core.inventory import rows_of
 from icelift.core.locations import canonical, contains, join, parent
-from icelift.core.report import Amount, WayBack
+from icelift.core.results.migration import Amount
+from icelift.core.results.switchover import WayBack
 from icelift.core.units import counted
 from icelift.migration.integrity_checks import require_no_side_branch, require_source_has_rows
 from icelift.migration.target_state import is_untouched
@@ -64,7 +65,8 @@ def _drop(context: Context, found: LocatedTable) -> None:
         raise RefusedError.because(fault(Code.TARGET_UNSUPPORTED, message))
     # A cutover that has begun could still give the source's name to these files.
     keeps_files = state.cutover is not None
-    context.report.rollback, context.report.deleted = WayBack("drop"), Amount() if keeps_files else amount_of(own)
+    context.reporter.show(WayBack("drop"))
+    context.reporter.show(Amount() if keeps_files else amount_of(own))
     controls.confirm(f"This drops {target}{'' if keeps_files else ' and deletes its own files'}. The source stays.")
     if controls.dry_run:
         return
@@ -84,7 +86,7 @@ def _drop(context: Context, found: LocatedTable) -> None:
         message = (
             f"A cutover had begun, so the table's own files stay under {table.metadata.location}. Delete them later."
         )
-        context.report.add(note(Code.FILES_LEFT, message, file=table.metadata.location))
+        context.reporter.add(note(Code.FILES_LEFT, message, file=table.metadata.location))
     elif not is_managed:
         marker = replace(marker, step="dropping", file=join(target.state_folder, "attempts", f"{uuid.uuid4()}.parquet"))
         context.stores.write_table(cast(str, marker.file), own)
@@ -94,7 +96,8 @@ def _drop(context: Context, found: LocatedTable) -> None:
             cast("Rest", target.catalog).drop_table(target.identifier, purge_requested=True)
         else:
             target.catalog.drop_table(target.identifier)
-    context.report.committed, context.report.metadata_location, context.report.snapshot_id = True, None, None
+    context.reporter.committed()
+    context.reporter.table_at(None, None)
     if state.cutover and name_switch_of(context, state.cutover.name).holder().pointer:
         raise LostRaceError(f"{target} was cut over meanwhile. Run the command again.")
     delete_listed(context, marker)
@@ -155,7 +158,7 @@ def _take_back(context: Context, found: LocatedTable) -> None:
         )
         raise RefusedError.because(fault(Code.FOREIGN_WRITE, message))
     require_source_has_rows(context, found)
-    context.report.rollback = WayBack("take-back", rows=total(ours, "rows"))
+    context.reporter.show(WayBack("take-back", rows=total(ours, "rows")))
     context.controls.confirm(f"This takes {counted(total(ours, 'rows'), 'row')} that icelift added out of {target}.")
     if context.controls.dry_run:
         return

@@ -11,7 +11,7 @@ import pyarrow as pa
 from icelift.core.file_tables import total
 from icelift.core.findings import Code, Finding, Severity, fault
 from icelift.core.options import Level
-from icelift.core.report import Amount, Verification
+from icelift.core.results.migration import Amount, Verification
 from icelift.core.units import counted
 from icelift.readers.source_rows import SourceRows
 from icelift.verification.containment import find_missing_rows, sample_of

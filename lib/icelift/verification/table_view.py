@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from icelift.core.columns import Column
 from icelift.core.errors import DataDiffersError, IceliftError, RetryableError
 from icelift.core.findings import Code, fault
-from icelift.core.report import Amount
+from icelift.core.results.migration import Amount
 from icelift.core.units import KB
 from icelift.planning.partitioning import Arrangement
 from icelift.spark import failures, sql

@@ -22,8 +22,8 @@ from icelift.core.findings import Code, fault
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options
-from icelift.core.report import Lag
 from icelift.core.results.aws import AthenaComparison, AthenaDifference
+from icelift.core.results.migration import Lag
 from icelift.core.units import counted
 from icelift.metastore.glue import GlueMetastore
 from icelift.state.context import Context
@@ -44,7 +44,8 @@ class AthenaCheck:
 
     def run(self, lag: Lag | None) -> None:
         """`lag` is the source's, which would explain a difference."""
-        self.context.report.athena = result = self._compare()
+        result = self._compare()
+        self.context.reporter.show(result)
         if result.equal:
             return
         first, shows_values = result.differences[0], self.context.checks.samples

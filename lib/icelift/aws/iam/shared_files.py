@@ -65,6 +65,6 @@ def _resources(account: Account, folders: Iterable[str]) -> Iterator[str]:
 
 
 def _gap(context: Context, what: str, why: str) -> None:
-    context.report.add(
+    context.reporter.add(
         warning(Code.POLICY_GAP, f"finalize reads the metadata of {what}, which the policy lacks. {why}")
     )

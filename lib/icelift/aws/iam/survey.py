@@ -23,7 +23,6 @@ from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 from icelift.core.findings import Code, warning
 from icelift.core.locations import canonical, contains
-from icelift.core.report import Report
 from icelift.metastore.glue import GlueMetastore
 from icelift.sources.source import source_access
 from icelift.staging.definition import data_folder, metadata_folder
@@ -77,7 +76,7 @@ class Surveyor:
         request: MigrationRequest | None = None,
         reports: Sequence[str] = (),
     ) -> SparkJob:
-        context = replace(self.context, stores=target.stores, report=Report("aws policy"))
+        context = replace(self.context, stores=target.stores, reporter=self.context.reporter.aside())
         found, place = find_table(context, target), catalog_of(context.config, source)
         folders = _table_folders(target, found.table if found else target.load())
         entry, is_ours_to_place = self._entry(target), not (target.location or target.capabilities.chooses_location)
@@ -99,8 +98,8 @@ class Surveyor:
         with target.explaining():
             has_namespace = target.spec is None or target.catalog.namespace_exists(target.identifier[:-1])
         sources = source_folders(context, source)
-        self.context.report.add(*context.report.findings)
-        self.context.report.absorb(context.report)
+        self.context.reporter.take_findings(context.reporter)
+        self.context.reporter.listed(context.source_folders)
         return SparkJob(
             account=self.account,
             source=self._glue(*place) if place and place.spec.kind == "glue" else None,
@@ -150,4 +149,4 @@ def _usual_folder(target: Target, present: str) -> str:
 
 
 def _gap(context: Context, message: str) -> None:
-    context.report.add(warning(Code.POLICY_GAP, message))
+    context.reporter.add(warning(Code.POLICY_GAP, message))

@@ -83,7 +83,7 @@ class ManagedEngine:
         if self.step_options.follows:
             chosen = self._follow(chosen.id, others=others)
         elif chosen.state == "failed":
-            self.context.report.add(warning(Code.MIGRATION_FAILED, str(failure_of(chosen))))
+            self.context.reporter.add(warning(Code.MIGRATION_FAILED, str(failure_of(chosen))))
         self._show(replace(chosen, completed=self._is_completed(chosen)), others)
 
     def approve(self) -> None:
@@ -125,7 +125,7 @@ class ManagedEngine:
             objection = self._service.complete(table["tableARN"])
             if objection and not self._is_completed(migration):
                 raise wrong_state(migration, f"S3 Tables refused to complete it: {objection}.")
-            self.context.report.committed = True
+            self.context.reporter.committed()
         self._show(replace(migration, completed=True))
 
     def _prove(self, migration: Reply, table: Reply) -> None:
@@ -136,7 +136,7 @@ class ManagedEngine:
         context, used = self.context, MigrationRequest(migration)
         context.admit([table["warehouseLocation"]], {})
         opened = context.open_metadata(location)
-        context.report.metadata_location, context.report.snapshot_id = location, opened.metadata.current_snapshot_id
+        context.reporter.table_at(location, opened.metadata.current_snapshot_id)
         allowed = parse_options(used.leniency)
         options = replace(
             self.options, drop_unmatched=allowed.drop_unmatched, null_incompatible=allowed.null_incompatible
@@ -146,7 +146,7 @@ class ManagedEngine:
 
     def _show(self, migration: Migration, others: Sequence[Migration] = ()) -> None:
         """At each look, so that a run that fails still reports the last state that it saw."""
-        self.context.report.migrations = (migration, *others)
+        self.context.reporter.show_all(Migration, (migration, *others))
 
     def _history(self) -> list[Migration]:
         if history := self._service.migrations():

@@ -87,7 +87,7 @@ class SparkEngine:
         self._show(chosen, [record.migration for record in self._records.all() if record.number != chosen.number])
         if chosen.migration.state == "failed":
             message = f"The migration {chosen.migration.id} failed: {chosen.migration.failure_detail}"
-            self.context.report.add(warning(Code.MIGRATION_FAILED, message))
+            self.context.reporter.add(warning(Code.MIGRATION_FAILED, message))
 
     def approve(self) -> None:
         record = self._chosen()
@@ -125,7 +125,7 @@ class SparkEngine:
             self._set_up(self._first())
             context.controls = replace(context.controls, method="mark")
             cutover.cutover(context, replace(self.target, config=context.config), self.options)
-            context.report.verification = proof
+            context.reporter.show(proof)
         self._show(latest)
 
     def _is_open(self, record: Record) -> bool:
@@ -148,7 +148,7 @@ class SparkEngine:
         if record.source != self.source:
             message = f"{self.target} is migrated from {record.source}, and not {self.source}. Give that source."
             raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
-        self.context.report.migrations = (record.migration,)
+        self.context.reporter.show_all(Migration, (record.migration,))
         return record
 
     def _first(self) -> Record:
@@ -166,7 +166,7 @@ class SparkEngine:
     def _show(self, record: Record, others: Sequence[Migration] = ()) -> None:
         state = self._state()
         is_completed = bool(state and state.is_record(str(self.target)))
-        self.context.report.migrations = (replace(record.migration, completed=is_completed), *others)
+        self.context.reporter.show_all(Migration, (replace(record.migration, completed=is_completed), *others))
 
     def _resume(self, record: Record) -> None:
         self._check_same(record, "Restore the file, or cancel that migration first.")
@@ -228,7 +228,7 @@ class SparkEngine:
             MigrationRequest(record.request),
         )
         ignored = settings.check_settings(request, destination, record.ignored)
-        context.report.add(*ignored.values())
+        context.reporter.add(*ignored.values())
         if extra := settings.storage_of(request, destination, ignored):
             storage = (plain.config.storage or plain.storage) | extra
             context.config = plain.config.model_copy(update={"storage": storage})

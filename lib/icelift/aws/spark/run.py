@@ -25,8 +25,9 @@ from icelift.core.inventory import table_of
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options
 from icelift.core.redaction import redact
-from icelift.core.report import PlanSummary, Step
-from icelift.core.results.aws import PENDING_REVIEW
+from icelift.core.results.aws import PENDING_REVIEW, Migration
+from icelift.core.results.migration import PlanSummary
+from icelift.core.results.switchover import Step
 from icelift.migration.pipeline import carry_out, replanning
 from icelift.migration.preparation import Prepared, prepare, prepare_sync
 from icelift.sources.hive.locations import tidy
@@ -68,7 +69,7 @@ class MigrationRun:
 
     def execute(self) -> None:
         """A killed run may have committed. What is left then needs no source, and no failure of it is final."""
-        self.context.report.migrations = (self.record.migration,)
+        self.context.reporter.show_all(Migration, (self.record.migration,))
         if not publication_of(self.record, self.records, self.target):
             self._publish()
         if self.record.migration.state != PENDING_REVIEW:
@@ -152,8 +153,7 @@ class MigrationRun:
         if self.request.takes_all:
             found = dict.fromkeys((*inventory.findings, *(prepared.plan.findings if prepared else ())))
             faults += (_as_fault(finding) for finding in found if finding.code in _UNMATCHED)
-            report = self.context.report  # which is to have each once, as a fault
-            report.findings[:] = [finding for finding in report.findings if finding.code not in _UNMATCHED]
+            self.context.reporter.withdraw(lambda finding: finding.code in _UNMATCHED)  # each is to show once
         if faults:
             raise RefusedError.because(*faults)
 
@@ -172,14 +172,14 @@ class MigrationRun:
 
     def record_success(self) -> None:
         """From the ledger, since the run that published may have been killed before it got here."""
-        table, report = self.target.require(), self.context.report
+        table, reporter = self.target.require(), self.context.reporter
         state = read_state(table.metadata.properties, str(self.target))
         assert state
-        report.metadata_location, report.snapshot_id = table.metadata_location, table.metadata.current_snapshot_id
+        reporter.table_at(table.metadata_location, table.metadata.current_snapshot_id)
         moved = 0
         if step := _step_of(self.record, state):
             files = where(read_ledger(self.context.stores, state.ledger), "snapshot_id", step.snapshot_id)
-            outcomes, moved = reports.object_migration(files, None, report.findings), files.num_rows
+            outcomes, moved = reports.object_migration(files, None, reporter.report.findings), files.num_rows
             self._note({OUTCOMES: self._writer.write_objects(OUTCOMES, outcomes)})
         self.record = self.record.with_(failure_code=None, failure_detail=None)
         self._save(state="succeeded", objects_migrated=moved, objects_failed=0, objects_pending=0)
@@ -201,7 +201,7 @@ class MigrationRun:
 
     def _write_compatibility(self, faults: list[Finding]) -> None:
         inventory, plan = self._watch.inventory, self._prepared.plan if self._prepared else None
-        findings = list(dict.fromkeys((*faults, *self.context.report.findings)))
+        findings = list(dict.fromkeys((*faults, *self.context.reporter.report.findings)))
         content = reports.table_compatibility(inventory, plan, self.request.columns, findings)
         self._note({TABLE: self._writer.write(TABLE, content)})
         if inventory:
@@ -221,7 +221,7 @@ class MigrationRun:
 
     def _save(self, **changes: Any) -> None:
         self.record = self.record.with_(**changes)
-        self.context.report.migrations = (self.record.migration,)
+        self.context.reporter.show_all(Migration, (self.record.migration,))
         self.records.save(self.record)
 
 

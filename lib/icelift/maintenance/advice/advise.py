@@ -71,7 +71,7 @@ def advise(subject: MaintainedTable, text: str, dialects: Sequence[str], sample_
     trials.sort(key=cost)
     commands = _commands(subject, trials[0], sample) if cost(trials[0]) < _WORTH_A_REWRITE * cost(current) else ()
     texts = tuple(query.text for query in queries)
-    context.report.advice = Advice(texts, sample.count, sample.file_size, current, tuple(trials), commands)
+    context.reporter.show(Advice(texts, sample.count, sample.file_size, current, tuple(trials), commands))
 
 
 def _queries(subject: MaintainedTable, text: str, dialects: Sequence[str]) -> list[WorkloadQuery]:
@@ -90,7 +90,7 @@ def _queries(subject: MaintainedTable, text: str, dialects: Sequence[str]) -> li
         datetime.now(UTC).replace(tzinfo=None),
     )
     queries, findings = reader.read(text)
-    subject.context.report.add(*findings)
+    subject.context.reporter.add(*findings)
     if not queries:
         raise UsageError(
             f"--queries: no query reads {subject}. Name it {'.'.join(names[0])} or {{table}}, end each query with a "
@@ -117,7 +117,7 @@ def _sample(subject: MaintainedTable, private: ScratchTables, paths: Sequence[Pa
             f"At {format_size(target)} a file, {subject} is {counted(math.ceil(size / target), 'file')}, and a query "
             f"can skip little. The trials assume {format_size(smaller)}. --target-file-size sets another."
         )
-        context.report.add(note(Code.SMALL_TABLE, message))
+        context.reporter.add(note(Code.SMALL_TABLE, message))
         target = smaller
     return TrialSample(rows, max(1, rows.count()), columns, size, target)
 
@@ -137,5 +137,5 @@ def _commands(subject: MaintainedTable, best: Trial, sample: TrialSample) -> tup
     if ordering:
         value = ordering[1] if re.fullmatch(r"[\w., ]+", ordering[1]) else json.dumps(ordering[1])
         message = f"Iceberg cannot store a z-order. To keep it, put `z-order-by: {value}` in the table's policy."
-        subject.context.report.add(note(Code.NOT_CARRIED_OVER, message))
+        subject.context.reporter.add(note(Code.NOT_CARRIED_OVER, message))
     return subject.command("evolve", *flags), subject.command("maintain", *ordering)

@@ -52,11 +52,14 @@ def evolve(subject: MaintainedTable, wanted: Wanted, *, rewrites: bool) -> None:
     if size := dict(wanted.properties).get("write.target-file-size-bytes"):
         policy = replace(policy, target_file_size=int(size))
     subject = replace(subject, policy=policy)
-    context.report.maintenance = results if rewrites else None
-    evolved = replanning(context, lambda: _apply(subject.reloaded(), wanted, results, rewrites=rewrites), tries=10)
-    if rewrites and not results:
-        run_step(evolved, "compact", partial(compact, only_for=("old-spec", "unsorted")), results.append)
-    elif not rewrites and (wanted.partition_by is not None or wanted.sort_by):
+    try:
+        evolved = replanning(context, lambda: _apply(subject.reloaded(), wanted, results, rewrites=rewrites), tries=10)
+        if rewrites and not results:
+            run_step(evolved, "compact", partial(compact, only_for=("old-spec", "unsorted")), results.append)
+    finally:
+        if rewrites:
+            context.reporter.add_steps(*results)
+    if not rewrites and (wanted.partition_by is not None or wanted.sort_by):
         _tell_of_old_files(evolved)
 
 
@@ -65,8 +68,8 @@ def _apply(subject: MaintainedTable, wanted: Wanted, results: list[StepResult], 
     context, metadata = subject.context, subject.metadata
     subject.require_changeable()
     change = _plan(subject, wanted)
-    context.report.evolution = change.differences
-    context.report.add(*change.columns.warnings())
+    context.reporter.show_all(Difference, change.differences)
+    context.reporter.add(*change.columns.warnings())
     if not change.updates:
         return subject
     definition = Definition(metadata, change.updates)
@@ -180,4 +183,4 @@ def _tell_of_old_files(subject: MaintainedTable) -> None:
             f"An earlier layout remains in {counted(old.num_rows, 'file')} ({format_size(total(old, 'size'))}). "
             "evolve --rewrite rewrites them now, and maintain within its budget."
         )
-        subject.context.report.add(note(Code.OLD_LAYOUT, message, count=old.num_rows))
+        subject.context.reporter.add(note(Code.OLD_LAYOUT, message, count=old.num_rows))

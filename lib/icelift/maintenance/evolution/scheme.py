@@ -55,7 +55,7 @@ def _change(subject: MaintainedTable, scheme: str) -> None:
     is_done = in_scheme(metadata.location, scheme) == metadata.location and not any(
         over_manifests(context.engine, old).collect(partial(_differs, stores, scheme))
     )
-    context.report.evolution = () if is_done else (Difference("scheme", None, scheme),)
+    context.reporter.show_all(Difference, () if is_done else (Difference("scheme", None, scheme),))
     if is_done:
         return
     _check(subject)

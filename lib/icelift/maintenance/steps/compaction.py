@@ -52,12 +52,12 @@ def compact(subject: MaintainedTable, only_for: Collection[Reason] | None = None
             f"{counted(held, 'file')} that add-files put into {subject} stay as they are, so that rollback can take "
             "them out. A cutover ends that."
         )
-        subject.context.report.add(note(Code.KEPT_FOR_ROLLBACK, message, count=held))
+        subject.context.reporter.add(note(Code.KEPT_FOR_ROLLBACK, message, count=held))
     needy = needy_groups(subject.entries, allowed, goal, policy, everything=subject.asked.rewrite_all)
     chosen = [subject.ownership.outside(group.files) for group in within_budget(needy, policy.budget)]
     doubted, doubt = doubted_loans(subject.context, subject.metadata, subject.state, among(allowed, paths_of(*chosen)))
     if doubt:
-        subject.context.report.add(doubt)
+        subject.context.reporter.add(doubt)
         needy = needy_groups(
             subject.entries, excluding(allowed, doubted), goal, policy, everything=subject.asked.rewrite_all
         )
@@ -98,7 +98,7 @@ def _rewrite(subject: MaintainedTable, batch: pa.Table) -> int:
     try:
         return replanning(subject.context, attempt)
     except ConflictError as error:
-        subject.context.report.add(warning(Code.MAIN_MOVED, str(error), count=batch.num_rows))
+        subject.context.reporter.add(warning(Code.MAIN_MOVED, str(error), count=batch.num_rows))
         return int(batch.num_rows)
 
 

@@ -39,7 +39,7 @@ def expire(subject: MaintainedTable) -> Result:
         message = (
             f"Snapshot {expiry.kept_for_rollback[0]} of {subject} and its files stay until finalize, for a rollback."
         )
-        context.report.add(note(Code.KEPT_FOR_ROLLBACK, message))
+        context.reporter.add(note(Code.KEPT_FOR_ROLLBACK, message))
     if not (expiry.snapshots or expiry.refs):
         why = f"every snapshot is younger than {format_duration(policy.snapshot_age)}"
         return skipped(
@@ -79,7 +79,7 @@ def _expiry(subject: MaintainedTable) -> Expiry:
     needed = unsettled(subject.context, LocatedTable(subject.target, subject.table, state)).snapshots
     if spared := [one for one in expiry.snapshots if one in needed]:
         message = f"{subject} keeps its snapshots until the partitions that status reports are restored or accepted."
-        subject.context.report.add(warning(Code.PARTITIONS_EMPTIED, message, count=len(spared)))
+        subject.context.reporter.add(warning(Code.PARTITIONS_EMPTIED, message, count=len(spared)))
     return expiry._replace(snapshots=[one for one in expiry.snapshots if one not in needed])
 
 
@@ -152,7 +152,7 @@ def _end_loan(subject: MaintainedTable) -> None:
             message = (
                 f"{subject} borrows no file any more, so {GC} is true. A sync that borrows one turns it off again."
             )
-            subject.context.report.add(note(Code.BORROWED_FILES, message))
+            subject.context.reporter.add(note(Code.BORROWED_FILES, message))
 
 
 def _work(subject: MaintainedTable, expiry: Expiry, freed: pa.Table, verb: str) -> str:
@@ -165,7 +165,7 @@ def _work(subject: MaintainedTable, expiry: Expiry, freed: pa.Table, verb: str) 
             f"{subject} no longer needs {counted(borrowed.num_rows, 'file')} outside its own folders, such as "
             f"{first_path(borrowed)}. They stay. {remedy}."
         )
-        subject.context.report.add(note(Code.FILES_LEFT, message, file=first_path(borrowed), count=borrowed.num_rows))
+        subject.context.reporter.add(note(Code.FILES_LEFT, message, file=first_path(borrowed), count=borrowed.num_rows))
     refs = f" and {', '.join(map(repr, expiry.refs))}" if expiry.refs else ""
     return (
         f"{counted(len(expiry.snapshots), 'snapshot')}{refs}, and {verb} {counted(own.num_rows, 'file')} "

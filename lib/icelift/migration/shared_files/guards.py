@@ -42,7 +42,7 @@ def require_no_users(context: Context, found: LocatedTable, paths: pa.ChunkedArr
     folders = real_folders(paths)
     findings = _users(context, found, [*roots, *_outside(roots, folders)], folders)
     findings = [_judged(finding, context.controls.ignore_unreadable) for finding in findings]
-    context.report.add(*findings)
+    context.reporter.add(*findings)
     if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
         raise RefusedError.because(*errors)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from icelift.core.findings import Finding, Severity
 from icelift.core.quoting import printable
-from icelift.core.report import ColumnSummary
 from icelift.core.results.estate import AssessedColumn
+from icelift.core.results.migration import ColumnSummary
 from icelift.core.units import format_size
 from icelift.render.document import Cell, Chart, Findings, Message, Table, Tone, row
 from icelift.render.messages import shortened

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from icelift.core.report import Amount, Lag, PlanSummary, Report, Step, Switch, TableStatus, Verification, WayBack
+from icelift.core.report import Report
 from icelift.core.results.aws import AthenaComparison
+from icelift.core.results.migration import Amount, Lag, PlanSummary, Verification
 from icelift.core.results.shadow import ShadowStatus, Stage
+from icelift.core.results.switchover import Step, Switch, TableStatus, WayBack
 from icelift.core.units import counted, format_size
 from icelift.render.document import Facts
 

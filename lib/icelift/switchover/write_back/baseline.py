@@ -34,7 +34,8 @@ def read_baseline(context: Context, found: LocatedTable) -> Baseline:
         if context.controls.accept_stray:
             return Baseline(inventory, inventory.files.slice(0, 0), is_as_cut_over=False)
         raise
-    context.report.lag, ours = changes.lag, _written_by_us(context, found, inventory)
+    context.reporter.show(changes.lag)
+    ours = _written_by_us(context, found, inventory)
     new, changed, removed = (_others(files, ours) for files in (changes.new, changes.changed, changes.removed))
     has_ours = Changes(new, changed, removed).lag != changes.lag
     if found.state.shadow and tracked.declared is None and found.state.phase is Phase.ROLLING_BACK:
@@ -84,7 +85,7 @@ def _judge(context: Context, files: pa.Table, what: str, remedy: str) -> None:
     if not context.controls.accept_stray:
         message = f"{what}, such as {file}. {remedy}, or pass --stray-writes accept."
         raise RefusedError.because(fault(Code.STRAY_WRITE, message, file=file, count=count))
-    context.report.add(warning(Code.STRAY_WRITE, f"{what}, such as {file}.", file=file, count=count))
+    context.reporter.add(warning(Code.STRAY_WRITE, f"{what}, such as {file}.", file=file, count=count))
 
 
 def _others(files: pa.Table, names: set[str]) -> pa.Table:

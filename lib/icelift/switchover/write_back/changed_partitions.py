@@ -79,7 +79,7 @@ class Comparer:
             verification, differences, *_ = compare(
                 self.view, WrittenBack(self.of_source(written, scope), expected, files)
             )
-        self.context.report.verification = verification
+        self.context.reporter.show(verification)
         if differences:
             message = (
                 f"What was written back does not read as the table's rows. {differences[0].message} The table stays "

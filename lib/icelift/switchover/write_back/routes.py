@@ -9,7 +9,7 @@ from functools import partial
 from icelift.core.errors import UsageError
 from icelift.core.findings import Code, note, warning
 from icelift.core.options import Options
-from icelift.core.report import WayBack
+from icelift.core.results.switchover import WayBack
 from icelift.metastore.saved_entry import SavedEntry
 from icelift.migration.ledger_comparison import view_of
 from icelift.planning.partitioning import arrange_new
@@ -59,16 +59,16 @@ def plan_write_back(
         if (load := find_load(context, found, baseline, columns, moves_whole=whole)) is None:
             return None
     check_strays_survive(context, found, load.comparer.files_in(baseline.strays, load.scope))
-    context.report.add(*losses_in_write_back(tracked.recorded, in_place=not inventory.declared))
+    context.reporter.add(*losses_in_write_back(tracked.recorded, in_place=not inventory.declared))
     if not found.state.has_ledger:
         message = (
             "With sync off, icelift cannot tell a row that was deleted from the table from one that only the source "
             "got. The source loses both. Compare the two first, with verify --source."
         )
-        context.report.add(warning(Code.LOSSY_WRITE_BACK, message))
+        context.reporter.add(warning(Code.LOSSY_WRITE_BACK, message))
     for column in load.added:
         message = f"Column {column.name!r} is new since the migration, so it is added to {tracked.source}."
-        context.report.add(note(Code.COLUMN_ADDED, message, column=column.name))
+        context.reporter.add(note(Code.COLUMN_ADDED, message, column=column.name))
     folder = place() if entry else inventory.root
     summary = WayBack("write-back", len(load.scope or load.expected), _rows(load.expected), folder)
     if not inventory.declared:

@@ -81,7 +81,7 @@ def write(load: Load, saved: SavedEntry, folder: str) -> SavedEntry:
         wanted = saved.relocated(None if scope else folder, replaced, written, as_parquet=written_as != stored)
         if table.buckets and not wanted.hive_table().buckets:
             message = f"{inventory.source} is no longer declared as bucketed, since the rows written back are not."
-            context.report.add(warning(Code.NOT_CARRIED_OVER, message))
+            context.reporter.add(warning(Code.NOT_CARRIED_OVER, message))
         load.prove(context.list_source(source_of(context, inventory.source, wanted)))
     return wanted
 
