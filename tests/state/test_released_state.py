@@ -24,7 +24,12 @@ def released(tmp_path):
     subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
 
     def run(live, *commands):
-        where = ["--target", live.target, "--warehouse", live.lake.warehouse, *live.lake.flags]
+        where = ["--target", live.target, "--warehouse", live.lake.warehouse]
+        if live.lake.flags:
+            config = json.loads(Path(live.lake.flags[1]).read_text())
+            config.pop("consumers", None)  # the release has no such key
+            (path := tmp_path / "released.json").write_text(json.dumps(config))
+            where += ["--config", path]
         lines = json.dumps([[*command, *where] for command in commands], default=str)
         subprocess.run(
             [sys.executable, "-c", DRIVER, lines], env=os.environ | {"PYTHONPATH": f"{tmp_path}/lib"}, check=True
