@@ -293,7 +293,7 @@ def test_the_way_back_survives_trinos_sync_its_replacement_and_its_expiry(trino,
     for _ in range(3):  # it drops them at once, and this metastore's database lets only some through
         with suppress(TrinoExternalError):
             trino.rows(f"call hive_alone.system.sync_partition_metadata('{live.database}', 't', 'FULL')")
-    assert not live.name_switch._partitions_left()
+    assert not live.leftover_partitions()
     live.run("status")
 
     query = f"select id + 10 id, p from {name} where p < 3"

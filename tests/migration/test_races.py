@@ -53,14 +53,14 @@ def test_a_sync_that_commits_during_the_switch_loses_nothing(request, lake, monk
         live.put(3, [3])
         assert live.main("sync", *QUICK) == 0
 
-    once_before(monkeypatch, cutover, "_take_name", sync)
+    once_before(monkeypatch, cutover, "take_name", sync)
     assert live.main("cutover") == 0
     assert (live.visible(), live.names()) == (("iceberg", [*ROWS, (3, 3)]), ["t"])
 
 
 def test_a_rollback_during_the_switch_deletes_no_file(request, lake, monkeypatch):
     live = started(live_in("glue", request, lake), "ctas")
-    once_before(monkeypatch, cutover, "_take_name", lambda: live.main("rollback", "--yes"))
+    once_before(monkeypatch, cutover, "take_name", lambda: live.main("rollback", "--yes"))
     assert live.main("cutover") == 0
     assert live.visible() == ("iceberg", ROWS)
 
@@ -68,7 +68,7 @@ def test_a_rollback_during_the_switch_deletes_no_file(request, lake, monkeypatch
 def test_a_finalize_during_a_rollback_wins(lake, moto, fresh_name, monkeypatch):
     live = started(LiveHive(lake, GlueTables(moto), fresh_name))
     live.run("cutover")
-    once_before(monkeypatch, rollback, "_hand_back", lambda: live.main("finalize", "--retention", "0", "--yes"))
+    once_before(monkeypatch, rollback, "hand_back", lambda: live.main("finalize", "--retention", "0", "--yes"))
     assert live.main("rollback", "--yes") == 3
     assert live.visible() == ("iceberg", ROWS)
 

@@ -14,7 +14,8 @@ import icelift
 from icelift.catalogs.config import load_config
 from icelift.catalogs.target import parse_target
 from icelift.core.locations import canonical
-from icelift.metastore.factory import open_switch
+from icelift.metastore.factory import open_metastore, open_switch
+from icelift.metastore.port import TableName
 from icelift.spark.session import add_path_catalog
 from icelift.state.locate import load_if_iceberg
 from support.hive_tables import GlueTables, MetastoreTables
@@ -127,6 +128,9 @@ class LiveHive(Live):
 
     def partitions(self):
         return {p.values[0]: Path(canonical(p.location)) for p in self.name_switch.save().hive_partitions()}
+
+    def leftover_partitions(self):
+        return open_metastore(self.tables.spec).leftover_partitions(TableName(self.database, "t"))
 
     def source_rows(self, folder=None):
         return _rows_in(self.partitions())

@@ -133,7 +133,7 @@ def test_what_slips_in_is_appended_and_what_goes_is_reported(either, monkeypatch
         live.drop(2)
         live.lake.write("p=2/new", {"id": [20]})
 
-    once_before(monkeypatch, cutover, "_take_name", slip)
+    once_before(monkeypatch, cutover, "take_name", slip)
     report = live.lake.folder / "cutover.json"
     assert live.main("cutover", "--report", report) == 1
     assert "slipped-in" in report.read_text()

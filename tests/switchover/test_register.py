@@ -70,14 +70,14 @@ def kill_at(monkeypatch, step):
         raise Killed
 
     if step == "register":
-        monkeypatch.setattr(registration, "_register", kill)
-    for kind in (write_fence._InParameters, write_fence._UnderAnotherName):
+        monkeypatch.setattr(registration, "register_pointer", kill)
+    for kind in (write_fence.FenceInParameters, write_fence.FenceUnderAnotherName):
         monkeypatch.setattr(kind, "drop", kill)
 
 
 def before_registering(monkeypatch, act):
-    real = registration._register
-    monkeypatch.setattr(registration, "_register", lambda *arguments: (act(), real(*arguments)))
+    real = registration.register_pointer
+    monkeypatch.setattr(registration, "register_pointer", lambda *arguments: (act(), real(*arguments)))
 
 
 @from_every_kind

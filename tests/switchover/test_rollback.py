@@ -77,7 +77,7 @@ def test_only_changed_partitions_move_and_a_late_write_starts_it_over(glue, monk
     before = live.lake.source
     live.table(live.name).delete("p = 2")
     live.append(live.name, id=[10], p=[1])
-    once_before(monkeypatch, rollback, "_hand_back", lambda: live.append(live.name, id=[40], p=[4]))
+    once_before(monkeypatch, rollback, "hand_back", lambda: live.append(live.name, id=[40], p=[4]))
 
     result = live.run("rollback", "--yes")
 
@@ -160,7 +160,7 @@ def test_delta_is_synced_and_gets_its_changes_back_in_one_commit(lake, moto, fre
     live.append(live.name, id=[5], n=[7], p=[2], note=["new"])
     commits = len(list(lake.source.glob("_delta_log/*.json")))
 
-    once_before(monkeypatch, rollback, "_hand_back", lambda: 1 / 0)
+    once_before(monkeypatch, rollback, "hand_back", lambda: 1 / 0)
     assert live.main("rollback", "--yes") == 5
     assert "RESTORE TABLE" in live.run("rollback", "--yes", "--discard-changes", expect=3)["error"]
     live.run("rollback", "--yes")

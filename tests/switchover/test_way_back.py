@@ -85,10 +85,10 @@ def test_no_partition_is_left_after_finalize(either):
     table = live.table(live.name)
     live.append(live.name, id=[4], p=[4])
     assert table.catalog.entry_parameters(table.name())["spark.sql.sources.provider"] == "iceberg"
-    assert len(live.name_switch._partitions_left()) == 3
+    assert len(live.leftover_partitions()) == 3
     assert not live.run("status")["table"]["fully_verified"]
     live.run("finalize", *NOW)
-    assert not live.name_switch._partitions_left()
+    assert not live.leftover_partitions()
     assert (live.rows(live.name), list(live.table(live.name).refs())) == ([*ROWS, (4, 4)], ["main"])
 
 

@@ -41,14 +41,14 @@ class Parking(Protocol):
 
 def parking_for(table: Target, destination: str) -> Parking:
     if table.spec and isinstance(table.catalog, Entries):
-        return _InParameters(table, table.catalog, destination)
+        return FenceInParameters(table, table.catalog, destination)
     mark = hashlib.sha256(destination.encode()).hexdigest()[:8]
     aside = (*table.identifier[:-1], f"{table.identifier[-1]}_icelift_{mark}")
-    return _UnderAnotherName(table, aside)
+    return FenceUnderAnotherName(table, aside)
 
 
 @dataclass(frozen=True)
-class _InParameters:
+class FenceInParameters:
     """For Hive and Glue. Glue has no rename, and Hive's would move the folder of a managed table."""
 
     table: Target
@@ -93,7 +93,7 @@ class _InParameters:
 
 
 @dataclass(frozen=True)
-class _UnderAnotherName:
+class FenceUnderAnotherName:
     table: Target
     aside: tuple[str, ...]
 

@@ -46,7 +46,7 @@ from icelift.state.locate import (
     unless_renamed,
     write_entry,
 )
-from icelift.state.model import Cutover, Phase, now, read_state
+from icelift.state.model import Cutover, Phase, State, now, read_state
 from icelift.state.shadow_records import ShadowRecords
 from icelift.state.source_identity import find_tracked
 from icelift.state.transitions import Trigger, moved, refuse_shadow, require_phase
@@ -90,10 +90,9 @@ def migrate(context: Context, source: str, target: Target, options: Options) -> 
 
 
 def cutover(context: Context, target: Target, options: Options) -> None:
-    controls, options = context.controls, replace(options, verify="full")
-    seen = find_table(context, target)
+    options, seen = replace(options, verify="full"), find_table(context, target)
     if seen is None and (lost := find_lost(context, target)):
-        if controls.dry_run:
+        if context.controls.dry_run:
             context.reporter.add(replace(lost.finding, severity=Severity.WARNING))
             return
         put_back(context, lost)
@@ -101,43 +100,45 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     if found.state.shadow and not has_lost_its_source(context, found, options):
         refuse_shadow(str(found.target), found.state, "Move it on with shadow advance.")
     require_phase(str(found.target), found.state, Trigger.CUTOVER)
-    if found.state.phase is Phase.ROLLED_BACK:  # the verification below commits this
+    if found.state.phase is Phase.ROLLED_BACK:  # the verification before the switch commits this
         found = found._replace(state=moved(str(found.target), found.state, Phase.SYNCED))
-    source, earlier = found.state.source, found.state.cutover
-    environment = {"ICELIFT_SOURCE": source, "ICELIFT_TARGET": str(found.target)}
-    if earlier and (found.is_record or _is_in_gap(context, found)):
-        context.reporter.show(earlier.summary)
-        if found.state.phase is Phase.SWITCHING and not controls.dry_run:
-            if not found.is_record:
-                _take_name(context, found)
-            late = _settle(context, found.target, options)
-            resume_only(controls.resume_command, environment)
-            _conclude(context, found.target, None, late)
-        if not controls.dry_run:
-            replanning(context, lambda: protect(context, require_table(context, found.target)))
-            dependent_views.finish(context, found.target)
-            report_strays(context, found.target)
-        return
+    if found.state.cutover and (found.is_record or _is_in_gap(context, found)):
+        context.reporter.show(found.state.cutover.summary)
+        if not context.controls.dry_run:
+            _finish_earlier(context, found, options)
+    else:
+        _cut_over(context, found, options)
 
+
+def _finish_earlier(context: Context, found: LocatedTable, options: Options) -> None:
+    """For a table whose switch has been made, or was killed while the name was missing."""
+    if found.state.phase is Phase.SWITCHING:
+        if not found.is_record:
+            take_name(context, found)
+        late = _settle(context, found.target, options)
+        resume_only(context.controls.resume_command, _hook_environment(found))
+        _conclude(context, found.target, None, late)
+    replanning(context, lambda: protect(context, require_table(context, found.target)))
+    dependent_views.finish(context, found.target)
+    report_strays(context, found.target)
+
+
+def _cut_over(context: Context, found: LocatedTable, options: Options) -> None:
+    """All that takes long, or can be refused, comes before the pause."""
+    controls, target, environment = context.controls, found.target, _hook_environment(found)
     with unless_renamed(context, found):
         state = keeping_lost_rows(context, found, options)
-    method = choose_method(context, source, found.target, state)
-    look_ahead(context, source, found.target, method, state.sources[0].recorded, mirrored=state.mirrors_one_source)
-    if state.phase is Phase.SWITCHING and earlier and earlier.method != "mark" and not controls.workload:
-        consumers = earlier.consumers  # a run that was killed has been let through
-    else:
-        consumers = clear_consumers(context, source, method, state.sources[0].recorded, found.table.metadata)
-    _confirm(context, source, method)
+    method, consumers = _clear_switch(context, found, state)
     proof = Proof()
-    if state != read_state(found.table.metadata.properties, str(found.target)):
+    if state != read_state(found.table.metadata.properties, str(target)):
         require_whole(context, found)
         if controls.dry_run:
             return
         proof.verify(context, found._replace(state=state), options)
         if found.state.shadow:
-            ShadowRecords(context, found.target.state_folder).point(None)
-    catch_up(context, found.target, options)
-    found = require_table(context, found.target)
+            ShadowRecords(context, target.state_folder).point(None)
+    catch_up(context, target, options)
+    found = require_table(context, target)
     require_whole(context, found)
     if controls.dry_run:
         dependent_views.save(context, found, method)
@@ -151,6 +152,23 @@ def cutover(context: Context, target: Target, options: Options) -> None:
     _conclude(context, found.target, round(pause.seconds, 3), late)
     dependent_views.finish(context, found.target)
     report_strays(context, found.target)
+
+
+def _clear_switch(context: Context, found: LocatedTable, state: State) -> tuple[Method, str | None]:
+    """Gives the method, and what let it through for the table's consumers. `state` is the one to switch under."""
+    source, earlier, recorded = found.state.source, found.state.cutover, state.sources[0].recorded
+    method = choose_method(context, source, found.target, state)
+    look_ahead(context, source, found.target, method, recorded, mirrored=state.mirrors_one_source)
+    if state.phase is Phase.SWITCHING and earlier and earlier.method != "mark" and not context.controls.workload:
+        consumers = earlier.consumers  # a run that was killed has been let through
+    else:
+        consumers = clear_consumers(context, source, method, recorded, found.table.metadata)
+    _confirm(context, source, method)
+    return method, consumers
+
+
+def _hook_environment(found: LocatedTable) -> dict[str, str]:
+    return {"ICELIFT_SOURCE": found.state.source, "ICELIFT_TARGET": str(found.target)}
 
 
 def _confirm(context: Context, source: str, method: Method) -> None:
@@ -208,10 +226,10 @@ def _switch(
             )
             context.reporter.show(record.summary)
             if method != "mark":
-                _take_name(context, LocatedTable(found.target, context.open_metadata(location), state))
+                take_name(context, LocatedTable(found.target, context.open_metadata(location), state))
 
 
-def _take_name(context: Context, staged: LocatedTable) -> None:
+def take_name(context: Context, staged: LocatedTable) -> None:
     cutover, table = staged.state.cutover, staged.table
     assert cutover
     assert cutover.entry

@@ -49,26 +49,8 @@ def _finalize(context: Context, target: Target) -> None:
     if is_done and not controls.delete_source:
         _drop_leftovers(context, found)
         return
-    if emptied := emptied_findings(context, found):
-        raise RefusedError.because(*emptied)
-    if not is_done:
-        _check_retention(context, state.cutover.at)
-    ledger, retired = _ledger(context, found)
-    for tracked in state.sources:
-        context.admit([tracked.root or tracked.source], source_access(tracked.source, context.config))
-    if not is_done:
-        _check_source(context, found, ledger)
-    require_whole(context, found)
-    if not is_done and ledger.num_rows:
-        require_sound_loans(context, found)
-    ever = files_ever_held(table.metadata, context.stores.file_io())
-    listed = pa.concat_tables([ledger, excluding(retired, ledger["path"])])
-    unused = _unused(context, found, listed, ever) if controls.delete_source else None
-    at_stake = paths_of(ever, *([] if unused is None else [unused]))
-    require_no_users(context, found, at_stake)
-    if unused is not None and unused.num_rows and (controls.yes or controls.dry_run):
-        let_go = excluding(unused, ledger["path"])  # by the source, and then by the table
-        unused = pa.concat_tables([let_go, proved_redundant(context, found, among(unused, ledger["path"]))])
+    ledger, retired = _check_table(context, found)
+    at_stake, unused = _files_at_stake(context, found, ledger, retired)
     context.reporter.show(None if unused is None else replace(amount_of(unused), rows=0))
 
     deleting = f", and deletes {counted(unused.num_rows, 'source file')}" if unused is not None else ""
@@ -90,6 +72,41 @@ def _finalize(context: Context, target: Target) -> None:
             "without deleting data, and never delete its folder while the table has files there."
         )
         context.reporter.add(warning(Code.REPOINT, message))
+
+
+def _check_table(context: Context, found: LocatedTable) -> tuple[pa.Table, pa.Table]:
+    """Refuses while the way back may still be needed. Gives the ledger, and the files that have left it."""
+    state, is_done = found.state, found.state.phase is Phase.FINALIZED
+    assert state.cutover
+    if emptied := emptied_findings(context, found):
+        raise RefusedError.because(*emptied)
+    if not is_done:
+        _check_retention(context, state.cutover.at)
+    ledger, retired = _ledger(context, found)
+    for tracked in state.sources:
+        context.admit([tracked.root or tracked.source], source_access(tracked.source, context.config))
+    if not is_done:
+        _check_source(context, found, ledger)
+    require_whole(context, found)
+    if not is_done and ledger.num_rows:
+        require_sound_loans(context, found)
+    return ledger, retired
+
+
+def _files_at_stake(
+    context: Context, found: LocatedTable, ledger: pa.Table, retired: pa.Table
+) -> tuple[pa.ChunkedArray, pa.Table | None]:
+    """The paths that the table may delete from now on, and the files that --delete-source deletes at once."""
+    controls = context.controls
+    ever = files_ever_held(found.table.metadata, context.stores.file_io())
+    listed = pa.concat_tables([ledger, excluding(retired, ledger["path"])])
+    unused = _unused(context, found, listed, ever) if controls.delete_source else None
+    at_stake = paths_of(ever, *([] if unused is None else [unused]))
+    require_no_users(context, found, at_stake)
+    if unused is not None and unused.num_rows and (controls.yes or controls.dry_run):
+        let_go = excluding(unused, ledger["path"])  # by the source, and then by the table
+        unused = pa.concat_tables([let_go, proved_redundant(context, found, among(unused, ledger["path"]))])
+    return at_stake, unused
 
 
 def _drop_leftovers(context: Context, found: LocatedTable) -> None:

@@ -143,7 +143,7 @@ def _move(source: Target, target: Target, parking: Parking, pointer: str) -> Tab
     table = None
     try:
         if (table := target.load()) is None:
-            _register(target, pointer)
+            register_pointer(target, pointer)
     except (UsageError, RefusedError):
         if (
             table := load_if_iceberg(target)
@@ -164,7 +164,7 @@ def _move(source: Target, target: Target, parking: Parking, pointer: str) -> Tab
     return table
 
 
-def _register(target: Target, pointer: str) -> None:
+def register_pointer(target: Target, pointer: str) -> None:
     with target.explaining():
         try:
             target.catalog.register_table(target.identifier, pointer)

@@ -45,42 +45,53 @@ from icelift.writers.journal import Journal
 
 
 def rollback(context: Context, target: Target, location: str | None) -> None:
-    def attempt() -> None:
-        found = find_table(context, target)
-        if found is None and (lost := find_lost(context, target)):
-            if context.controls.give_up:
-                raise RefusedError.because(lost.finding)
-            if lost.table is None and not lost.is_displaced and context.controls.discard_changes:
-                _go_back_without_the_table(context, lost)
-                return
-            if context.controls.dry_run or not context.controls.yes:
-                go_back(context, lost.as_found(context), location)
-                return
-            put_back(context, lost)
-        elif found is None and (note := read_note(context, target)) and note.step != "switching":
-            _finish_earlier(context, note)
-            return
-        found = found or require_table(context, target)
-        if context.controls.give_up:
-            _give_up(context, found)
-            return
-        if found.state.shadow and found.state.shadow.stage is not Stage.DUAL_WRITE:
-            refuse_shadow(str(found.target), found.state, "Step back with shadow revert.")
-        if found.state.shadow and context.controls.yes and not context.controls.dry_run:
-            Journal(context, target.state_folder).finish_all()
-            if found.state.shadow.view:  # a killed advance may have swapped it
-                shadow_view.point(context, found, at_iceberg=False)
-        if found.state.phase is Phase.ROLLED_BACK and found.state.cutover:
-            context.reporter.show(WayBack("none", location=found.state.cutover.written_to))
-            return
-        with unless_renamed(context, found):
-            if found.is_record:
-                go_back(context, found, location)
-            else:
-                undo.undo(context, found)
-
-    replanning(context, attempt)
+    replanning(context, lambda: _attempt(context, target, location))
     dependent_views.put_back(context, target)
+
+
+def _attempt(context: Context, target: Target, location: str | None) -> None:
+    if found := find_table(context, target):
+        _roll_back(context, target, found, location)
+    elif lost := find_lost(context, target):
+        _roll_back_lost(context, target, lost, location)
+    elif (note := read_note(context, target)) and note.step != "switching":
+        _finish_earlier(context, note)
+    else:
+        _roll_back(context, target, require_table(context, target), location)
+
+
+def _roll_back_lost(context: Context, asked: Target, lost: Lost, location: str | None) -> None:
+    controls = context.controls
+    if controls.give_up:
+        raise RefusedError.because(lost.finding)
+    if lost.table is None and not lost.is_displaced and controls.discard_changes:
+        _go_back_without_the_table(context, lost)
+    elif controls.dry_run or not controls.yes:
+        go_back(context, lost.as_found(context), location)
+    else:
+        put_back(context, lost)
+        _roll_back(context, asked, require_table(context, asked), location)
+
+
+def _roll_back(context: Context, asked: Target, found: LocatedTable, location: str | None) -> None:
+    controls, shadow = context.controls, found.state.shadow
+    if controls.give_up:
+        _give_up(context, found)
+        return
+    if shadow and shadow.stage is not Stage.DUAL_WRITE:
+        refuse_shadow(str(found.target), found.state, "Step back with shadow revert.")
+    if shadow and controls.yes and not controls.dry_run:
+        Journal(context, asked.state_folder).finish_all()
+        if shadow.view:  # a killed advance may have swapped it
+            shadow_view.point(context, found, at_iceberg=False)
+    if found.state.phase is Phase.ROLLED_BACK and found.state.cutover:
+        context.reporter.show(WayBack("none", location=found.state.cutover.written_to))
+        return
+    with unless_renamed(context, found):
+        if found.is_record:
+            go_back(context, found, location)
+        else:
+            undo.undo(context, found)
 
 
 def _give_up(context: Context, found: LocatedTable) -> None:
@@ -157,7 +168,7 @@ def go_back(context: Context, found: LocatedTable, location: str | None) -> None
         if found.table.metadata.current_snapshot_id != state.snapshot_id:
             raise _written_meanwhile(target)
     relocated = work.carry_out(lambda: _check_unmoved(found)) if work else None
-    _hand_back(context, found, relocated or saved, work.summary.location if work else None)
+    hand_back(context, found, relocated or saved, work.summary.location if work else None)
     reporter.add(*name_switch_of(context, state.source).losses(saved) if saved else ())
 
 
@@ -185,7 +196,7 @@ def _plan(context: Context, found: LocatedTable, saved: SavedEntry | None, locat
     return work
 
 
-def _hand_back(context: Context, found: LocatedTable, wanted: SavedEntry | None, written_to: str | None) -> None:
+def hand_back(context: Context, found: LocatedTable, wanted: SavedEntry | None, written_to: str | None) -> None:
     (target, table, state), reporter = found, context.reporter
     assert state.cutover
     source, recreate = state.source, context.controls.method == "recreate"

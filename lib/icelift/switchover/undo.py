@@ -46,7 +46,8 @@ def undo(context: Context, found: LocatedTable) -> None:
         _take_back(context, found)
 
 
-def _drop(context: Context, found: LocatedTable) -> None:
+def _check_drop(context: Context, found: LocatedTable) -> pa.Table:
+    """Refuses a drop that could lose rows. Gives the table's own files."""
     (target, table, state), controls = found, context.controls
     if not (is_untouched(table.metadata, state) or controls.discard_changes or state.phase is Phase.DROPPING):
         message = (
@@ -63,6 +64,12 @@ def _drop(context: Context, found: LocatedTable) -> None:
             "If yours keeps them, say so with `icelift.drop-keeps-files: true` among its properties."
         )
         raise RefusedError.because(fault(Code.TARGET_UNSUPPORTED, message))
+    return own
+
+
+def _drop(context: Context, found: LocatedTable) -> None:
+    (target, table, state), controls = found, context.controls
+    own = _check_drop(context, found)
     # A cutover that has begun could still give the source's name to these files.
     keeps_files = state.cutover is not None
     context.reporter.show(WayBack("drop"))
