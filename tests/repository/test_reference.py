@@ -62,3 +62,10 @@ def test_links_lead_to_files():
     links = [(one, link) for one in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", one.read_text())]
     assert links
     assert [(one.name, link) for one, link in links if not (one.parent / link).exists()] == []
+
+
+def test_the_paths_in_the_contributors_guide_exist():
+    root = Path(__file__).parents[2]
+    paths = re.findall(r"`((?:\w+/)+[\w.]*)`", (root / "CONTRIBUTING.md").read_text())
+    assert len(paths) > 20
+    assert [path for path in paths if not any((base / path).exists() for base in (root, root / "lib/icelift"))] == []
