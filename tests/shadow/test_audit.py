@@ -38,6 +38,15 @@ def test_rows_reach_main_in_one_commit_after_the_checks(live):
     assert load.branch not in live.table().refs()
 
 
+def test_a_table_that_has_no_snapshot_yet_takes_an_audited_load(live):
+    live.target = "db.new"
+    live.lake.catalog().create_table(live.target, live.table("db.t").schema())
+    with audit(live, check=POSITIVE) as load:
+        load.append(batch(live, (3, 1)))
+        assert live.rows() == []
+    assert live.rows() == [(3, 1)]
+
+
 def test_a_failed_check_or_an_error_discards_the_branch(live):
     refs = live.table().refs()
     with pytest.raises(icelift.DataDiffersError, match="Nothing was published"), audit(live, check=POSITIVE) as load:

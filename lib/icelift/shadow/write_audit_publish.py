@@ -46,6 +46,9 @@ _NAMES = TypeAdapter(list[str])
 def start(context: Context, target: Target, branch: str) -> None:
     def attempt() -> None:
         metadata = _load(context, target, branch).metadata
+        if not metadata.snapshots:  # a branch needs a snapshot, and PyIceberg wants the first on main
+            commit(context, target, produce_unchanged(context, Definition(metadata, ())).pending())
+            metadata = _load(context, target, branch).metadata
         if branch in metadata.refs and any(map(_changes_rows, _unpublished(metadata, branch)[0])):
             message = f"The branch {branch!r} of {target} holds rows that main does not. Publish or discard it first."
             raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
@@ -55,7 +58,7 @@ def start(context: Context, target: Target, branch: str) -> None:
         if head := metadata.current_snapshot():
             moved = moved_to(definition, head.snapshot_id, branch)
             pending = PendingCommit(moved, head.snapshot_id, lambda now: now.snapshot_by_name(branch) == head)
-        else:  # a branch needs a snapshot
+        else:  # only other branches have one
             pending = produce_unchanged(context, definition).pending()
         commit(context, target, pending)
 
