@@ -23,10 +23,10 @@ from pyiceberg.utils.schema_conversion import AvroSchemaConversion
 from icelift.core.columns import leaves
 from icelift.core.errors import RefusedError
 from icelift.core.inventory import Reading
-from icelift.formats import avro, orc, orc_tail, parquet  # noqa: F401 (inspect_file imports orc too late to be instrumented)
+from icelift.formats import avro, orc, parquet
 from icelift.formats.inspection import inspect_file
-from icelift.formats.orc_tail import PostScript
-from icelift.sources.hive.avro_schema import avro_columns
+from icelift.formats.orc import PostScript
+from icelift.sources.hive.schema import avro_columns
 from icelift.storage.local import LocalStorage
 
 _DATA_BYTES = 16 * 1024  # more than the pages of any seed
@@ -76,9 +76,9 @@ def parquet_seeds(folder: Path) -> Iterator[bytes]:
 
 def read_orc(data: bytes, folder: Path) -> None:
     """Here too a bare footer gets a file around it."""
-    if not data.startswith(orc_tail.MAGIC):
+    if not data.startswith(orc.MAGIC):
         script = PostScript(footer_length=len(data), writer_version=6).SerializeToString()
-        data = orc_tail.MAGIC + bytes(_DATA_BYTES) + data + script + bytes([len(script)])
+        data = orc.MAGIC + bytes(_DATA_BYTES) + data + script + bytes([len(script)])
     _inspect(data, folder, "orc")
 
 

@@ -12,7 +12,7 @@ from pyiceberg.table import StaticTable
 
 from icelift.aws.athena import client, sql
 from icelift.aws.athena.client import QueryResult
-from icelift.aws.athena.result_diff import differences
+from icelift.aws.athena.comparison import differences
 from icelift.core.checks import Tolerance
 from icelift.core.options import parse_options
 from icelift.core.type_syntax import parse_schema

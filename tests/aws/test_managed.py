@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from icelift.aws.managed import engine
+from icelift.aws import managed
 from support.modelled import LOST
 from support.patching import once_before
 from support.s3_tables import KMS
@@ -206,7 +206,7 @@ def test_complete_is_sent_only_after_every_row_has_proved_equal(account, spark, 
     ids[1] = 2
     account.migration("sync")
     assert account.migration("complete", "--dry-run")["verification"]["passed"]
-    once_before(monkeypatch, engine, "prove_equal", lambda: service.tables["db", "t"].update(versionToken="later"))
+    once_before(monkeypatch, managed, "prove_equal", lambda: service.tables["db", "t"].update(versionToken="later"))
     assert "changed while" in account.migration("complete", "--yes", expect=4)["error"]
     assert not service.count("CompleteTableMigration")
 

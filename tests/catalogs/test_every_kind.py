@@ -7,8 +7,8 @@ from pyiceberg.schema import Schema
 from pyiceberg.table import update
 from pyiceberg.types import LongType, NestedField, StringType, StructType
 
+from icelift.catalogs.commits import adding
 from icelift.catalogs.creation import abandon_table, begin_table
-from icelift.catalogs.field_ids import adding
 from icelift.catalogs.placeholder import PENDING, is_placeholder
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.locations import contains

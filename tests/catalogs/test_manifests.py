@@ -3,8 +3,7 @@
 import pytest
 
 from icelift.catalogs.history import EVER_HELD, files_ever_held
-from icelift.catalogs.live_files import HELD, held_files
-from icelift.catalogs.manifests import PATH, ROWS, live_manifests, read_manifests
+from icelift.catalogs.manifests import HELD, PATH, ROWS, held_files, live_manifests, read_manifests
 from icelift.staging.snapshot_diff import change_between, change_made_by
 from icelift.storage import Stores
 from support.upkeep import foreign_table

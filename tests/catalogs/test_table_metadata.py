@@ -6,9 +6,8 @@ import json
 import pytest
 from pyiceberg.table.update import SetPropertiesUpdate
 
-from icelift.catalogs.metadata.parser import UnreadableMetadataError, decode, parse_metadata
-from icelift.catalogs.metadata.updates import updated
-from icelift.catalogs.metadata.writer import document_of
+from icelift.catalogs.metadata_parser import UnreadableMetadataError, decode, parse_metadata
+from icelift.catalogs.metadata_updates import document_of, updated
 
 FIELDS = [{"id": 1, "name": "a", "required": False, "type": "int"}]
 EARLIEST = {

@@ -13,11 +13,10 @@ from icelift.commands.registry import COMMANDS, JOBS
 from icelift.commands.shadow import ShadowStart
 from icelift.commands.switchover import Cutover
 from icelift.core.checks import Checks, checks_of
-from icelift.core.controls import Controls, controls_of
+from icelift.core.controls import Controls, ShadowOptions, controls_of, shadow_options_of
 from icelift.core.maintenance_policy import POLICY_KEYS, Policy, PolicyGroup
 from icelift.core.options import Options, options_of, parse_options
-from icelift.core.shadow_options import ShadowOptions, shadow_options_of
-from icelift.estate.settings import SETTINGS
+from icelift.estate.file import SETTINGS
 
 
 def parse(model, **given):

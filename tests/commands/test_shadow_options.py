@@ -5,9 +5,9 @@ import re
 import pytest
 
 from icelift.commands.shadow import ShadowAdvance, ShadowReconcile, ShadowStart
+from icelift.core.controls import DEFAULT_WAITS, ShadowOptions, shadow_options_of
 from icelift.core.errors import UsageError
 from icelift.core.results.shadow import Stage
-from icelift.core.shadow_options import DEFAULT_WAITS, ShadowOptions, shadow_options_of
 
 DAY = 86_400
 

@@ -10,7 +10,7 @@ from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table.update import RemoveSnapshotRefUpdate
 
 from icelift.catalogs.target import Target
-from icelift.commit.retry import RetryPolicy
+from icelift.commit.producer import RetryPolicy
 from icelift.core.errors import LostRaceError, OutcomeUnknownError, RefusedError, UsageError
 from support.upkeep import EXPIRE_ALL, ROWS, foreign_table, look_after
 

@@ -13,16 +13,15 @@ from icelift.catalogs.factory import open_declared
 from icelift.catalogs.spec import CatalogSpec
 from icelift.consumers.consumer_view import Relation, ViewColumn, check_view, point_view, view_relation
 from icelift.consumers.consumer_view.definition import Mark, ViewDefinition
-from icelift.consumers.consumer_view.hive_entry import view_entry
 from icelift.consumers.consumer_view.query import query_of, relation_name
+from icelift.consumers.consumer_view.replace_view import view_entry
 from icelift.consumers.consumer_view.type_names import hive_type, iceberg_schema, trino_type
 from icelift.core.columns import Column, Kind, optional
 from icelift.core.errors import OutcomeUnknownError, RefusedError, UsageError
 from icelift.core.findings import Code
 from icelift.core.spark_types import column_of
-from icelift.metastore.factory import open_metastore
+from icelift.metastore.factory import find_table, open_metastore
 from icelift.metastore.field_names import FIELD_NAMES
-from icelift.metastore.lookup import find_table
 from icelift.metastore.port import TableName
 from icelift.metastore.spark_table import schema_text
 from support.catalog_writes import after, catalog_writes

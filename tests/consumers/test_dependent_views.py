@@ -9,8 +9,7 @@ import pytest
 from icelift.catalogs.spec import CatalogSpec
 from icelift.consumers import trino_views
 from icelift.consumers.consumer_view import ViewColumn
-from icelift.consumers.trino_views import UnsupportedViewError
-from icelift.consumers.trino_views.document import ViewDocument
+from icelift.consumers.trino_views import UnsupportedViewError, ViewDocument
 from icelift.core.columns import Column, Kind
 from icelift.core.errors import RetryableError
 from icelift.metastore.factory import open_metastore

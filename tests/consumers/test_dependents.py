@@ -22,8 +22,9 @@ from icelift.consumers.sql_trees import tables_named
 from icelift.core.findings import Code, Severity
 from icelift.core.progress import Silent
 from icelift.metastore import thrift
-from icelift.migration.shared_files import find_neighbours, search
-from icelift.migration.shared_files.folders import Folders
+from icelift.migration import table_search
+from icelift.migration.folder_use import Folders
+from icelift.migration.table_search import find_neighbours
 from icelift.storage import Stores
 from support import delta_logs
 from support.catalogs import rest_config, sql_config
@@ -369,14 +370,14 @@ def test_what_cannot_be_read_is_a_fault_unless_it_has_gone(glue, fresh_name, tmp
     glue.create(fresh_name, "dropped", tmp_path / "dropped", COLUMNS, keys=P, partitions=["1"])
     for name in ("broken", "purged"):
         shutil.rmtree(Path(estate.iceberg(f"lake.{fresh_name}.{name}").location(), "metadata"))
-    tables_in = search.tables_in
+    tables_in = table_search.tables_in
 
     def dropping_after_the_listing(catalog, *arguments):
         yield from tables_in(catalog, *arguments)
         if catalog.spec:
             glue.glue.batch_delete_table(DatabaseName=fresh_name, TablesToDelete=["dropped", "purged"])
 
-    monkeypatch.setattr(search, "tables_in", dropping_after_the_listing)
+    monkeypatch.setattr(table_search, "tables_in", dropping_after_the_listing)
     catalog, table = messages(estate.findings(), Code.DEPENDENTS_UNKNOWN)
     assert "ICELIFT_NO_SUCH_VARIABLE" in catalog
     assert f"lake.{fresh_name}.broken" in table

@@ -13,7 +13,7 @@ from icelift.core.errors import UsageError
 from icelift.core.hive_types import parse_hive_type
 from icelift.core.limits import MAX_COLUMNS, MAX_DEPTH, MAX_FOOTER_BYTES, TOO_DEEP, excess
 from icelift.core.type_syntax import parse_schema
-from icelift.formats import orc, orc_tail
+from icelift.formats import orc
 from icelift.formats.footer import UnusableFileError
 from icelift.storage import Stores
 
@@ -83,9 +83,9 @@ def test_an_orc_footer_has_the_same_limit(tmp_path, monkeypatch):
         writer.set_user_metadata(padding=b"x" * 3000)
         writer.writerows((number**3 % 1009,) for number in range(5000))
     given = Stores.of({}).at(str(path)), str(path), path.stat().st_size
-    monkeypatch.setattr(orc_tail, "MAX_FOOTER_BYTES", 4000)
+    monkeypatch.setattr(orc, "MAX_FOOTER_BYTES", 4000)
     assert (given[2] > 4000, orc.read_footer(*given).rows) == (True, 5000)
-    monkeypatch.setattr(orc_tail, "MAX_FOOTER_BYTES", 3000)
+    monkeypatch.setattr(orc, "MAX_FOOTER_BYTES", 3000)
     with pytest.raises(UnusableFileError, match="the limit is"):
         orc.read_footer(*given)
 

@@ -18,8 +18,7 @@ from icelift.core.findings import Code, warning
 from icelift.core.results.estate import TableAssessment
 from icelift.core.units import GB
 from icelift.estate.classify import classified
-from icelift.estate.file import parse_estate
-from icelift.estate.settings import json_schema
+from icelift.estate.file import json_schema, parse_estate
 from support.lake import contents
 from support.live import live_in
 from support.upkeep import foreign_table

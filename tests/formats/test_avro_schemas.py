@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from icelift.sources.hive.avro_schema import avro_columns
+from icelift.sources.hive.schema import avro_columns
 
 
 def record(name, **fields):

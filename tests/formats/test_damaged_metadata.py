@@ -16,8 +16,8 @@ from icelift.formats import avro, parquet_thrift
 from icelift.formats.deletion_vector import deleted_rows, stored_vector
 from icelift.formats.footer import UnusableFileError
 from icelift.sources.commit_markers import committed_names
-from icelift.sources.delta.paths import roots_outside
-from icelift.sources.hive.avro_schema import avro_columns
+from icelift.sources.delta.actions import roots_outside
+from icelift.sources.hive.schema import avro_columns
 from icelift.storage import Stores
 from icelift.storage.local import LocalStorage
 from support.delta_logs import CHECKPOINT_COLUMNS, DeltaLog, add, field, inline, metadata, protocol

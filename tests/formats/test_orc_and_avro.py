@@ -13,7 +13,7 @@ from icelift.core.inventory import Match, Reading
 from icelift.formats.column_matching import matched
 from icelift.formats.footer import Layout, UnusableFileError
 from icelift.formats.inspection import inspect_file
-from icelift.sources.hive.avro_schema import avro_columns
+from icelift.sources.hive.schema import avro_columns
 from icelift.storage import Stores
 
 SYNC = bytes(range(16))

@@ -11,10 +11,9 @@ from lzallright import LZOCompressor
 
 from icelift.core.findings import Code
 from icelift.core.limits import MAX_COLUMNS, MAX_DEPTH
-from icelift.formats import orc_tail
+from icelift.formats import orc
 from icelift.formats.footer import Hazard, UnusableFileError
-from icelift.formats.orc import read_footer
-from icelift.formats.orc_tail import Codec, Type, WriterId, read_tail
+from icelift.formats.orc import Codec, Type, WriterId, read_footer, read_tail
 from support.orc_files import chunk, orc_file, with_statistics, with_tail
 
 NUMBERS = orc_file("struct<v:int>", [(1,), (None,), (3,)])
@@ -84,7 +83,7 @@ def test_chunks_may_be_compressed_or_not(codec):
 
 @pytest.mark.parametrize("codec", PACKERS)
 def test_a_footer_that_expands_past_the_limit(codec, monkeypatch):
-    monkeypatch.setattr(orc_tail, "MAX_FOOTER_BYTES", 100_000)
+    monkeypatch.setattr(orc, "MAX_FOOTER_BYTES", 100_000)
     bomb = chunk(PACKERS[codec](bytes(60_000))) * 2
     assert refusal(with_tail(NUMBERS, pack=lambda _: bomb, compression=codec, block_size=2**60)) is Code.OVER_LIMIT
 

@@ -15,7 +15,7 @@ from icelift.core.columns import Column, Kind, Stored
 from icelift.core.findings import Code
 from icelift.formats import text
 from icelift.formats.footer import Hazard, UnusableFileError
-from icelift.formats.text import lines, streams
+from icelift.formats.text import lines, reader
 from icelift.storage.local import LocalStorage
 from support.text_files import footer_of, read, reading_of
 
@@ -126,7 +126,7 @@ def test_other_formats_are_not_data_but_text_that_starts_like_them_is(tmp_path):
 
 @pytest.mark.parametrize("chunk", [3, 4, 5, 7, 100])
 def test_lines_do_not_depend_on_where_chunks_end(chunk, tmp_path, monkeypatch):
-    monkeypatch.setattr(streams, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", chunk)
     content = "\ufeffhead\r\ner\né\r\n\r\rlong line\n\r\nfoot\r\ner"
     skips = {"skip.header.line.count": "2", "skip.footer.line.count": "2"}
 

@@ -10,7 +10,7 @@ import pytest
 
 from icelift.formats import text
 from icelift.formats.footer import UnusableFileError
-from icelift.formats.text import json_records, lines, streams
+from icelift.formats.text import json_lines, lines, reader
 from icelift.storage.local import LocalStorage
 from support.text_files import read, reading_of
 
@@ -21,8 +21,8 @@ AWKWARD = ["}{", '"}{"', "\\", '\\"},{', "é😀", "][", "a\nb", ""]
 
 @pytest.fixture(params=[3, 7, 1000], ids=lambda size: f"chunks of {size}")
 def any_chunks(request, monkeypatch):
-    monkeypatch.setattr(streams, "CHUNK_BYTES", request.param)
-    monkeypatch.setattr(json_records, "SLICE_BYTES", request.param)
+    monkeypatch.setattr(reader, "CHUNK_BYTES", request.param)
+    monkeypatch.setattr(json_lines, "SLICE_BYTES", request.param)
     monkeypatch.setattr(lines, "BLOCK_RECORDS", request.param)
 
 

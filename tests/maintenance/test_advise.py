@@ -9,7 +9,7 @@ from pyiceberg.expressions.parser import parse
 
 import icelift
 from icelift.core.type_syntax import parse_schema
-from icelift.maintenance.advice.queries import DIALECTS, QueryReader
+from icelift.maintenance.query_scans import DIALECTS, QueryReader
 from support.lake import contents
 from support.live import QUICK
 from support.upkeep import look_after

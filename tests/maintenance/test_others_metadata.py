@@ -10,8 +10,8 @@ import pytest
 from pyiceberg.typedef import Record
 
 from icelift.catalogs.history import is_root, may_have_lost_rows, only_compacted_since, rolled_back_past
-from icelift.catalogs.live_files import held_files
 from icelift.catalogs.manifest_entries import entries_of
+from icelift.catalogs.manifests import held_files
 from icelift.staging.file_removal import only_files
 from icelift.storage import Stores
 from support.catalogs import NAME, rest_config

@@ -6,7 +6,7 @@ import pytest
 from pyiceberg.table.refs import SnapshotRef
 
 from icelift.core.maintenance_policy import DAY, Policy
-from icelift.maintenance.retention import expiry_of
+from icelift.maintenance.steps.expiry import expiry_of
 from icelift.state.model import Phase
 
 DAY_MS = int(DAY * 1000)

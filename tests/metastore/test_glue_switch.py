@@ -11,8 +11,8 @@ from pyiceberg.types import IntegerType, NestedField, StructType
 from icelift.core.errors import IceliftError, LostRaceError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code
 from icelift.metastore import glue_indexes
+from icelift.metastore.entry_changes import NewColumn, with_columns
 from icelift.metastore.factory import open_switch
-from icelift.metastore.new_columns import NewColumn, with_columns
 from icelift.metastore.partitions import record_write
 from icelift.metastore.saved_entry import ENTRY_FORMAT
 from support.catalog_writes import around_writes

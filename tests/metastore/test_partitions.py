@@ -10,8 +10,7 @@ from hive_metastore.ThriftHiveMetastore import Client
 from icelift.catalogs.factory import open_declared
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
-from icelift.metastore.factory import open_metastore
-from icelift.metastore.lookup import find_table
+from icelift.metastore.factory import find_table, open_metastore
 from icelift.metastore.parameters import is_statistic
 from icelift.metastore.partitions import record_write
 from icelift.metastore.port import PartitionEdits, TableName

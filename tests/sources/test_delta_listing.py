@@ -7,7 +7,7 @@ from deltalake import write_deltalake
 from icelift.core.columns import Kind, walk
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.inventory import FILES, Match
-from icelift.sources.delta.paths import locate, roots_outside
+from icelift.sources.delta.actions import locate, roots_outside
 from support.delta_logs import (
     DeltaLog,
     add,

@@ -8,7 +8,7 @@ from deltalake import DeltaTable, write_deltalake
 from icelift.core.errors import RefusedError, RetryableError, UsageError
 from icelift.core.progress import Silent
 from icelift.formats.deletion_vector import cardinality, deleted_rows
-from icelift.sources.delta import is_delta, list_delta, log_files, read_snapshot
+from icelift.sources.delta import is_delta, list_delta, read_snapshot, replay
 from icelift.storage import Stores
 from icelift.storage.local import LocalStorage
 from support.delta_logs import (
@@ -187,7 +187,7 @@ def test_the_writers_totals_show_a_commit_cut_between_lines(log):
 
 
 def test_lines_may_cross_chunks(log, monkeypatch):
-    monkeypatch.setattr(log_files, "CHUNK_BYTES", 7)
+    monkeypatch.setattr(replay, "CHUNK_BYTES", 7)
     path = log.commit(*HEAD, {"commitInfo": {}}, {"unknown": 1, "add": None}, add("é"), add("b"))
     path.write_bytes(path.read_text().replace("\\u00e9", "é").replace("\n", "\r\n\r\n").strip().encode())
     assert log.names() == ["b", "é"]

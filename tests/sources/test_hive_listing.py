@@ -13,7 +13,7 @@ from icelift.core.partition_filter import parse_filter
 from icelift.core.progress import Silent
 from icelift.core.values import parse_value
 from icelift.metastore import thrift
-from icelift.metastore.lookup import fetch_partitions, find_table
+from icelift.metastore.factory import fetch_partitions, find_table
 from icelift.sources.hive.inventory import list_table
 from icelift.sources.hive.table_types import delta_location
 from icelift.storage import Stores

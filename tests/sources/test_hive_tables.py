@@ -18,10 +18,10 @@ from icelift.core.inventory import Match
 from icelift.core.partition_filter import parse_filter
 from icelift.core.progress import Silent
 from icelift.metastore import thrift
-from icelift.metastore.lookup import fetch_partitions, find_table
+from icelift.metastore.factory import fetch_partitions, find_table
 from icelift.metastore.table import Descriptor, Field, HiveTable, Partition, pairs
-from icelift.sources.hive.avro_schema import avro_columns
 from icelift.sources.hive.inventory import list_table
+from icelift.sources.hive.schema import avro_columns
 from icelift.sources.hive.table_types import delta_location
 from icelift.storage import Stores
 from icelift.storage.local import LocalStorage

@@ -18,8 +18,8 @@ from icelift.core.read_options import ReadOptions
 from icelift.formats.footer import Layout
 from icelift.formats.writer_signs import Calendar, Signs, habits_of
 from icelift.readers.calendar import in_gregorian_calendar
+from icelift.sources.listing import check_not_inside_a_table
 from icelift.sources.parquet_folder import list_parquet
-from icelift.sources.table_formats import check_not_inside_a_table
 from icelift.storage import Stores
 from support.footers import signed
 from support.remedies import flags_in

@@ -9,8 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from icelift.migration import pipeline
-from icelift.staging import manifest_groups, rewrite
-from icelift.staging.direct import bin_packing, file_copy
+from icelift.staging import direct_copy, manifest_groups, rewrite
 from support.patching import once_before
 
 QUICK = ("--verify", "metadata")
@@ -82,8 +81,8 @@ def test_a_nan_is_never_behind_bounds(lake):
 
 
 def test_files_end_near_the_target_size_and_large_ones_are_shared_among_executors(lake, monkeypatch):
-    monkeypatch.setattr(file_copy, "DRIVER_BYTES", 0)
-    monkeypatch.setattr(bin_packing, "SMALLEST_TASK", 1_000_000)
+    monkeypatch.setattr(direct_copy, "DRIVER_BYTES", 0)
+    monkeypatch.setattr(direct_copy, "SMALLEST_TASK", 1_000_000)
     draw = random.Random(1).getrandbits
     lake.write("large", {"n": [draw(63) for _ in range(320_000)]}, row_group_size=40_000)
     lake.run("ctas", "--target-file-size", "200KB", *QUICK)
@@ -138,14 +137,14 @@ def test_a_failure_takes_away_the_files_that_it_had_written_and_no_others(lake, 
     lake.write("p=1/a", {"id": [1]})
     lake.run("ctas", *QUICK)
     lake.write("p=2/a", {"id": [2]})
-    run, written = file_copy.FileCopier.run, []
+    run, written = direct_copy.FileCopier.run, []
 
     def out_of_memory_at_the_end(*arguments):
         run(*arguments)
         written.extend(stray_files(lake))
         raise MemoryError
 
-    monkeypatch.setattr(file_copy.FileCopier, "run", out_of_memory_at_the_end)
+    monkeypatch.setattr(direct_copy.FileCopier, "run", out_of_memory_at_the_end)
     lake.run("sync", *QUICK, source=False, expect=4)
     assert (len(written), stray_files(lake), lake.column("id")) == (1, set(), [1])
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from icelift.core.type_syntax import parse_schema
 from icelift.core.units import GB, MB
 from icelift.readers.source_rows import SourceRows
-from icelift.staging.direct.bin_packing import tasks_for
-from icelift.staging.direct.conversion import can_write
-from icelift.staging.direct.settings import settings_of
+from icelift.staging.direct_conversion import can_write
+from icelift.staging.direct_copy import tasks_for
+from icelift.staging.direct_writer import settings_of
 from icelift.staging.manifest_groups import even_groups
 
 

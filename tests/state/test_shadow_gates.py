@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from icelift.core.results.shadow import Run
-from icelift.state.shadow_gates import obstacles
+from icelift.state.shadow_records import obstacles
 
 BEGAN = datetime(2026, 1, 1, tzinfo=UTC)
 NO_RUN = "no shadow reconcile has run in this phase"

@@ -17,7 +17,7 @@ from pyarrow.fs import LocalFileSystem
 from pyiceberg.catalog.sql import SqlCatalog
 
 from icelift.storage import Storage, Stores
-from icelift.storage.arrow_storage import ArrowStorage
+from icelift.storage.hdfs import ArrowStorage
 from support.servers.aws import s3_properties
 from support.servers.proxy import proxy
 

@@ -4,7 +4,7 @@ import io
 
 import pyorc
 
-from icelift.formats.orc_tail import ColumnStatistics, FileFooter, PostScript
+from icelift.formats.orc import ColumnStatistics, FileFooter, PostScript
 
 
 def orc_file(schema, rows, **options):

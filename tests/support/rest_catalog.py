@@ -10,8 +10,8 @@ from pyiceberg import exceptions
 from pyiceberg.catalog.rest import CreateTableRequest
 from pyiceberg.table import CommitTableRequest, StagedTable
 
-from icelift.catalogs.metadata.files import LostMetadataError
-from icelift.catalogs.metadata.parser import decode
+from icelift.catalogs.metadata_files import LostMetadataError
+from icelift.catalogs.metadata_parser import decode
 from icelift.catalogs.sql import Sql
 
 STATUS = {

@@ -1,9 +1,10 @@
 """Sessions beside the shared one, in the same JVM, in which tests write sources as their users would."""
 
 from icelift.core.progress import Silent
-from icelift.spark import delta_session, optional_jars
+from icelift.spark import optional_jars
 from icelift.spark.frames import to_arrow
 from icelift.spark.launch import LaunchSettings
+from icelift.spark.session import DELTA_SETTINGS, new_delta_session
 
 SETTINGS = {"spark.sql.session.timeZone": "UTC", "spark.sql.shuffle.partitions": "1"}
 
@@ -33,8 +34,8 @@ def with_hive(spark, metastore):
 
 def with_delta(spark):
     load(spark, optional_jars.DELTA)
-    session = delta_session.new_delta_session(spark, own_catalog=False)
-    for key, value in (delta_session.SETTINGS | SETTINGS | {"spark.databricks.delta.snapshotPartitions": "1"}).items():
+    session = new_delta_session(spark, own_catalog=False)
+    for key, value in (DELTA_SETTINGS | SETTINGS | {"spark.databricks.delta.snapshotPartitions": "1"}).items():
         session.conf.set(key, value)
     return session
 

@@ -4,7 +4,7 @@ import json
 import uuid
 from contextlib import contextmanager
 
-from icelift.catalogs.metadata.parser import decode, read_content
+from icelift.catalogs.metadata_parser import decode, read_content
 from icelift.spark.session import add_path_catalog
 from icelift.staging.path_tables import latest_metadata
 from icelift.storage import Stores

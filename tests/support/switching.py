@@ -12,8 +12,7 @@ from pyiceberg.types import IntegerType, NestedField, StringType
 from thrift.transport.TTransport import TTransportException
 
 from icelift.catalogs.factory import open_declared
-from icelift.metastore.factory import open_switch
-from icelift.metastore.lookup import fetch_partitions, find_table
+from icelift.metastore.factory import fetch_partitions, find_table, open_switch
 from support.catalog_writes import around_writes
 
 COLUMNS = {"id": "int", "name": "string"}

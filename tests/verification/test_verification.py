@@ -8,8 +8,7 @@ import pytest
 from pyiceberg.io.pyarrow import parquet_file_to_data_file
 from pyiceberg.typedef import Record
 
-from icelift.staging import rewrite
-from icelift.staging.direct import conversion
+from icelift.staging import direct_conversion, rewrite
 from icelift.verification import bounds
 from support.footers import edit_footer, statistics
 from support.lake import TARGET, contents
@@ -172,7 +171,7 @@ def test_the_probes_notice_a_row_group_that_filters_skip_inside_sound_file_bound
 def test_a_faulty_rewrite_is_never_published_and_leaves_nothing(lake, monkeypatch, in_process, level, flags):
     lake.write("a", {"s": ["a", "b"]})
     monkeypatch.setattr(rewrite, "arranged", lambda frame, *_: frame.selectExpr("upper(s) as s"))
-    monkeypatch.setattr(conversion, "valid_text", pc.utf8_upper)
+    monkeypatch.setattr(direct_conversion, "valid_text", pc.utf8_upper)
     assert "Nothing was published" in lake.refused("ctas", "--verify", level, *flags, expect=1)["error"]
 
 

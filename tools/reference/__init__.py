@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from icelift.estate.settings import json_schema
+from icelift.estate.file import json_schema
 from tools.reference import commands_page, findings_page, functions_module, python_page, report_page
 
 ROOT = Path(__file__).parents[2]

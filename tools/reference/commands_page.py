@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from icelift.cli.parser import flags_of
 from icelift.commands.registry import COMMANDS, STAGES, Command
 from icelift.core.option_model import OWN_SECTION, Option
-from icelift.estate.settings import SETTINGS
+from icelift.estate.file import SETTINGS
 from tools.reference.markdown import anchor, code_block, page, table, ticked
 
 _VALUES = """

@@ -25,7 +25,7 @@ from icelift.core.options import Options
 from icelift.core.report import Report
 
 if TYPE_CHECKING:
-    from icelift.aws.managed.engine import ManagedEngine
+    from icelift.aws.managed import ManagedEngine
     from icelift.aws.options import StepOptions
     from icelift.aws.request import MigrationRequest
     from icelift.aws.request_generator import RequestResources
@@ -108,7 +108,7 @@ def aws_migration_complete(given: AwsMigrationComplete) -> Report:
 
 
 def _step(given: RequestStep, step: Callable[[ManagedEngine | SparkEngine], None]) -> Report:
-    from icelift.aws.managed.engine import ManagedEngine
+    from icelift.aws.managed import ManagedEngine
     from icelift.aws.spark.engine import SparkEngine
 
     def work(context: Context, _: None, options: Options) -> None:

@@ -116,8 +116,7 @@ def _managed_jobs(context: Context, given: AwsPolicy) -> Iterator[ManagedJob]:
 
 def _spark(context: Context, given: AwsPolicy) -> dict[str, Document]:
     from icelift.aws.athena.client import results_folder
-    from icelift.aws.iam.shared_files import neighbour_reads
-    from icelift.aws.iam.spark import FINALIZING, Workgroup, spark_policies
+    from icelift.aws.iam.spark import FINALIZING, Workgroup, neighbour_reads, spark_policies
     from icelift.aws.iam.survey import Surveyor
 
     covers = given.covers or ()

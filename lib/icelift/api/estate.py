@@ -79,8 +79,7 @@ def chosen_members(
 ) -> tuple[Estate, list[Member]]:
     """The tables of --estate that --wave and --only leave."""
     from icelift.estate.file import parse_estate
-    from icelift.estate.members import members_of
-    from icelift.estate.patterns import is_like
+    from icelift.estate.members import is_like, members_of
     from icelift.sources.source import is_location
     from icelift.storage.text import read_text
 

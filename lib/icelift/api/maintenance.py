@@ -46,8 +46,8 @@ def policy(given: Policy) -> Report:
 
 
 def advise(given: Advise) -> Report:
-    from icelift.maintenance.advice import advise as advise_command
-    from icelift.maintenance.advice.queries import DIALECTS
+    from icelift.maintenance import advise as advise_command
+    from icelift.maintenance.query_scans import DIALECTS
     from icelift.maintenance.table import open_table
     from icelift.storage.text import read_text
 
@@ -61,8 +61,8 @@ def advise(given: Advise) -> Report:
 
 
 def evolve(given: Evolve) -> Report:
-    from icelift.maintenance.evolution import evolve as evolve_command
-    from icelift.maintenance.evolution.scheme import change_scheme
+    from icelift.maintenance import evolve as evolve_command
+    from icelift.maintenance.scheme import change_scheme
     from icelift.maintenance.table import open_table
 
     def work(context: Context, table: Target, options: Options) -> None:

@@ -1,26 +1,30 @@
-"""What every command does around its work: making its context, and turning a failure into a report."""
+"""What every command does around its work: making its context, and turning a failure into a report.
+
+Progress and findings also become records of `logging`, which `secret_guard` masks as they are made.
+"""
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from icelift.api.calls import reported
-from icelift.api.logs import LoggedProgress, log_findings
 from icelift.api.secret_guard import guarded
 from icelift.commands.common import Job, SetUp
 from icelift.core.checks import checks_of
 from icelift.core.controls import controls_of
 from icelift.core.errors import CallersError, IceliftError, RefusedError, UsageError, storage_failure
+from icelift.core.findings import Severity
 from icelift.core.locations import resolve, scheme_of
 from icelift.core.option_model import flag_of
 from icelift.core.options import Options, RememberedGroup, options_of
-from icelift.core.progress import Silent
+from icelift.core.progress import Progress, Silent
 from icelift.core.report import Report
 from icelift.core.reporter import Reporter
 from icelift.spark import isolation
@@ -30,9 +34,14 @@ if TYPE_CHECKING:
     from icelift.state.context import Context
     from icelift.storage import Stores
 
+
 Work = Callable[["Context", Any, Options], None]  # its second argument is the Target, if there is one
 Location = str | os.PathLike[str]
 _FILE_NAME = re.compile(r"[^\s,<(]+|.*\.(json|sql|ddl|txt)", re.IGNORECASE)
+
+_PROGRESS, _FINDINGS = logging.getLogger("icelift.progress"), logging.getLogger("icelift.findings")
+_LEVELS = {Severity.INFO: logging.INFO, Severity.WARNING: logging.WARNING, Severity.ERROR: logging.ERROR}
+_FINDINGS.addHandler(logging.NullHandler())  # or Python would print each warning, beside the report that has it
 
 
 def source_of(context: Context) -> str:
@@ -67,7 +76,7 @@ def run(
 
         raise reported(unexplained(error, f"Unexpected {type(error).__name__}"), report) from error
     finally:
-        log_findings(report)
+        _log_findings(report)
     return report
 
 
@@ -96,7 +105,7 @@ def _run_in_context(given: Job, work: Work, report: Report, source: Location | N
     options = replace(options, shows_values=checks.samples > 0)
     suite = parse_suite(read(values["suite"], "--suite"), values["suite"]) if "suite" in values else None
     launch = LaunchSettings(config.jars, given.verbose, given.spark)
-    with Engine(launch, LoggedProgress(report, Silent() if given.progress is None else given.progress)) as engine:
+    with Engine(launch, _LoggedProgress(report, Silent() if given.progress is None else given.progress)) as engine:
         if table:
             engine.cleanup.enter_context(closing(table))
         typed = set() if source is None else {os.fspath(source)}
@@ -154,3 +163,30 @@ def _report_stores(report: Report, location: str, config: str | None) -> Stores:
             loaded = load_config(config, {"warehouse": None, "state": None, "jars": None})
             return parse_target(report.target, loaded).stores if report.target else Stores.of(loaded.storage)
     return Stores()
+
+
+@dataclass(frozen=True)
+class _LoggedProgress:
+    """Passes all on to the caller's own."""
+
+    report: Report
+    callers: Progress
+
+    def start(self, step: str) -> None:
+        _PROGRESS.info("%s: %s", _subject(self.report), step)
+        self.callers.start(step)
+
+    def advance(self, done: int, total: int | None) -> None:
+        _PROGRESS.debug("%s: %s done%s", _subject(self.report), done, "" if total is None else f" of {total}")
+        self.callers.advance(done, total)
+
+
+def _log_findings(report: Report) -> None:
+    for finding in report.findings:
+        level, extra = _LEVELS[finding.severity], {"code": finding.code}
+        _FINDINGS.log(level, "%s: %s: %s", _subject(report), finding.code, finding.message, extra=extra)
+
+
+def _subject(report: Report) -> str:
+    """The tables of an estate run at once, and share the log."""
+    return " ".join(filter(None, (report.command, report.target or report.source)))

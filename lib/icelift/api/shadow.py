@@ -9,9 +9,9 @@ from icelift.api.estate import run_on
 from icelift.api.runner import Work, run, source_of
 from icelift.commands.common import Job
 from icelift.commands.shadow import ShadowAdvance, ShadowReconcile, ShadowRepair, ShadowRevert, ShadowStart
+from icelift.core.controls import ShadowOptions, shadow_options_of
 from icelift.core.options import Options
 from icelift.core.report import Report
-from icelift.core.shadow_options import ShadowOptions, shadow_options_of
 
 if TYPE_CHECKING:
     from icelift.catalogs.target import Target

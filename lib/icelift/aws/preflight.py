@@ -23,8 +23,8 @@ from icelift.core.inventory import Inventory
 from icelift.core.locations import canonical, contains
 from icelift.core.results.aws import Eligibility, Obstacle, Reason
 from icelift.metastore.entries import table_of
+from icelift.metastore.factory import fetch_partitions
 from icelift.metastore.glue import GlueMetastore
-from icelift.metastore.lookup import fetch_partitions
 from icelift.metastore.port import TableName
 from icelift.metastore.spark_table import stated_location
 from icelift.metastore.table import HiveTable

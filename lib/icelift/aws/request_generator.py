@@ -24,8 +24,7 @@ from icelift.planning.field_ids import assign_ids
 from icelift.planning.names import lowered
 from icelift.planning.partitioning import arrange_new
 from icelift.planning.type_faults import type_faults
-from icelift.sources.hive.avro_schema import declared_avro_schema
-from icelift.sources.hive.schema import table_schema
+from icelift.sources.hive.schema import declared_avro_schema, table_schema
 from icelift.sources.hive.serdes import is_avro
 from icelift.sources.hive.table_types import check_migratable
 from icelift.state.context import Context

@@ -1,11 +1,17 @@
-"""What each kind of catalog can do, as data. Outside this package and `metastore`, nothing asks for a kind."""
+"""What each kind of catalog can do, as data, and the names that it takes for namespaces and tables.
+
+Outside this package and `metastore`, nothing asks for a kind.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from icelift.catalogs.spec import CatalogSpec, Kind
+from icelift.core.errors import UsageError
 
 _DELEGATION = "header.x-iceberg-access-delegation"
 _VENDED = (
@@ -90,3 +96,32 @@ def grants_access(config: Mapping[str, str]) -> bool:
     """Whether the settings that a server gives with a table are credentials, or have it sign for its readers."""
     signs = str(config.get("s3.remote-signing-enabled")).lower() == "true"
     return signs or any(value and key.startswith(_VENDED) for key, value in config.items())
+
+
+class _Rule(NamedTuple):
+    folds: bool
+    namespace_length: int
+    table_length: int
+
+
+_RULES: dict[Kind, _Rule] = {
+    "hive": _Rule(True, 128, 256),
+    "glue": _Rule(True, 252, 255),
+    "s3tables": _Rule(False, 255, 255),
+}
+
+
+def identifier_in(spec: CatalogSpec, names: tuple[str, ...], option: str) -> tuple[str, ...]:
+    """The names as the catalog will store them."""
+    if not (rule := _RULES.get(spec.kind)):
+        return names
+    if len(names) > 2:
+        raise UsageError(f"{option}: catalog {spec.name!r} has no nested namespaces. Give {spec.name}.db.table.")
+    for name, length in zip(names, (rule.namespace_length, rule.table_length), strict=True):
+        if not re.fullmatch(rf"[0-9a-z_]{{1,{length}}}", name, re.ASCII | (re.IGNORECASE if rule.folds else 0)):
+            letters = "letters" if rule.folds else "lower-case letters"
+            raise UsageError(
+                f"{option}: catalog {spec.name!r} does not take the name {name!r}. "
+                f"Use up to {length} ASCII {letters}, digits and underscores."
+            )
+    return tuple(map(str.lower, names))

@@ -1,30 +1,42 @@
-"""The config file, and the settings that any command takes."""
+"""The config file, and the settings that any command takes.
+
+Its `maintenance` section has policies by catalog, namespace and table. Catalogs may also be declared to PyIceberg
+itself, in .pyiceberg.yaml and in PYICEBERG_CATALOG__* variables.
+"""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from icelift.catalogs import pyiceberg_file
 from icelift.catalogs.config_documents import expand, flatten, parse_document, unknown_key
-from icelift.catalogs.maintenance_policies import Policies, parse_policies
-from icelift.catalogs.properties import check_keys, spec_of
-from icelift.catalogs.pyiceberg_catalogs import ambient_catalog, ambient_names
+from icelift.catalogs.properties import check_keys, known_spelling, spec_of
 from icelift.catalogs.spec import FALSE, TRUE, CatalogSpec
+from icelift.core.columns import Path, fold
 from icelift.core.errors import UsageError
 from icelift.core.locations import join, parent, resolve, scheme_of
+from icelift.core.maintenance_policy import POLICY_KEYS, Layer, parse_settings
 from icelift.core.option_model import choose
 from icelift.core.redaction import remember_secrets
+from icelift.core.syntax import Scanner, show_path
 from icelift.storage import Stores
 from icelift.storage.keys import STORAGE_KEYS, aws_keys
 from icelift.storage.text import read_text
 
 DEFAULT_WAREHOUSE = "icelift-warehouse"
 _AWS_KEYS = {"regions", "require-kms"}.union(*map(aws_keys, ("s3tables", "glue", "athena", "sts")))
+
+_PREFIX = "pyiceberg_catalog__"
+
+Policies = dict[Path, dict[str, Any]]  # by the folded names of a scope; no names stand for every table
+_KEYS = [key.replace("_", "-") for key in POLICY_KEYS]
+_EVERY_TABLE = ("*", "default")
 
 
 class Config(BaseModel):
@@ -44,14 +56,14 @@ class Config(BaseModel):
     @property
     def catalog_names(self) -> tuple[str, ...]:
         """In lower case. `catalog_named` takes any case."""
-        return tuple(dict.fromkeys([*map(str.lower, self.catalog), *ambient_names()]))
+        return tuple(dict.fromkeys([*map(str.lower, self.catalog), *_ambient_names()]))
 
     def catalog_named(self, name: str) -> CatalogSpec | None:
         """Variables are filled in only now, so that a command needs the secrets of its own catalogs alone."""
         if declared := next((known for known in self.catalog if known.lower() == name.lower()), None):
             name, where = declared, f"--config: catalog {declared!r}"
             properties = flatten(self.catalog[declared], where)
-        elif ambient := ambient_catalog(name):
+        elif ambient := _ambient_catalog(name):
             name = name.lower()
             where, properties = f"{ambient[0]}: catalog {name!r}", ambient[1]
         else:
@@ -106,7 +118,7 @@ def parse_config(text: str, path: str) -> Config:
     content["catalog"] = _catalogs(content.get("catalog") or {}, path)
     content["storage"] = _storage(content.get("storage") or {}, f"{path}: storage")
     content["aws"] = _aws(content.get("aws") or {}, f"{path}: aws")
-    content["maintenance"] = parse_policies(content.get("maintenance") or {}, f"{path}: maintenance")
+    content["maintenance"] = _parse_policies(content.get("maintenance") or {}, f"{path}: maintenance")
     if content.get("consumers") is not None:
         content["consumers"] = choose(content["consumers"], f"{path}: consumers", ("check", "ready"))
     try:
@@ -153,3 +165,88 @@ def _storage(section: Any, where: str) -> dict[str, str]:
         storage[key] = expand(value, f"{where}: {key}")
     remember_secrets(storage)
     return storage
+
+
+def _ambient_names() -> list[str]:
+    return list({**_in_file()[1], **_in_variables()})
+
+
+def _ambient_catalog(name: str) -> tuple[str, dict[str, Any]] | None:
+    """Where the catalog is declared, and its flat properties. Variables win over the file."""
+    (path, in_file), in_variables = _in_file(), _in_variables()
+    name = name.lower()
+    places, properties = [], {}
+    if name in in_file:
+        places.append(path)
+        properties = flatten(in_file[name] or {}, f"{path}: catalog {name!r}")
+    if overrides := in_variables.get(name.replace("_", "-")):
+        places.append(f"{_PREFIX}{name.replace('-', '_')}__*".upper())
+    merged = {known_spelling(key): value for key, value in (*properties.items(), *(overrides or {}).items())}
+    return (" and ".join(places), merged) if places else None
+
+
+def _in_file() -> tuple[str, dict[str, Any]]:
+    path, content = pyiceberg_file.read()
+    if not isinstance(catalogs := content.get("catalog") or {}, dict):
+        raise UsageError(f"{path}: `catalog` must hold the catalogs' names, each with its properties.")
+    return path, {str(name).lower(): properties for name, properties in catalogs.items()}
+
+
+def _in_variables() -> dict[str, dict[str, str]]:
+    catalogs: dict[str, dict[str, str]] = {}
+    for variable, value in os.environ.items():
+        if variable.lower().startswith(_PREFIX) and value:
+            name, _, key = variable.lower().removeprefix(_PREFIX).partition("__")
+            if key:
+                catalogs.setdefault(name.replace("_", "-"), {})[key.replace("__", ".").replace("_", "-")] = value
+    return catalogs
+
+
+def _parse_policies(section: Any, where: str) -> Policies:
+    if not isinstance(section, dict):
+        raise UsageError(f"{where} must hold names, such as lake.sales, each with its settings indented below.")
+    policies: Policies = {}
+    for name, settings in section.items():
+        if not isinstance(settings, dict | None):
+            raise UsageError(
+                f"{where}: {name} must have settings indented below it. Settings for every table go under `default:`."
+            )
+        if (scope := _scope(str(name), where)) in policies:
+            raise UsageError(f"{where}: {name} is given twice: names ignore case.")
+        policies[scope] = _settings(settings or {}, f"{where}: {name}")
+    return policies
+
+
+def _scope(name: str, where: str) -> Path:
+    if name.strip().lower() in _EVERY_TABLE:
+        return ()
+    scanner = Scanner(name.strip().removesuffix(".*"), where)
+    names = scanner.path()
+    if not scanner.done:
+        scanner.fail("catalog, catalog.db or catalog.db.table")
+    return tuple(map(fold, names))
+
+
+def _settings(given: Mapping[Any, Any], where: str) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for typed, value in given.items():
+        key = str(typed).strip().lower().replace("-", "_")
+        if key not in POLICY_KEYS:
+            hint = "Join names with dots, as in lake.sales." if isinstance(value, dict) else ""
+            raise unknown_key(where, str(typed), _KEYS, hint or f"The keys are: {', '.join(_KEYS)}.")
+        if key in values or isinstance(value, dict):
+            raise UsageError(f"{where}: {typed} takes one value, once.")
+        values[key] = expand(value, f"{where}: {typed}") if isinstance(value, str) else value
+    return parse_settings(values, lambda key: f"{where}: {key.replace('_', '-')}")
+
+
+def layers_for(policies: Policies, spellings: Sequence[Path]) -> tuple[list[Layer], list[Layer]]:
+    """Those above the table, widest first, and those of the table itself. `spellings` are its full names."""
+    found = [
+        (len(scope) - len(name), Layer(f"config: {show_path(scope) or 'default'}", values))
+        for scope, values in sorted(policies.items(), key=lambda item: len(item[0]))
+        for name in (spellings if scope else spellings[:1])
+        if tuple(map(fold, name[: len(scope)])) == scope
+    ]
+    found.sort(key=lambda pair: pair[0])
+    return [layer for depth, layer in found if depth], [layer for depth, layer in found if not depth]

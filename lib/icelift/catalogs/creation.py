@@ -14,8 +14,8 @@ from pyiceberg.table import Table, update
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, SortOrder
 from pyiceberg.types import IntegerType, NestedField
 
+from icelift.catalogs.commits import adding, has_shape, stand_in_for, survives_renumbering
 from icelift.catalogs.failures import status_of
-from icelift.catalogs.field_ids import adding, has_shape, stand_in_for, survives_renumbering
 from icelift.catalogs.placeholder import PENDING, Shape, Start, is_placeholder
 from icelift.catalogs.target import Target
 from icelift.core.errors import IceliftError, LostRaceError, RefusedError

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 
 from pyiceberg.catalog import Catalog
 
-from icelift.catalogs.spec import CatalogSpec
-from icelift.catalogs.storage_settings import FILE_IO
+from icelift.catalogs.spec import FILE_IO, CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.storage.keys import STORAGE_KEYS
 

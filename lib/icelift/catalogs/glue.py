@@ -11,7 +11,7 @@ from pyiceberg.table import Table
 from pyiceberg.typedef import Identifier
 
 from icelift.catalogs.glue_client import as_input, check_editable, fitted, glue_client
-from icelift.catalogs.metadata.files import MetadataFiles
+from icelift.catalogs.metadata_files import MetadataFiles
 from icelift.catalogs.pointer_entries import POINTER_KEYS, Edit, Parameters
 from icelift.catalogs.pyiceberg_internals import glue_table_input
 from icelift.catalogs.spec import CatalogSpec

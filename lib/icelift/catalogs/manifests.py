@@ -1,4 +1,4 @@
-"""The one reader of manifests: their entries as an Arrow table, with just the columns that the caller asks for."""
+"""The one reader of manifests: their entries, or a snapshot's live files, as an Arrow table of the wanted columns."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyiceberg.io import FileIO
-from pyiceberg.manifest import DataFile, ManifestEntry, ManifestFile
+from pyiceberg.manifest import DataFile, DataFileContent, ManifestEntry, ManifestFile
 from pyiceberg.table.snapshots import Snapshot
 
 from icelift.catalogs.manifest_entries import entries_of
@@ -16,6 +17,7 @@ from icelift.core.locations import canonical
 from icelift.core.values import encode_value
 from icelift.spark.session import Engine
 from icelift.spark.shards import Shards, on_driver, spread
+from icelift.storage import Stores
 
 DRIVER_ENTRIES = 30_000  # up to this many, a Spark job costs more than the reading
 
@@ -99,3 +101,19 @@ def live_count(manifest: ManifestFile) -> int:
 
 def over_manifests(engine: Engine, manifests: list[ManifestFile]) -> Shards[ManifestFile]:
     return spread(engine, manifests, on_executors=sum(map(live_count, manifests)) > DRIVER_ENTRIES)
+
+
+_IS_DELETE_FILE = file_column("deletes", pa.bool_(), lambda file: file.content != DataFileContent.DATA)
+_PARTITION = file_column("partition", pa.list_(pa.string()), partition_values)
+_COLUMNS = (PATH, SIZE, ROWS, _IS_DELETE_FILE, SPEC_ID, _PARTITION, SNAPSHOT_ID, MANIFEST)
+HELD = schema_of(_COLUMNS)
+
+
+def held_files(engine: Engine | None, stores: Stores, snapshot: Snapshot | None) -> pa.Table:
+    """Without an engine, Spark is not started however many there are."""
+    io = stores.file_io()
+    return read_manifests(engine, io, live_manifests(snapshot, io), _COLUMNS)
+
+
+def has_deletes(held: pa.Table) -> bool:
+    return bool(pc.any(held["deletes"]).as_py())

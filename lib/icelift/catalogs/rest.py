@@ -1,4 +1,7 @@
-"""PyIceberg's REST catalog, with timeouts, retries, our storage, and a staged creation that keeps our field ids."""
+"""PyIceberg's REST catalog, with timeouts, retries, our storage, and a staged creation that keeps our field ids.
+
+A server may send only the snapshots of the refs, whatever is asked, so a reply is checked for having them all.
+"""
 
 from __future__ import annotations
 
@@ -33,21 +36,21 @@ from pyiceberg.io import FileIO, load_file_io
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 from pyiceberg.table import CommitTableRequest, CommitTableResponse, StagedTable, Table, TableIdentifier, update
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER, SortOrder
 from pyiceberg.typedef import EMPTY_DICT, Identifier, Properties
 from requests import HTTPError, Response, Session
 from urllib3 import Retry
 
 from icelift.catalogs.capabilities import grants_access
+from icelift.catalogs.commits import after_stand_in, stand_in_for, survives_renumbering
 from icelift.catalogs.failures import status_of
-from icelift.catalogs.field_ids import after_stand_in, stand_in_for, survives_renumbering
-from icelift.catalogs.metadata.all_snapshots import with_every_snapshot
-from icelift.catalogs.metadata.files import LostMetadataError
-from icelift.catalogs.metadata.parser import UnreadableMetadataError, parse_metadata
+from icelift.catalogs.metadata_files import LostMetadataError
+from icelift.catalogs.metadata_parser import UnreadableMetadataError, parse_metadata, read_metadata
 from icelift.catalogs.pyiceberg_internals import raise_rest_error
-from icelift.catalogs.spec import CatalogSpec
-from icelift.catalogs.storage_settings import FILE_IO, overlaid
-from icelift.core.errors import UsageError
+from icelift.catalogs.spec import FILE_IO, CatalogSpec, overlaid
+from icelift.core.errors import RefusedError, UsageError
+from icelift.core.findings import Code, fault
 from icelift.core.locations import join
 from icelift.core.redaction import redact_reply, remember_secrets
 
@@ -133,7 +136,7 @@ class Rest(RestCatalog):
             if isinstance(error, NoSuchTableError) and has_views and self.view_exists(identifier):
                 raise NoSuchIcebergTableError("it is a view") from error
             raise
-        return with_every_snapshot(self._table_in(identifier, reply))
+        return _with_every_snapshot(self._table_in(identifier, reply))
 
     def register_table(self, identifier: str | Identifier, metadata_location: str, overwrite: bool = False) -> Table:
         self._check_endpoint(Capability.V1_REGISTER_TABLE)
@@ -260,3 +263,34 @@ def _signing(spec: CatalogSpec) -> dict[str, Any]:
         raise UsageError(f"The {spec} needs a region to sign requests for. Set rest.signing-region.")
     session._session.set_config_variable("region", region)
     return {"botocore_session": session._session}
+
+
+def _with_every_snapshot(table: Table) -> Table:
+    """The metadata file decides."""
+    given = table.metadata
+    if not _may_be_partial(given):
+        return table
+    stored, problem = None, "it names none"
+    try:
+        stored = read_metadata(table.io, table.metadata_location) if table.metadata_location else None
+    except (FileNotFoundError, PermissionError, UnreadableMetadataError) as error:
+        problem = str(error)
+    if stored and _ids(stored) - _ids(given):
+        table.metadata = stored
+    elif stored is None and {entry.snapshot_id for entry in given.snapshot_log} - _ids(given):
+        message = (
+            f"The catalog leaves out snapshots of {'.'.join(table.name())}, and its metadata file cannot be read "
+            f"({problem}). Give access to that file, or turn off snapshot-loading-mode: refs on the server."
+        )
+        raise RefusedError.because(fault(Code.TABLE_UNREADABLE, message, file=table.metadata_location))
+    return table
+
+
+def _may_be_partial(metadata: TableMetadata) -> bool:
+    """From format version 2 on, each snapshot that there has been took one sequence number."""
+    ids, heads = _ids(metadata), {ref.snapshot_id for ref in metadata.refs.values()}
+    return ids <= heads and (metadata.format_version == 1 or len(ids) < metadata.last_sequence_number)
+
+
+def _ids(metadata: TableMetadata) -> set[int]:
+    return {snapshot.snapshot_id for snapshot in metadata.snapshots}

@@ -1,4 +1,4 @@
-"""One declared catalog, checked and ready to open."""
+"""One declared catalog, checked and ready to open, and the storage settings with which its tables are reached."""
 
 from __future__ import annotations
 
@@ -7,11 +7,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from icelift.storage import Stores
+from icelift.storage.keys import storage_part
+
 Kind = Literal["hive", "glue", "rest", "s3tables", "sql"]
 TRUE = frozenset({"true", "t", "yes", "y", "on", "1"})
 FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
 _CONNECT_SECONDS = 20
 _READ_SECONDS = 600
+
+FILE_IO = {"py-io-impl": "icelift.storage.file_io.PropertiesFileIO"}
 
 
 @dataclass(frozen=True)
@@ -44,3 +49,17 @@ class CatalogSpec:
 
     def flag(self, key: str, default: bool = False) -> bool:
         return self.properties[key].lower() in TRUE if key in self.properties else default
+
+
+def overlaid(*layers: Mapping[str, Any]) -> dict[str, str]:
+    """Storage settings, the last layer winning. The credentials of two layers are never mixed."""
+    settings: dict[str, str] = {}
+    for layer in layers:
+        settings = Stores.of(settings).scoped("s3", layer).properties_at("s3://bucket")
+    return settings
+
+
+def table_storage(spec: CatalogSpec | None, general: Mapping[str, str]) -> dict[str, str]:
+    """How to reach a catalog's tables. Its `client.*` settings rank lowest, as they may be meant for it alone."""
+    own = storage_part(spec.properties) if spec else {}
+    return overlaid(own, general, {key: value for key, value in own.items() if not key.startswith("client.")})

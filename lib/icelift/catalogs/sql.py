@@ -6,7 +6,7 @@ from pyiceberg.catalog.sql import IcebergTables, SqlCatalog
 from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.table import Table
 
-from icelift.catalogs.metadata.files import MetadataFiles
+from icelift.catalogs.metadata_files import MetadataFiles
 
 
 class Sql(MetadataFiles, SqlCatalog):

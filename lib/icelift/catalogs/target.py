@@ -14,17 +14,15 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.update import AssertCreate, TableRequirement, TableUpdate
 
 from icelift.catalogs import embedded, folders
-from icelift.catalogs.capabilities import Capabilities, capabilities_of
+from icelift.catalogs.capabilities import Capabilities, capabilities_of, identifier_in
 from icelift.catalogs.commits import AssertRefNames, check_kept, check_properties, commit_failure
 from icelift.catalogs.config import Config
 from icelift.catalogs.factory import open_declared
 from icelift.catalogs.failures import explaining
-from icelift.catalogs.metadata.files import MetadataFiles
-from icelift.catalogs.metadata.parser import UnreadableMetadataError, read_metadata
-from icelift.catalogs.names import identifier_in
+from icelift.catalogs.metadata_files import MetadataFiles
+from icelift.catalogs.metadata_parser import UnreadableMetadataError, read_metadata
 from icelift.catalogs.placeholder import Creator, is_placeholder
-from icelift.catalogs.spec import CatalogSpec
-from icelift.catalogs.storage_settings import FILE_IO, table_storage
+from icelift.catalogs.spec import FILE_IO, CatalogSpec, table_storage
 from icelift.core.errors import IceliftError, LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import as_spelled, canonical, in_scheme, join, resolve, scheme_of

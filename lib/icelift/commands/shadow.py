@@ -16,12 +16,12 @@ from icelift.commands.common import (
 )
 from icelift.commands.migration import NewTable
 from icelift.core.checks import ComparisonGroup, GateGroup, SampleGroup
+from icelift.core.controls import DEFAULT_WAITS
 from icelift.core.errors import UsageError
 from icelift.core.option_model import Form, OptionModel, option
 from icelift.core.option_types import PYTHON_DURATION, TEXT, Seconds, filled, items, seconds
 from icelift.core.options import LevelGroup, RewrittenColumnGroup, ZOrderGroup
 from icelift.core.results.shadow import Dialect, Stage
-from icelift.core.shadow_options import DEFAULT_WAITS
 
 
 def _waits(value: object, label: str) -> tuple[float, ...]:

@@ -12,7 +12,7 @@ from pyiceberg.manifest import ManifestFile
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Snapshot
 
-from icelift.catalogs.live_files import HELD, held_files
+from icelift.catalogs.manifests import HELD, held_files
 from icelift.catalogs.target import Target
 from icelift.commit.producer import ConflictError, PendingCommit, commit_rebasing, discarding, head_of, produce
 from icelift.core.file_tables import among, amount_of

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from icelift.catalogs.failures import detail_of, explaining
 from icelift.catalogs.spec import CatalogSpec
-from icelift.consumers.view_queries import tables_read
+from icelift.consumers.views import tables_read
 from icelift.core.errors import IceliftError
 from icelift.core.findings import Code, Finding, note, warning
 from icelift.core.locations import contains

@@ -1,27 +1,36 @@
-"""The views of a catalog, and those among them that lead to a table, through any number of others."""
+"""The views of a catalog, and those among them that lead to a table, through any number of others.
+
+Each engine has its own way to store a view's SQL in a metastore.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from icelift.catalogs.failures import detail_of, explaining
 from icelift.catalogs.spec import CatalogSpec
-from icelift.consumers.sql_trees import Name, parse_sql
+from icelift.consumers.sql_trees import Name, parse_sql, tables_named
 from icelift.consumers.table_change import TableChange
 from icelift.consumers.usage import EVERY, ColumnUse, Gap, Operation, Session, TableAccess, words_of
 from icelift.consumers.verdicts import effects_of
-from icelift.consumers.view_queries import ViewQuery, queries_of, tables_read
-from icelift.consumers.workloads.sql_statements import columns_in
+from icelift.consumers.workloads.sql_scripts import columns_in
 from icelift.core.columns import fold
 from icelift.core.errors import IceliftError
 from icelift.core.results.impact import Unread, Verdict, ViewImpact
 from icelift.core.syntax import show_path
 from icelift.metastore.entries import ListedEntry, Unlisted, problem_of
 from icelift.metastore.factory import open_metastore
+from icelift.metastore.table import HiveTable
 
 _NARROW = ("tinyint", "smallint")
+
+_ENCODED = re.compile(r"\s*/\* (?:Presto|Trino) (?:Materialized )?View: (.*?)\*/", re.DOTALL)
+_SPARK_NAMESPACE = "view.catalogAndNamespace"
 
 
 class CatalogView(NamedTuple):
@@ -121,7 +130,7 @@ def _verdict(
 
 
 def _view(entry: ListedEntry) -> CatalogView:
-    reads, queries, columns = frozenset(tables_read(entry)), list(queries_of(entry)), ColumnUse()
+    reads, queries, columns = frozenset(tables_read(entry)), list(_queries_of(entry)), ColumnUse()
     for query in queries:
         columns |= columns_in(parse_sql(query.sql, "trino" if query.is_standard else "spark"))
     types = frozenset(_bare(text) for query in queries for text in query.types)
@@ -131,7 +140,7 @@ def _view(entry: ListedEntry) -> CatalogView:
 
 def _words(entry: ListedEntry) -> frozenset[str] | None:
     try:
-        queries: list[ViewQuery] = list(queries_of(entry))
+        queries: list[ViewQuery] = list(_queries_of(entry))
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
     return words_of(" ".join(query.sql for query in queries)) or None
@@ -140,3 +149,40 @@ def _words(entry: ListedEntry) -> frozenset[str] | None:
 def _bare(trino_type: str) -> str:
     """Older releases store a timestamp without its precision."""
     return "".join(trino_type.lower().replace('"', "").replace("timestamp(3)", "timestamp").split())
+
+
+class ViewQuery(NamedTuple):
+    """A view's SQL, ready to be parsed."""
+
+    sql: str
+    database: str  # in which it reads a bare name
+    is_standard: bool  # Trino's and Athena's SQL, not Hive's
+    types: tuple[str, ...] = ()  # of its columns, where Trino has stored them
+
+
+def tables_read(view: ListedEntry) -> set[tuple[str, ...]]:
+    """Each as a database and a table. A catalog's name is dropped, since every engine has its own for this one."""
+    if not any(text.original or text.expanded for text in view.texts):
+        raise ValueError("no text")
+    return {
+        (query.database, *path)[-2:]
+        for query in _queries_of(view)
+        for path in tables_named(query.sql, standard=query.is_standard)
+    }
+
+
+def _queries_of(view: ListedEntry) -> Iterator[ViewQuery]:
+    """One for each dialect that it has."""
+    own = view.table.database
+    for text in view.texts:
+        if encoded := _ENCODED.match(text.original):
+            definition = json.loads(base64.b64decode(encoded[1]))
+            types = tuple(column["type"] for column in definition.get("columns", ()))
+            yield ViewQuery(definition["originalSql"], (definition.get("schema") or own).lower(), True, types)
+        elif sql := text.expanded or text.original:  # Hive qualifies every name in the expanded text
+            yield ViewQuery(sql, (_spark_database(view.table) or own).lower(), text.dialect in ("ATHENA", "REDSHIFT"))
+
+
+def _spark_database(view: HiveTable) -> str:
+    """Spark reads a bare name in the database that was current when the view was made."""
+    return view.parameter(f"{_SPARK_NAMESPACE}.part.1") or view.parameter("view.default.database")

@@ -1,4 +1,7 @@
-"""What steers a live migration's steps. Unlike `Options`, it never shapes a table. `commands` declares its options."""
+"""What steers the steps of a live migration or a shadow.
+
+Unlike `Options`, it never shapes a table. `commands` declares its options.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,12 @@ from typing import Any, Literal
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.option_model import same_named
+from icelift.core.results.shadow import Dialect, Stage
 
 Method = Literal["update", "recreate", "mark"]
 Consumers = Literal["check", "ready"]
+
+DEFAULT_WAITS = tuple(days * 86_400.0 for days in (30, 14, 30))
 
 
 @dataclass(frozen=True)
@@ -62,3 +68,23 @@ def controls_of(values: Mapping[str, Any]) -> Controls:
         "recreate_views": get("dependent_views") == "recreate",
     }
     return Controls(**same_named(Controls, values) | converted)
+
+
+@dataclass(frozen=True)
+class ShadowOptions:
+    """None is for what was not given, since the table remembers most of these."""
+
+    view: str | None = None
+    dialect: Dialect | None = None
+    sync: bool | None = None
+    waits: tuple[float, ...] | None = None
+    wait: float | None = None
+    to: Stage | None = None
+    settle: float = 5 * 60
+    trino_view: str | None = None
+
+
+def shadow_options_of(values: Mapping[str, Any]) -> ShadowOptions:
+    """From a model's values."""
+    converted: dict[str, Any] = {"dialect": values.get("view_dialect")}
+    return ShadowOptions(**same_named(ShadowOptions, values) | converted)

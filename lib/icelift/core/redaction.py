@@ -1,14 +1,19 @@
-"""Keeping credentials out of messages, logs, reports and table properties."""
+"""Keeping credentials out of messages, logs, reports and table properties.
 
+A secret is looked for in every form in which a value travels, and so may come back from a server.
+"""
+
+from __future__ import annotations
+
+import html
 import os
 import re
-from base64 import b64decode
-from collections.abc import Iterable, Iterator, Mapping
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from urllib.parse import parse_qsl, unquote
-
-from icelift.core.secret_encodings import base64_forms, plain_forms, views_of
+from typing import NamedTuple
+from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
 MASK = "***"
 _MIN_LENGTH = 6
@@ -49,6 +54,15 @@ _ASSIGNMENT = re.compile(r"""(?<![\w./-])([\w.-]{3,60})(?:\\*["']\s*:\s*\\*["']|
 
 _Span = tuple[int, int]
 _remembered: set[str] = set()
+
+_DEPTH = 4  # such as a form in a JSON string, in another, in a repr
+_MIN_BASE64 = 8
+_ESCAPE = re.compile(
+    r"%[c-f][0-9a-f](?:%[89ab][0-9a-f])+|%[0-9a-f]{2}|&#?\w{2,8};"
+    r"|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\u[0-9a-f]{4}|\\x[0-9a-f]{2}|\\[\\/\"'nrt]",
+    re.IGNORECASE,
+)
+_ALIKE = str.maketrans("+\t\r\n", "    ")  # a form has + for a space
 
 
 def is_secret(key: str) -> bool:
@@ -117,7 +131,7 @@ def _redacted(text: str, *, is_reply: bool) -> str:
     secrets = _remembered | {value for value in ambient if len(value) >= _MIN_ENVIRONMENT_LENGTH}
     spans = [
         (view.offsets[start], view.offsets[end])
-        for view in (views_of(text) if secrets else ())
+        for view in (_views_of(text) if secrets else ())
         for secret in secrets
         for start, end in _places(secret, view.text, is_reply=is_reply)
     ]
@@ -142,7 +156,7 @@ def _places(secret: str, text: str, *, is_reply: bool) -> Iterator[_Span]:
 
 @cache
 def _forms(secret: str) -> tuple[set[str], set[str]]:
-    return plain_forms(secret), base64_forms(secret)
+    return _plain_forms(secret), _base64_forms(secret)
 
 
 def _occurrences(form: str, text: str, *, in_part: bool = False) -> Iterator[_Span]:
@@ -169,3 +183,55 @@ def _masked(text: str, spans: Iterable[_Span]) -> str:
             pieces += text[done:start], MASK
         done = max(done, end)
     return "".join((*pieces, text[done:]))
+
+
+class View(NamedTuple):
+    text: str
+    offsets: Sequence[int]  # in the original text, of each character and of the end
+
+
+def _views_of(text: str) -> Iterator[View]:
+    """The text, and then with one layer after another of its escapes undone. Each encoder picks its own characters
+    to escape, so a value is looked for in these, and not in every spelling that it may have."""
+    offsets: Sequence[int] = range(len(text) + 1)
+    for _ in range(_DEPTH + 1):
+        yield View(text.translate(_ALIKE), offsets)
+        pieces, moved, done = list[str](), list[int](), 0
+        for escape in _ESCAPE.finditer(text):
+            plain = _unescaped(escape[0])
+            pieces += text[done : escape.start()], plain
+            moved += *offsets[done : escape.start()], *[offsets[escape.start()]] * len(plain)
+            done = escape.end()
+        if not done:
+            return
+        text, offsets = "".join((*pieces, text[done:])), [*moved, *offsets[done:]]
+
+
+def _plain_forms(value: str) -> set[str]:
+    """As views show it. A server may take the bytes of UTF-8 for Latin-1."""
+    misread = value.encode(errors="replace").decode("latin-1")
+    return {view.text for form in (value, misread) for view in _views_of(form)}
+
+
+def _base64_forms(value: str) -> set[str]:
+    """The characters that depend on the value alone, wherever in a longer text it starts."""
+    raw = value.encode(errors="replace")
+    spellings = {raw, value.encode("latin-1", "replace"), quote_plus(raw).encode(), quote(raw, safe="").encode()}
+    forms = {
+        b64encode(bytes(before) + spelling).decode()[(0, 2, 3)[before] : (before + len(spelling)) * 4 // 3]
+        for spelling in spellings
+        for before in range(3)
+    }
+    forms |= {form.replace("+", "-").replace("/", "_") for form in forms}
+    return {form.translate(_ALIKE) for form in forms if len(form) >= _MIN_BASE64}
+
+
+def _unescaped(escape: str) -> str:
+    if escape[0] == "%":
+        return unquote(escape, "utf-8" if len(escape) > 3 else "latin-1")
+    if escape[0] == "&":
+        return html.unescape(escape)
+    if len(escape) == 2:
+        return " " if escape[1] in "nrt" else escape[1]
+    units = "".join(chr(int(unit[1:], 16)) for unit in escape.split("\\")[1:])
+    return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,4 +1,4 @@
-"""From a table's figures to its class, its strategy and an estimate."""
+"""From a table's figures and findings to its class, its strategy, an estimate, and what the user must settle."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from icelift.catalogs.capabilities import Capabilities
-from icelift.core.findings import Code
+from icelift.core.findings import Code, Finding, Severity
 from icelift.core.locations import parent
 from icelift.core.options import Options
-from icelift.core.results.estate import Complexity, TableAssessment
+from icelift.core.results.estate import DECISION_TOPICS, Complexity, Decision, TableAssessment
 from icelift.core.results.impact import TableImpact, Verdict
 from icelift.core.results.migration import Amount
 from icelift.core.units import GB, MB, TB, counted, format_size
-from icelift.estate.decisions import decisions_for, risks
 from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_files
 from icelift.sources.kinds import kind_labelled
 
@@ -25,6 +24,32 @@ _PER_MB_REWRITTEN = 0.2
 _SKEWED = 10
 _LONG_REWRITE = 10 * GB  # about half an hour of one core
 _OF_BORROWING = (Code.BORROWED_FILES, Code.VACUUM, Code.ORC_REGISTERED, Code.SMALL_FILES, Code.LIFECYCLE_RULE)
+
+TIMESTAMPS, CHAR = "timestamps", "char"
+_NAMED = 5
+# Warnings that bear on no row and no answer of a query.
+_HARMLESS = (
+    Code.BORROWED_FILES,
+    Code.SAMPLED,
+    Code.ORC_REGISTERED,
+    Code.NAMES_LOWERED,
+    Code.PARTITION_AS_TEXT,
+    Code.UNCOMMITTED_FILE,
+)
+_QUESTIONS = {
+    "refused": "Cannot be migrated as it is. Mend the cause, or leave it skipped.",
+    "shared-location": "Tables share a folder. Migrate each as a copy, or skip the one that is only another name.",
+    "left-out": "Some data would be left out. Check that nobody needs it.",
+    "subfolders": "Subfolders that are no partitions are included. Check that they belong to the table.",
+    "views": "Views read the table. Plan to check them at the cutover.",
+    "warnings": "Read these warnings before you run the table.",
+    CHAR: "CHAR values keep their padding, so cc = 'US' stops matching a CHAR(3). `char: trim` takes it off.",
+    TIMESTAMPS: (
+        "Outside UTC, Hive timestamps keep Spark's answers under `timestamps: instant`, the default, "
+        "and Trino's and Athena's under `timestamps: local`."
+    ),
+}
+_LEFT_OUT = (Code.UNREGISTERED_FOLDER, Code.UNDECLARED_COLUMN, Code.PARTITION_GONE)
 
 
 class _Ground(NamedTuple):
@@ -56,7 +81,7 @@ def classified(
 ) -> TableAssessment:
     if table.error:
         return replace(
-            table, complexity="complex", because=("it cannot be migrated as it is",), decisions=decisions_for(table)
+            table, complexity="complex", because=("it cannot be migrated as it is",), decisions=_decisions_for(table)
         )
     choice = _choice(table, capabilities)
     copies = choice.strategy == "ctas"
@@ -73,7 +98,7 @@ def classified(
     grounds = sorted((*_grounds(table), *_of_jobs(impact)), key=lambda ground: not ground.is_complex)
     complexity: Complexity = "simple" if not grounds else "complex" if grounds[0].is_complex else "medium"
     because = tuple(ground.text for ground in grounds)
-    return replace(table, complexity=complexity, because=because, decisions=decisions_for(table))
+    return replace(table, complexity=complexity, because=because, decisions=_decisions_for(table))
 
 
 def _choice(table: TableAssessment, capabilities: Capabilities) -> Choice:
@@ -104,7 +129,7 @@ def _grounds(table: TableAssessment) -> Iterator[_Ground]:
         yield _Ground(f"it is read by {counted(len(table.views), 'view')}")
     if table.skew >= _SKEWED and table.bytes > _LONG_REWRITE:
         yield _Ground(f"its largest partition is {table.skew:,.0f} times the median")
-    if codes := list(dict.fromkeys(finding.code for finding in risks(table))):
+    if codes := list(dict.fromkeys(finding.code for finding in _risks(table))):
         yield _Ground(f"it has warnings to look at: {', '.join(codes)}")
 
 
@@ -117,3 +142,35 @@ def _of_jobs(impact: TableImpact | None) -> Iterator[_Ground]:
         yield _Ground(f"{counted(failing, 'job')} would fail")
     if impact.unread:
         yield _Ground(f"{counted(len(impact.unread), 'part')} of the workload could not be read")
+
+
+def _decisions_for(table: TableAssessment) -> tuple[Decision, ...]:
+    found = sorted(_open_points(table), key=lambda point: DECISION_TOPICS.index(point[0]))
+    return tuple(Decision(topic, _QUESTIONS[topic], detail) for topic, detail in found)
+
+
+def _risks(table: TableAssessment) -> list[Finding]:
+    return [f for f in table.findings if f.severity is Severity.WARNING and f.code not in _HARMLESS]
+
+
+def _open_points(table: TableAssessment) -> Iterator[tuple[str, str]]:
+    if table.error:
+        yield "refused", table.error
+    if table.shares_location_with:
+        yield "shared-location", f"with {_listed(table.shares_location_with)}"
+    if table.error:
+        return
+    yield from (("subfolders", f"such as {f.file}") for f in table.findings if f.code is Code.SUBFOLDER)
+    if table.views:
+        yield "views", _listed(table.views)
+    for finding in _risks(table):
+        if finding.code is not Code.CHAR_PADDING:
+            yield "left-out" if finding.code in _LEFT_OUT else "warnings", finding.message
+    if chars := [finding.column or "" for finding in _risks(table) if finding.code is Code.CHAR_PADDING]:
+        yield CHAR, _listed(chars)
+    if table.hive_timestamps:
+        yield TIMESTAMPS, _listed(table.hive_timestamps)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {rest:,} more" if (rest := len(names) - _NAMED) > 0 else "")

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from icelift.catalogs.capabilities import capabilities_of
 from icelift.catalogs.failures import detail_of, explaining
 from icelift.catalogs.spec import CatalogSpec
-from icelift.consumers.view_queries import tables_read
+from icelift.consumers.views import tables_read
 from icelift.core.errors import UsageError
 from icelift.core.findings import Code, Finding, warning
 from icelift.core.locations import join

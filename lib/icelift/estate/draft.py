@@ -11,9 +11,8 @@ from icelift.core.findings import Code
 from icelift.core.quoting import printable
 from icelift.core.results.estate import TableAssessment
 from icelift.core.units import counted, format_size
-from icelift.estate.decisions import CHAR
-from icelift.estate.file import Estate
-from icelift.estate.settings import VERSION
+from icelift.estate.classify import CHAR
+from icelift.estate.file import VERSION, Estate
 from icelift.estate.target_names import target_for
 
 _WAVES = {"simple": 1, "medium": 2, "complex": 3}

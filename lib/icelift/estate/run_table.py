@@ -10,12 +10,12 @@ from icelift.catalogs.placeholder import is_placeholder
 from icelift.catalogs.target import Target
 from icelift.commands.estate import RunTable
 from icelift.consumers import dependent_views
+from icelift.core.controls import shadow_options_of
 from icelift.core.errors import IceliftError, RefusedError, UsageError
 from icelift.core.findings import Code, fault
 from icelift.core.locations import join
 from icelift.core.options import Options
 from icelift.core.results.shadow import Stage
-from icelift.core.shadow_options import shadow_options_of
 from icelift.estate.members import Member
 from icelift.maintenance.maintain import maintain_table
 from icelift.maintenance.table import Asked, open_table

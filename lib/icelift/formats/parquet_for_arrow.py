@@ -12,9 +12,8 @@ from thrift.transport.TTransport import TMemoryBuffer
 
 from icelift.formats.footer import Layout
 from icelift.formats.parquet import MAGIC, read_footer_bytes
-from icelift.formats.parquet_schema import elements_of, filled_in
+from icelift.formats.parquet_schema import HINT_KEY, elements_of, filled_in
 from icelift.formats.parquet_thrift import decode_footer, schema_end
-from icelift.formats.schema_hints import HINT_KEY
 from icelift.storage.base import Readable
 
 _REQUIRED, _CONVERTED_LIST = 0, 3

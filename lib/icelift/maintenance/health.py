@@ -1,21 +1,26 @@
-"""`health`: grading tables, and ranking what to mend. It changes nothing."""
+"""`health`: grading tables by the figures in their metadata, and ranking what to mend. It changes nothing."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
 from typing import Literal, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from icelift.core.errors import DataDiffersError, IceliftError, UsageError
-from icelift.core.file_tables import among, first_path, total, where
+from icelift.core.file_tables import among, first_path, histogram, total, where
 from icelift.core.findings import Code, Severity, fault
 from icelift.core.maintenance_policy import StepName
 from icelift.core.option_model import flag_of
 from icelift.core.results.maintenance import GRADES, Grade, Measures, Problem, TableHealth
 from icelift.core.units import counted, format_duration, format_size, percent
 from icelift.maintenance.compaction_goals import goal_of, rewritable
-from icelift.maintenance.entries import data_files
+from icelift.maintenance.entries import EQUALITIES, POSITIONS, data_files, delete_files
 from icelift.maintenance.file_selection import (
     CompactionGoal,
     dangling_deletes,
@@ -24,14 +29,15 @@ from icelift.maintenance.file_selection import (
     needy_groups,
 )
 from icelift.maintenance.maintain import others_steps
-from icelift.maintenance.metrics import measure, missing_files
 from icelift.maintenance.reachable_files import find_orphans
-from icelift.maintenance.retention import expiry_of
 from icelift.maintenance.scope import tables_named, turning_to
 from icelift.maintenance.shared_folders import SharedFolderError
-from icelift.maintenance.steps.manifests import spare_by_spec
+from icelift.maintenance.steps.expiry import expiry_of
+from icelift.maintenance.steps.manifests import manifests_of, spare_by_spec
 from icelift.maintenance.steps.statistics import MISSING, why_stale
 from icelift.maintenance.table import Asked, MaintainedTable, open_table
+from icelift.migration.borrowed_files import damaged
+from icelift.spark.shards import shard
 from icelift.staging.snapshots import now_ms
 from icelift.state.context import Context
 
@@ -54,6 +60,8 @@ _CRITICAL_FILES = 100
 _CRITICAL_DELETED = 0.3
 _CRITICAL_METADATA = 1000
 _UNBOUNDED_SHARE = 0.1
+
+_DRIVER_FILES = 20_000
 
 
 class Extras(NamedTuple):
@@ -102,7 +110,7 @@ def health(context: Context, name: str, asked: Asked, extras: Extras) -> None:
 
 def grade(subject: MaintainedTable, extras: Extras) -> TableHealth:
     goal, owners = goal_of(subject), others_steps(subject)
-    measures, problems = measure(subject, goal), list(_threats(subject, owners))
+    measures, problems = _measure(subject, goal), list(_threats(subject, owners))
     needs = [*_of_files(subject, goal, measures), *_of_metadata(subject, measures)]
     if extras.missing_files:
         gone = missing_files(subject)
@@ -219,3 +227,46 @@ def _rank(problem: Problem) -> tuple[int, int]:
 def _urgency(table: TableHealth) -> tuple[tuple[int, int], int, str]:
     first = _rank(table.problems[0]) if table.problems else (0, len(_ORDER))
     return first, -(table.measures.data_files if table.measures else 0), table.table
+
+
+def _measure(subject: MaintainedTable, goal: CompactionGoal) -> Measures:
+    metadata, policy, entries = subject.metadata, subject.policy, subject.entries
+    files, oldest = data_files(entries), min((s.timestamp_ms for s in metadata.snapshots), default=None)
+    sizes = files["size"]
+    median, p95 = (round(size or 0) for size in pc.quantile(sizes, q=[0.5, 0.95], interpolation="higher").to_pylist())
+
+    def count(mask: pa.ChunkedArray) -> int:
+        return int(pc.sum(mask).as_py() or 0)
+
+    return Measures(
+        data_files=files.num_rows,
+        bytes=total(files, "size"),
+        rows=total(files, "rows"),
+        mean_size=total(files, "size") // max(1, files.num_rows),
+        median_size=median,
+        p95_size=p95,
+        small_files=count(pc.less(sizes, int(policy.target_file_size * policy.small_file))),
+        large_files=count(pc.greater(sizes, int(policy.target_file_size * policy.large_file))),
+        size_histogram=histogram(files),
+        partitions=files.group_by(["spec_id", "partition"]).aggregate([]).num_rows,
+        borrowed_files=subject.ownership.borrowed(files).num_rows,
+        position_delete_files=where(entries, "content", POSITIONS).num_rows,
+        equality_delete_files=where(entries, "content", EQUALITIES).num_rows,
+        delete_rows=total(delete_files(entries), "rows"),
+        snapshots=len(metadata.snapshots),
+        oldest_snapshot=datetime.fromtimestamp(oldest / 1000, UTC).isoformat(timespec="seconds") if oldest else None,
+        manifests=len(manifests_of(subject)),
+        files_without_bounds=count(files["lacks_bounds"]),
+        old_spec_files=count(pc.not_equal(files["spec_id"], goal.spec_id)),
+        unsorted_files=count(pc.invert(goal.is_ordered(files))),
+        has_statistics=bool(metadata.statistics),
+    )
+
+
+def missing_files(subject: MaintainedTable) -> pa.Table:
+    """Those of main that have gone, or have another size."""
+    files = subject.entries.select(["path", "size"]).append_column("token", pa.repeat("", subject.entries.num_rows))
+    look = partial(damaged, subject.context.stores, by_token=False)
+    if files.num_rows <= _DRIVER_FILES:
+        return look(files)
+    return pa.concat_tables(shard(subject.context.engine, files).collect(look))

@@ -15,7 +15,7 @@ import pyarrow as pa
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.maintenance.table import MaintainedTable
-from icelift.migration.shared_files.guards import later_users
+from icelift.migration.shared_files import later_users
 from icelift.staging.definition import metadata_folder
 from icelift.state.locate import LocatedTable
 from icelift.storage import Stores

@@ -13,7 +13,7 @@ from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs import embedded
-from icelift.catalogs.maintenance_policies import layers_for
+from icelift.catalogs.config import layers_for
 from icelift.catalogs.target import Target
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault, warning

@@ -1,8 +1,12 @@
-"""The tools. None takes SQL or a command, shows a row's values, or writes a file that the agent names."""
+"""The tools. None takes SQL or a command, shows a row's values, or writes a file that the agent names.
+
+Only the plans that the server has shown can be carried out, each once, and only as they were shown.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import secrets
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,16 +18,48 @@ from icelift.api import runner
 from icelift.api.calls import call
 from icelift.commands.migration import Plan
 from icelift.commands.registry import JOBS
-from icelift.core.errors import UsageError
+from icelift.core.errors import RefusedError, UsageError
+from icelift.core.findings import Severity
 from icelift.core.inventory import rows_of
 from icelift.core.read_options import ReadGroup
 from icelift.core.report import Report
-from icelift.mcp.plans import Plans, Shown
 from icelift.mcp.signatures import REQUIRED, takes
 from icelift.state.context import Context
 from icelift.state.locate import find_table
 
 Answer = dict[str, Any]
+
+_PLANS_KEPT = 200
+
+
+@dataclass(frozen=True)
+class Shown:
+    source: str | None  # None for a sync
+    target: str
+    options: Mapping[str, Any]
+    report: Report
+    listing: str  # a digest of the source's files
+
+    def check_unchanged(self, fresh: Report, listing: str) -> None:
+        if (_essence(fresh), listing) != (_essence(self.report), self.listing):
+            raise RefusedError("The source or the table has changed since that plan. Plan again, and show the new one.")
+
+
+@dataclass
+class Plans:
+    _shown: dict[str, Shown] = field(default_factory=dict)
+
+    def add(self, shown: Shown) -> str:
+        """The id is random, so that it cannot be had without the plan."""
+        self._shown[plan_id := f"plan-{secrets.token_hex(8)}"] = shown
+        if len(self._shown) > _PLANS_KEPT:
+            del self._shown[next(iter(self._shown))]
+        return plan_id
+
+    def take(self, plan_id: str) -> Shown:
+        if plan_id not in self._shown:
+            raise RefusedError("That is not the id of a plan that is still open. Call plan, and show its result first.")
+        return self._shown.pop(plan_id)
 
 
 @dataclass(frozen=True)
@@ -121,3 +157,8 @@ class Tools:
 def answer_of(report: Report) -> Answer:
     """Without the parts that the command left empty, which would only fill the agent's context."""
     return {key: value for key, value in report.to_dict().items() if value not in (None, [], {})}
+
+
+def _essence(report: Report) -> object:
+    warnings = {(one.code, one.column, one.count) for one in report.findings if one.severity is not Severity.INFO}
+    return report.plan, report.snapshot_id, warnings

@@ -10,11 +10,11 @@ from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.core.syntax import show_path
 from icelift.metastore.entries import table_of
+from icelift.metastore.entry_changes import Relocation
 from icelift.metastore.factory import open_metastore
 from icelift.metastore.field_names import FieldNames, Raw, Values
 from icelift.metastore.parameters import is_statistic, without
 from icelift.metastore.port import PartitionEdits, TableName
-from icelift.metastore.relocation import Relocation
 from icelift.metastore.retry import Write, settle
 
 

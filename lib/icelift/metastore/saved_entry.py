@@ -8,9 +8,9 @@ from dataclasses import field, replace
 from icelift.catalogs import schema_registry
 from icelift.core.locations import contains
 from icelift.metastore.entries import partitions_of, table_of
+from icelift.metastore.entry_changes import Relocation
 from icelift.metastore.field_names import FIELD_NAMES, FieldNames, Raw, Values
 from icelift.metastore.port import PartitionEdits
-from icelift.metastore.relocation import Relocation
 from icelift.metastore.spark_table import provider_of
 from icelift.metastore.table import HiveTable, Partition
 from icelift.storage.records import ADDED_LATER, RecordFormat, record

@@ -1,9 +1,13 @@
-"""A Hive metastore behind the port. Its writers take a lock, and a table keeps its partition keys for life."""
+"""A Hive metastore behind the port. Its writers take a lock, and a table keeps its partition keys for life.
+
+Thrift structs become plain JSON and back by field name, so that one release reads what another wrote.
+"""
 
 from __future__ import annotations
 
 import re
 import time
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from getpass import getuser
@@ -12,12 +16,11 @@ from typing import Any
 
 from hive_metastore import ttypes
 from pyiceberg.table.metadata import TableMetadata
-from thrift.Thrift import TApplicationException
+from thrift.Thrift import TApplicationException, TType
 
 from icelift.catalogs import pyiceberg_internals
 from icelift.catalogs.failures import explaining, lacks_file_system
-from icelift.catalogs.hive import Hive
-from icelift.catalogs.hive_entries import alter, fit, place, require_protection, types_clash
+from icelift.catalogs.hive import Hive, alter, fit, place, require_protection, types_clash
 from icelift.catalogs.pointer_entries import POINTER
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.thrift_client import ThriftClient, metastore_client, thrift_context
@@ -28,7 +31,6 @@ from icelift.metastore.field_names import FIELD_NAMES, Raw, Values
 from icelift.metastore.parameters import carried_over
 from icelift.metastore.port import Check, Crawler, Grant, Metastore, PartitionEdits, TableName, batches, no_check
 from icelift.metastore.table import HiveTable, Partition
-from icelift.metastore.thrift_json import plain, struct
 
 BATCH = 100
 PARTITION_BATCH = 300  # Hive's own client reads as many at a time
@@ -66,7 +68,7 @@ class ThriftMetastore(Metastore):
         with metastore_client(self._spec) as client:
             if (entry := _read(client, name)) is None:
                 return None
-            return table_of(self.fields, *name, entry, plain(client.not_null_constraints(entry)))
+            return table_of(self.fields, *name, entry, _as_json(client.not_null_constraints(entry)))
 
     def partitions(self, name: TableName) -> list[Partition]:
         with metastore_client(self._spec) as client:
@@ -88,21 +90,21 @@ class ThriftMetastore(Metastore):
     def entry(self, name: TableName) -> Raw | None:
         with metastore_client(self._spec) as client:
             entry = _read(client, name)
-        return None if entry is None else dict(plain(entry))
+        return None if entry is None else dict(_as_json(entry))
 
     def constraints(self, entry: Raw) -> tuple[Raw, ...]:
         with metastore_client(self._spec) as client:
-            return tuple(plain(client.not_null_constraints(struct(ttypes.Table, entry))))
+            return tuple(_as_json(client.not_null_constraints(_as_struct(ttypes.Table, entry))))
 
     def iceberg_entry(self, name: TableName, old: Raw, metadata: TableMetadata, metadata_location: str) -> Raw:
         """The partition keys stay, as a metastore cannot change them."""
-        entry = struct(ttypes.Table, old)
+        entry = _as_struct(ttypes.Table, old)
         entry.tableType = "EXTERNAL_TABLE"
         entry.sd = pyiceberg_internals.hive_storage(metadata.schema(), metadata.location, as_hive_2=True)
         kept = carried_over(entry.parameters or {}, metadata.properties)
         entry.parameters = pyiceberg_internals.hive_parameters(metadata_location, None, kept)
         fit(entry)
-        return dict(plain(entry))
+        return dict(_as_json(entry))
 
     @thrift_context
     def lock(self, name: TableName) -> Iterator[Check]:
@@ -113,13 +115,13 @@ class ThriftMetastore(Metastore):
     def create(
         self, name: TableName, entry: Raw, *, constraints: Sequence[Raw] = (), indexes: Sequence[Raw] = ()
     ) -> None:
-        table = struct(ttypes.Table, entry)
+        table = _as_struct(ttypes.Table, entry)
         table.id = None  # the metastore gives it
         with metastore_client(self._spec) as client:
             if self.fields.pointer_of(entry):
                 place(client, table, client.create_table)
             elif constraints:
-                rules = [struct(ttypes.SQLNotNullConstraint, rule) for rule in constraints]
+                rules = [_as_struct(ttypes.SQLNotNullConstraint, rule) for rule in constraints]
                 client.create_table_with_constraints(table, [], [], [], rules, [], [])
             else:
                 client.create_table(table)
@@ -132,11 +134,11 @@ class ThriftMetastore(Metastore):
             except ttypes.NoSuchObjectException:
                 with suppress(ttypes.AlreadyExistsException):
                     client.create_database(ttypes.Database(name.database, parameters={}))
-            client.create_table(struct(ttypes.Table, given))
+            client.create_table(_as_struct(ttypes.Table, given))
 
     def update(self, name: TableName, entry: Raw) -> None:
         with metastore_client(self._spec) as client:
-            alter(client, struct(ttypes.Table, entry), entry.get("parameters", {}).get(POINTER))
+            alter(client, _as_struct(ttypes.Table, entry), entry.get("parameters", {}).get(POINTER))
 
     def check_replaceable(self, name: TableName, live: Raw, entry: Raw) -> None:
         if _keys(live) != _keys(entry):
@@ -147,18 +149,18 @@ class ThriftMetastore(Metastore):
             raise RefusedError.because(fault(Code.SWITCH_REJECTED, message))
         if self.fields.pointer_of(live):
             with metastore_client(self._spec) as client:
-                require_protection(client, struct(ttypes.Table, live), live["parameters"])
+                require_protection(client, _as_struct(ttypes.Table, live), live["parameters"])
 
     def replace(self, name: TableName, live: Raw, entry: Raw) -> None:
         with metastore_client(self._spec) as client:
             if self.fields.pointer_of(entry):
-                self._alter_to_iceberg(client, name, live, struct(ttypes.Table, entry))
+                self._alter_to_iceberg(client, name, live, _as_struct(ttypes.Table, entry))
             else:
-                self._alter_back(client, live, struct(ttypes.Table, entry))
+                self._alter_back(client, live, _as_struct(ttypes.Table, entry))
 
     def partition_entries(self, name: TableName) -> list[Raw]:
         with metastore_client(self._spec) as client:
-            return [plain(entry) for entry in _every_partition(client, name)]
+            return [_as_json(entry) for entry in _every_partition(client, name)]
 
     def leftover_partitions(self, name: TableName) -> list[Raw]:
         return self.partition_entries(name)
@@ -166,7 +168,7 @@ class ThriftMetastore(Metastore):
     def partitions_with_values(self, name: TableName, keys: Sequence[str], wanted: Sequence[Values]) -> list[Raw]:
         names = [_partition_name(keys, values) for values in wanted]
         with metastore_client(self._spec) as client:
-            return [plain(entry) for entry in _named_partitions(client, name, names, BATCH)]
+            return [_as_json(entry) for entry in _named_partitions(client, name, names, BATCH)]
 
     def add_partitions(self, name: TableName, partitions: Sequence[Raw]) -> None:
         with metastore_client(self._spec) as client:
@@ -213,7 +215,7 @@ class ThriftMetastore(Metastore):
         except ttypes.InvalidOperationException as error:
             if not types_clash(error):
                 raise
-            columns, entry.sd.cols = entry.sd.cols, _agreeing(entry, struct(ttypes.Table, live))
+            columns, entry.sd.cols = entry.sd.cols, _agreeing(entry, _as_struct(ttypes.Table, live))
             alter(client, entry, None)
             entry.sd.cols = columns  # the table is switched, and this only completes the entry's copy of its schema
             alter(client, entry, entry.parameters[POINTER])
@@ -225,7 +227,7 @@ class ThriftMetastore(Metastore):
         except ttypes.InvalidOperationException as error:
             if not types_clash(error):
                 raise
-            between = struct(ttypes.Table, live)  # still Iceberg, whose readers ignore the entry's columns
+            between = _as_struct(ttypes.Table, live)  # still Iceberg, whose readers ignore the entry's columns
             between.sd.cols = _agreeing(between, entry)
             alter(client, between, pointer)
             alter(client, entry, pointer)
@@ -261,7 +263,7 @@ def _partition_name(keys: Sequence[str], values: Values) -> str:
 
 
 def _partition_structs(name: TableName, partitions: Sequence[Raw]) -> list[Any]:
-    return [struct(ttypes.Partition, {**entry, **_names(name)}) for entry in partitions]
+    return [_as_struct(ttypes.Partition, {**entry, **_names(name)}) for entry in partitions]
 
 
 def _names(name: TableName) -> Raw:
@@ -276,3 +278,37 @@ def _agreeing(entry: Any, other: Any) -> list[Any]:
     """The entry's leading columns that have the other's types. The metastore compares no further than both reach."""
     pairs = zip(entry.sd.cols, other.sd.cols or (), strict=False)
     return [column for column, _ in takewhile(lambda pair: pair[0].type == pair[1].type, pairs)]
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_as_json(item) for item in value]
+    if isinstance(value, dict):
+        if all(isinstance(key, str) for key in value):
+            return {key: _as_json(item) for key, item in value.items()}
+        return [_as_json(pair) for pair in value.items()]
+    return {name: _as_json(item) for name, item in vars(value).items() if item is not None}
+
+
+def _as_struct(kind: Any, fields: Any) -> Any:
+    known = (field[1:4] for field in kind.thrift_spec if field)
+    return kind(**{name: _typed(code, detail, fields[name]) for code, name, detail in known if name in fields})
+
+
+def _typed(code: int, detail: Any, value: Any) -> Any:
+    if code == TType.STRUCT:
+        return _as_struct(detail[0], value)
+    if code in (TType.LIST, TType.SET):
+        return [_typed(detail[0], detail[1], item) for item in value]
+    if code == TType.MAP:
+        pairs = value.items() if isinstance(value, dict) else ((_hashable(key), item) for key, item in value)
+        return {key: _typed(detail[2], detail[3], item) for key, item in pairs}
+    return b64decode(value) if detail == "BINARY" else value
+
+
+def _hashable(key: Any) -> Any:
+    return tuple(key) if isinstance(key, list) else key

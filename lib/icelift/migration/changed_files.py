@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pyarrow as pa
 
-from icelift.catalogs.live_files import held_files
+from icelift.catalogs.manifests import held_files
 from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, excluding, first_path, paths_of, total, where
 from icelift.core.findings import Code, fault, warning

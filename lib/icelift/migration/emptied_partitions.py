@@ -1,34 +1,61 @@
 """Overwrites since the cutover that emptied partitions to which they wrote nothing.
 
 Hive replaces only the partitions that a job writes. By default, Iceberg replaces all that its clause matches.
+
+`sync --emptied-partitions` brings back the rows that an overwrite took out, or accepts their loss.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import reduce
 from itertools import takewhile
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import pyarrow as pa
+from pyiceberg.table import update
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
 from icelift.catalogs.history import is_root
-from icelift.catalogs.live_files import held_files
+from icelift.catalogs.manifests import held_files
+from icelift.commit.overwrite import OverwriteFiles
+from icelift.commit.producer import (
+    PendingCommit,
+    commit,
+    discarding,
+)
+from icelift.core.errors import RefusedError
 from icelift.core.file_tables import where
-from icelift.core.findings import Code, Finding, fault
+from icelift.core.findings import Code, Finding, Severity, fault, note, warning
 from icelift.core.inventory import rows_of
+from icelift.core.locations import join
 from icelift.core.quoting import shell_word
 from icelift.core.units import counted
+from icelift.migration.ledger_comparison import accept, view_of
+from icelift.staging.definition import Definition
+from icelift.staging.file_removal import only_files
+from icelift.staging.private_table import workbench
 from icelift.staging.snapshot_diff import ContentFile, SnapshotDiff, change_made_by
+from icelift.staging.snapshots import SnapshotWriter, as_of
 from icelift.state.context import Context
 from icelift.state.locate import LocatedTable
 from icelift.state.model import CUTOVER_TAG, Phase
+from icelift.state.transitions import Trigger, require_phase
+from icelift.verification.comparison import KnownRows, compare
+from icelift.verification.full import checksums
+from icelift.verification.table_view import TableView
+from icelift.writers.to_iceberg import append, explaining_batch
 
-SETTLED = "icelift-overwrites-settled"  # the snapshot up to which none is left to restore or accept
-RESTORED = "icelift-restored"  # in a snapshot's summary: the overwrites whose rows it brought back
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+_SETTLED = "icelift-overwrites-settled"  # the snapshot up to which none is left to restore or accept
+_RESTORED = "icelift-restored"  # in a snapshot's summary: the overwrites whose rows it brought back
 _ROW_LEVEL = ("spark.merge-into.", "spark.update.", "spark.delete.", "trino_query_id")  # Trino has no overwrite
 _MARKS_MERGES = (4, 1)  # from this Spark on
 Partition = tuple[int, tuple[str | None, ...]]  # its spec, and its values
@@ -57,12 +84,12 @@ class _Later:
 
 
 def emptied_findings(context: Context, found: LocatedTable) -> list[Finding]:
-    overwrites = find_overwrites(context, found)
+    overwrites = _find_overwrites(context, found)
     groups = [one for one in overwrites if not one.doubt], [one for one in overwrites if one.doubt]
-    return [finding_of(found, group) for group in groups if group]
+    return [_finding_of(found, group) for group in groups if group]
 
 
-def finding_of(found: LocatedTable, overwrites: list[Overwrite]) -> Finding:
+def _finding_of(found: LocatedTable, overwrites: list[Overwrite]) -> Finding:
     first, partitions = overwrites[-1], {one for overwrite in overwrites for one in overwrite.emptied}
     spec_id, values = min(first.emptied, key=str)
     keys = found.table.metadata.specs()[spec_id].fields
@@ -99,13 +126,13 @@ def unsettled(context: Context, found: LocatedTable) -> Unsettled:
     metadata = found.table.metadata
     if not _is_watched(found):
         return Unsettled(frozenset(), {})
-    if not (overwrites := find_overwrites(context, found)):
-        return Unsettled(frozenset(), {SETTLED: str(metadata.current_snapshot_id)})
+    if not (overwrites := _find_overwrites(context, found)):
+        return Unsettled(frozenset(), {_SETTLED: str(metadata.current_snapshot_id)})
     history = [snapshot.snapshot_id for snapshot in ancestors_of(metadata.current_snapshot(), metadata)]
     before = overwrites[-1].before
     if before and before.snapshot_id in history:
         needed = history[: history.index(before.snapshot_id) + 1]
-        return Unsettled(frozenset(needed), {SETTLED: str(before.snapshot_id)})
+        return Unsettled(frozenset(needed), {_SETTLED: str(before.snapshot_id)})
     return Unsettled(frozenset(history), {})
 
 
@@ -113,13 +140,13 @@ def _is_watched(found: LocatedTable) -> bool:
     return bool(found.state.cutover and found.is_record) and found.state.phase is not Phase.FINALIZED
 
 
-def find_overwrites(context: Context, found: LocatedTable) -> list[Overwrite]:
+def _find_overwrites(context: Context, found: LocatedTable) -> list[Overwrite]:
     """The latest first. A partition that a later commit has replaced or deleted is no longer missed."""
     metadata, cutover = found.table.metadata, found.state.cutover
     if not (cutover and _is_watched(found)):
         return []
     at_cutover = metadata.snapshot_by_name(CUTOVER_TAG) or metadata.snapshot_by_id(cutover.snapshot_id)
-    ends = {str(at_cutover.snapshot_id if at_cutover else cutover.snapshot_id), metadata.properties.get(SETTLED, "")}
+    ends = {str(at_cutover.snapshot_id if at_cutover else cutover.snapshot_id), metadata.properties.get(_SETTLED, "")}
     history = list(ancestors_of(metadata.current_snapshot(), metadata))
     since = list(takewhile(lambda snapshot: str(snapshot.snapshot_id) not in ends, history))
     has_gap = bool(since) and since == history and _follows_gap(since[-1], at_cutover, ends)
@@ -137,7 +164,7 @@ def find_overwrites(context: Context, found: LocatedTable) -> list[Overwrite]:
         if (lost := emptied - later.replaced) and str(snapshot.snapshot_id) not in later.restored:
             overwrites.append(_overwrite(metadata, snapshot, files, frozenset(lost), later, at_cutover))
         (later.replaced if emptied or _is_dynamic(snapshot) else later.appended).update(written)
-        later.restored.update(((snapshot.summary and snapshot.summary[RESTORED]) or "").split())
+        later.restored.update(((snapshot.summary and snapshot.summary[_RESTORED]) or "").split())
         later.changed_rows |= not emptied and _may_change_rows(snapshot)
     if has_gap and at_cutover:
         overwrites += _expired_overwrite(context, metadata, at_cutover, since[-1], later)
@@ -280,3 +307,85 @@ def _operation(snapshot: Snapshot) -> Operation | None:
 
 def _partition(file: ContentFile) -> Partition:
     return file.spec_id, file.partition
+
+
+def settle_emptied(context: Context, found: LocatedTable) -> None:
+    target, table, state = found
+    require_phase(str(target), state, Trigger.SETTLE_EMPTIED)
+    metadata, overwrites = table.metadata, _find_overwrites(context, found)
+    if not overwrites:
+        return
+    settled = {_SETTLED: str(metadata.current_snapshot_id)}
+    if context.controls.emptied == "restore":
+        chosen = _to_restore(context, found, overwrites)
+        _restore(context, found, chosen, settled if chosen == overwrites else {})
+    elif not context.controls.dry_run:
+        definition = Definition(metadata, (update.SetPropertiesUpdate(updates=settled),))
+        pending = PendingCommit(
+            definition, metadata.current_snapshot_id, lambda now: settled.items() <= now.properties.items()
+        )
+        commit(context, target, pending)
+
+
+def _to_restore(context: Context, found: LocatedTable, overwrites: list[Overwrite]) -> list[Overwrite]:
+    """Rows that may have been deleted on purpose come back only with --yes."""
+    doubted = [one for one in overwrites if one.doubt]
+    if doubted and doubted != overwrites and not context.controls.yes:
+        context.reporter.add(replace(_finding_of(found, doubted), severity=Severity.WARNING))
+        return [one for one in overwrites if not one.doubt]
+    if expired := [one for one in overwrites if one.before is None]:
+        raise RefusedError.because(_finding_of(found, expired))
+    if doubted:
+        context.controls.confirm(f"This brings back what {doubted[-1].origin} took out. {doubted[-1].doubt}")
+    return overwrites
+
+
+def _restore(context: Context, found: LocatedTable, overwrites: list[Overwrite], settled: dict[str, str]) -> None:
+    """The rows are copied, since expiry deletes a file that has left the table even if it has come back."""
+    metadata, view = found.table.metadata, view_of(context, found.table)
+    most = sum(one.rows for one in overwrites)
+    context.reporter.add(note(Code.PARTITIONS_EMPTIED, f"Bringing back up to {counted(most, 'row')}.", count=most))
+    if again := {partition for one in overwrites for partition in one.appended_to}:
+        message = f"{counted(len(again), 'partition')} got rows after being emptied, which stay beside the old."
+        context.reporter.add(warning(Code.PARTITIONS_EMPTIED, message, count=len(again)))
+    if context.controls.dry_run:
+        return
+    empty = as_of(metadata, None)
+    with workbench(context.engine, context.stores, empty, found.target.state_folder) as bench:
+        before = (_before(context, view, metadata, one, join(bench.start.location, "before")) for one in overwrites)
+        with context.step("stage", "Bringing the rows back"), view.explaining_failures(), explaining_batch():
+            append(bench, rows := reduce(_union, before))
+        change = bench.change()
+        with discarding(context, [placed.path for placed in change.added]):
+            with context.step("verify", "Verifying (full)"):
+                restored = replace(view, metadata_location=bench.metadata_location)
+                verdict = compare(restored, KnownRows(lambda: checksums(view, rows)))
+            accept(context, verdict, " Nothing was published.")
+
+            def approve(definition: Definition, _: Snapshot) -> Definition:
+                return definition.then(update.SetPropertiesUpdate(updates=settled)) if settled else definition
+
+            marks = {_RESTORED: " ".join(str(one.snapshot_id) for one in overwrites)}
+            with context.step("publish", "Publishing"):
+                OverwriteFiles(
+                    context, found.target, metadata, change, change.meets, marks=marks, approve=approve
+                ).commit()
+
+
+def _union(one: DataFrame, other: DataFrame) -> DataFrame:
+    return one.unionByName(other)
+
+
+def _before(context: Context, view: TableView, metadata: TableMetadata, overwrite: Overwrite, folder: str) -> DataFrame:
+    """The rows that the emptied partitions had, in today's columns."""
+    parent = overwrite.before
+    assert parent
+    stores, then, held = context.stores, as_of(metadata, parent), held_files(context.engine, context.stores, parent)
+    wanted = (
+        is_delete_file or (spec_id, tuple(values)) in overwrite.emptied
+        for spec_id, values, is_delete_file in rows_of(held, "spec_id", "partition", "deletes")
+    )
+    manifests = only_files(context.engine, stores, then, held.filter(pa.array(wanted, pa.bool_())), folder)
+    writer = SnapshotWriter(stores, then, then.new_snapshot_id())
+    location = writer.view(Definition(then, ()), folder, str(overwrite.snapshot_id), manifests)
+    return replace(view, metadata_location=location).rows()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from icelift.catalogs.history import rolled_back_past, written_since
-from icelift.catalogs.live_files import held_files
+from icelift.catalogs.manifests import held_files
 from icelift.core.errors import RefusedError
 from icelift.core.file_tables import total
 from icelift.core.findings import Code, fault

@@ -13,7 +13,7 @@ from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from icelift.catalogs.history import is_root
-from icelift.catalogs.live_files import held_files
+from icelift.catalogs.manifests import held_files
 from icelift.core.columns import dotted, fold, walk
 from icelift.core.errors import DataDiffersError, RefusedError
 from icelift.core.file_tables import among, excluding, first_path, no_paths, paths_of, total, where
@@ -23,6 +23,7 @@ from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory, table_of
 from icelift.core.units import counted
 from icelift.migration.borrowed_files import damaged
+from icelift.migration.late_writes import touched
 from icelift.migration.ledger_comparison import (
     as_migrated,
     as_rows,
@@ -32,7 +33,6 @@ from icelift.migration.ledger_comparison import (
     view_of,
 )
 from icelift.migration.new_files import changes_since
-from icelift.migration.touched_files import touched
 from icelift.planning.placement import Action
 from icelift.planning.rebuild import borrowed_now
 from icelift.staging.attempt import attempt_folder

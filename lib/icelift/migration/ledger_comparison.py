@@ -1,8 +1,11 @@
-"""A published table against its ledger's files, and the two views that every comparison needs."""
+"""A published table against its ledger's files, and the two views that every comparison needs.
+
+As a cross-check, Spark or the source's own reader is asked for its view of the source that we have listed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyiceberg.table import Table
 
-from icelift.catalogs.metadata.files import require_metadata_file
+from icelift.catalogs.metadata_files import require_metadata_file
 from icelift.core.checks import Checks
 from icelift.core.columns import Column, dotted, fold, walk
 from icelift.core.errors import DataDiffersError, RefusedError, UsageError
@@ -19,20 +22,22 @@ from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import FILES, Inventory
 from icelift.core.options import Level, Options
+from icelift.core.partition_filter import Condition
 from icelift.core.results.migration import Lag
 from icelift.migration.borrowed_files import broken_loans, damaged
-from icelift.migration.cross_check import cross_check
 from icelift.migration.new_files import changes_since
 from icelift.migration.schema_drift import breaking_change
 from icelift.planning.footer_survey import Survey, survey
 from icelift.planning.partitioning import arrangement_of
 from icelift.planning.table_schema import GivenSchema, shape_table
-from icelift.readers.expressions import expression_type
+from icelift.readers.own_reader import OwnReader, own_reader
+from icelift.readers.row_schema import expression_type
 from icelift.readers.source_rows import SourceRows, SurveyedFiles
 from icelift.sources.source import source_access
 from icelift.state.context import Context
 from icelift.state.model import State, TrackedSource
 from icelift.verification.comparison import SourceFiles, Verdict, compare
+from icelift.verification.listing import engine_listing, listing_differences
 from icelift.verification.reconciler import ReconcileRequest
 from icelift.verification.table_view import TableView
 
@@ -204,3 +209,22 @@ def view_of(context: Context, table: Table) -> TableView:
     columns = from_schema(table.metadata.schema())
     arrangement = arrangement_of(table.metadata, columns, Options(), with_order=False)
     return TableView(context.engine, context.stores, table.metadata_location, columns, arrangement)
+
+
+def cross_check(context: Context, inventory: Inventory, conditions: Sequence[Condition] = ()) -> OwnReader | None:
+    """Raises if the engine lists other files. Gives the source's own reader, where that can vouch for all rows."""
+    if not inventory.declared:
+        return None
+    with context.step("verify", "Checking the list of files with Spark"):
+        theirs, reader = engine_listing(context.engine, inventory), own_reader(inventory)
+        if theirs is None or isinstance(theirs, Finding):
+            context.reporter.add(*filter(None, [theirs]))
+            return None
+        partial = bool(reader and conditions)
+        differences = list(listing_differences(context.stores, inventory, theirs, inventory, partial=partial))
+        if differences and not inventory.kind.has_versions:  # a writer may have been at work
+            after = context.list_source(inventory.source, conditions)
+            differences = list(listing_differences(context.stores, inventory, theirs, after, partial=partial))
+    if differences:
+        raise DataDiffersError(differences[0].message, differences)
+    return None if conditions else reader

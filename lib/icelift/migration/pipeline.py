@@ -1,4 +1,7 @@
-"""Stage, verify and publish: the second half of every strategy."""
+"""Stage, verify and publish: the second half of every strategy.
+
+What the candidate changes is verified, and its publication leaves a ledger and a state.
+"""
 
 from __future__ import annotations
 
@@ -11,33 +14,42 @@ from itertools import chain
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyiceberg.table import Table, update
 
 from icelift.catalogs.creation import abandon_table, begin_table
 from icelift.catalogs.target import Target
 from icelift.commit.producer import commit, produce
 from icelift.core.errors import DataDiffersError, IceliftError, LostRaceError, RefusedError, UsageError
-from icelift.core.file_tables import changed_or_gone, first_path
-from icelift.core.findings import Code, note
+from icelift.core.file_tables import among, changed_or_gone, excluding, first_path, paths_of, total
+from icelift.core.findings import Code, fault, note
 from icelift.core.locations import as_spelled, join
 from icelift.core.options import Options, Strategy
 from icelift.core.redaction import redact
+from icelift.core.results.switchover import Step
 from icelift.core.units import counted
 from icelift.migration import guards
-from icelift.migration.candidate_check import verify_candidate
-from icelift.migration.cross_check import cross_check
+from icelift.migration.foreign_writes import refuse_foreign_write
+from icelift.migration.ledger_comparison import accept, compare_with_ledger, cross_check
 from icelift.migration.preflight import check_access
 from icelift.migration.preparation import Prepared, prepare
-from icelift.migration.publication import next_ledger, next_state
+from icelift.migration.quality_checks import pass_gate
 from icelift.migration.schema_drift import record_of
 from icelift.planning.decisions import lying_files
 from icelift.planning.placement import Action
+from icelift.planning.plan import Plan
+from icelift.readers.source_rows import SourceRows
 from icelift.spark.isolation import sparing_the_driver
-from icelift.staging.attempt import Attempt
+from icelift.staging.attempt import Attempt, CandidateTable
 from icelift.staging.definition import Definition, data_folder, define_addition, define_new
 from icelift.staging.snapshots import now_ms
+from icelift.state import ledger
 from icelift.state.context import Context
 from icelift.state.locate import safeguard
+from icelift.state.model import Phase, State, now, who
+from icelift.state.transitions import moved, require_legal
+from icelift.verification.comparison import SourceFiles, Verdict, compare
+from icelift.verification.table_view import TableView
 
 T = TypeVar("T")
 _BLAMES_STATISTICS = (Code.WRONG_BOUNDS, Code.WRONG_PARTITION)
@@ -111,8 +123,8 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
         new = produce(context, definition, attempt.update())
         written += new.files
         candidate = attempt.candidate(new.snapshot, new.manifests)
-        files, retired = next_ledger(prepared, attempt)
-        state = next_state(prepared, attempt.snapshot_id, ledger_path)
+        files, retired = _next_ledger(prepared, attempt)
+        state = _next_state(prepared, attempt.snapshot_id, ledger_path)
         try:
             verify_candidate(context, prepared, source, candidate, state, files)
         except (DataDiffersError, RefusedError) as error:
@@ -202,3 +214,88 @@ def _abandon(context: Context, attempt: Attempt, written: list[str], *, keep_bat
     with suppress(OSError):  # the error that brought us here matters more
         attempt.abandon(keep_batches=keep_batches)
         context.stores.delete(written)
+
+
+def verify_candidate(
+    context: Context, prepared: Prepared, rows: SourceRows, candidate: CandidateTable, state: State, ledger: pa.Table
+) -> None:
+    """`state` and `ledger` are the candidate's own."""
+    plan, level = prepared.plan, prepared.options.verify
+    source = rows.only(excluding(rows.files, plan.files_to(Action.SKIP)["path"]))
+    view = TableView(context.engine, context.stores, candidate.added_location, source.shape.columns, plan.arrangement)
+    whole = replace(view, metadata_location=candidate.location)
+    with context.step("verify", f"Verifying ({level})"):
+        verdict = compare(view, SourceFiles([source], total(source.files, "rows")), level)
+        if candidate.location != candidate.added_location and not verdict.differences:
+            with view.explaining_failures():
+                whole.rows().head()
+                if plan.rebuild.removed.num_rows or prepared.pending.stale.num_rows:
+                    verdict = _with_row_count(verdict, whole, total(ledger, "rows"))
+    shared = set(verdict.verification.source_readers) - source.own_readers
+    if shared and (rewritten := _read_alike(plan, candidate)).num_rows:
+        readers = " and ".join(sorted(reader.title() for reader in plan.source.only(rewritten).readers))
+        message = (
+            f"{readers} read {counted(rewritten.num_rows, 'source file')} both to rewrite and to verify, "
+            "so a misreading of the source would not show."
+        )
+        context.reporter.add(note(Code.SHARED_READER, message, count=rewritten.num_rows))
+    accept(context, verdict, " Nothing was published.")
+    if prepared.standing.unproven and prepared.standing.state:
+        with context.step("verify", "Checking what others wrote to the table"):
+            table = context.open_metadata(candidate.location)
+            found = compare_with_ledger(context, table, state, ledger, "full", allow_own_rows=False).verdict.differences
+        if found:
+            refuse_foreign_write(prepared.standing.name, prepared.standing.state, found[0].message)
+    pass_gate(context, whole, " Nothing was published.")
+
+
+def _read_alike(plan: Plan, candidate: CandidateTable) -> pa.Table:
+    """The rewritten files, less those that Arrow rewrote and Spark verifies."""
+    rewritten = plan.files_to(Action.REWRITE)
+    for_spark = [index for index, layout in enumerate(plan.source.layouts) if not layout.needs_arrow]
+    copied = among(rewritten, candidate.copied)
+    return excluding(rewritten, copied.filter(pc.is_in(copied["layout"], pa.array(for_spark, pa.int32())))["path"])
+
+
+def _with_row_count(verdict: Verdict, whole: TableView, expected: int) -> Verdict:
+    """Shows that what left the table is what should have."""
+    rows = whole.files().selectExpr("sum(record_count)").collect()[0][0] or 0
+    if rows == expected:
+        return verdict
+    message = f"The source has {counted(expected, 'row')}, and after the rebuild the table would have {rows:,}."
+    return verdict.with_differences(fault(Code.ROWS_DIFFER, message))
+
+
+def _next_ledger(prepared: Prepared, attempt: Attempt) -> tuple[pa.Table, pa.Table]:
+    """The files whose rows the table will hold, and the borrowed ones that it will have let go."""
+    plan, before, stale = prepared.plan, prepared.standing.ledger, prepared.pending.stale
+    files = ledger.extended(
+        excluding(before, stale["path"]),
+        excluding(plan.source.files, plan.rebuild.in_part),  # these still feed what they fed
+        attempt.fed_partitions,
+        spec_id=plan.arrangement.spec.spec_id,
+        snapshot_id=attempt.snapshot_id,
+        source=prepared.tracked.source,
+    )
+    leaving = ledger.retire(among(before, paths_of(stale, plan.rebuild.reread)))
+    return files, pa.concat_tables([prepared.standing.retired, leaving])
+
+
+def _next_state(prepared: Prepared, snapshot_id: int, ledger_path: str) -> State:
+    plan, standing, level = prepared.plan, prepared.standing, prepared.options.verify
+    added = plan.amount_to(Action.REGISTER) + plan.amount_to(Action.REWRITE)
+    step = Step(
+        prepared.command, now(), who(), snapshot_id, level, added.files, added.rows, plan.rebuild.removed.num_rows
+    )
+    before = standing.state or State(Phase.SYNCED, (), 0, "", False, True, (), created=standing.table is None)
+    if before.phase is Phase.ROLLED_BACK:
+        before = moved(standing.name, before, Phase.SYNCED)
+    require_legal(standing.name, standing.state, before, prepared.command)
+    sources = {tracked.source: tracked for tracked in (*before.sources, prepared.tracked)}
+    return replace(
+        before.after(step),
+        sources=tuple(sources.values()),
+        ledger=ledger_path,
+        has_own_rows=standing.has_own_rows,
+        fully_verified=level == "full" and (before.fully_verified or prepared.command == "repair"),
+    )

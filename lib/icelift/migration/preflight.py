@@ -25,7 +25,7 @@ from icelift.storage.s3_paths import is_s3
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from icelift.storage.table_bucket import TableBucketStorage
+    from icelift.storage.s3 import TableBucketStorage
 
 _REMEDY = "Give the executors the same access as the driver, and paths that every machine shares."
 

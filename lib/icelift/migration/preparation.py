@@ -1,4 +1,7 @@
-"""List and plan: all that comes before the first write. `plan` stops here, and a migration goes on from here."""
+"""List and plan: all that comes before the first write. `plan` stops here, and a migration goes on from here.
+
+The plan is also summed up here for the report.
+"""
 
 from __future__ import annotations
 
@@ -11,38 +14,36 @@ from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs.capabilities import Capabilities
 from icelift.catalogs.target import Target
-from icelift.core.columns import Column, walk
+from icelift.core.columns import Column, Kind, fold, walk
 from icelift.core.errors import LostRaceError, RefusedError
-from icelift.core.file_tables import excluding, no_paths, paths_of, where
+from icelift.core.file_tables import among, amount_of, excluding, no_paths, paths_of, where
 from icelift.core.findings import Code, warning
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory, rows_of
 from icelift.core.options import Options, Strategy
 from icelift.core.read_options import with_read_options
 from icelift.core.reporter import Reporter
-from icelift.core.results.migration import PlanSummary
-from icelift.migration import duplicate_check, guards
+from icelift.core.results.migration import Amount, ColumnSummary, PlanSummary
+from icelift.migration import guards, new_files
 from icelift.migration.borrowed_files import lifecycle_warnings
 from icelift.migration.changed_files import check_not_emptied, follow_changes
 from icelift.migration.foreign_writes import proved
+from icelift.migration.late_writes import clear_doubt, touched_in_source
 from icelift.migration.ledger_comparison import listing_or_nothing, present_listing
 from icelift.migration.new_files import PendingFiles, changes_since, find_pending, skipped_though_deleted
-from icelift.migration.plan_summary import report_no_work, report_plan
-from icelift.migration.read_option_changes import reread
 from icelift.migration.repair import find_repairs
+from icelift.migration.rerun import TargetCheck, check_target, reread
 from icelift.migration.schema_drift import record_of, redeclared
-from icelift.migration.shared_files.guards import require_no_owner
-from icelift.migration.target_check import TargetCheck, check_target
+from icelift.migration.shared_files import require_no_owner
 from icelift.migration.target_state import TargetState
-from icelift.migration.touched_files import clear_doubt, touched_in_source
-from icelift.planning.decisions import Decided
+from icelift.planning.decisions import Decided, is_reason
 from icelift.planning.footer_survey import Survey, survey
 from icelift.planning.partition_lineage import with_rebuild
+from icelift.planning.partitioning import Arrangement, arrangement_of
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
 from icelift.planning.planner import ExistingTable, Planned, Planner
-from icelift.planning.rewrite_reasons import is_reason
-from icelift.planning.schema_alignment import outdates_files
+from icelift.planning.schema_merge import outdates_files
 from icelift.planning.strategy import Choice, choose_by_files
 from icelift.spark.shards import Shards
 from icelift.state.context import Context
@@ -100,7 +101,7 @@ def _prepare(
         standing, pending, has_work = _find_work(context, inventory, checked, target if records else None)
         if metadata and checked.choice and not has_work:
             reporter.add(*pending.findings)
-            report_no_work(reporter, checked.choice, metadata, options, inventory)
+            _report_no_work(reporter, checked.choice, metadata, options, inventory)
             return inventory, None
 
     with context.step("plan", "Reading footers"):
@@ -117,7 +118,7 @@ def _prepare(
         gone = excluding(pending.stale, inventory.files["path"])
         require_no_owner(context, target, metadata, plan.files_to(Action.REGISTER)["path"], gone)
     reporter.add(*pending.findings)
-    summary = report_plan(reporter, choice, plan, location, inventory)
+    summary = _report_plan(reporter, choice, plan, location, inventory)
     with context.step("plan", "Checking values"):
         plan = planner.approve(plan)
     reporter.add(*plan.findings, *lifecycle_warnings(context.stores, plan.files_to(Action.REGISTER)))
@@ -194,9 +195,7 @@ def _find_work(
     read = reread(context, unfiltered, checked.standing, inventory.source, rebuilds=checked.follows)
     outdated = paths_of(*(change.outdated for change in (declared, read) if change))
     others = excluding(checked.standing.ledger, where(checked.standing.ledger, "source", inventory.source)["path"])
-    duplicate_check.refuse_aliases(
-        changes.new, others if checked.follows else pa.concat_tables([others, changes.removed])
-    )
+    new_files.refuse_aliases(changes.new, others if checked.follows else pa.concat_tables([others, changes.removed]))
     standing, is_whole = checked.standing, not (changes.stale.num_rows or declared or len(outdated))
     if not standing.unproven and (doubted := touched_in_source(context, standing, inventory, changes)).num_rows:
         if is_whole:
@@ -221,9 +220,7 @@ def _additions(
 ) -> PendingFiles:
     if standing.is_record:  # the rest is reported, and never followed
         nothing = changes.stale.slice(0, 0)
-        changes = Changes(
-            duplicate_check.plain_appends(changes.new, changes.stale, kind=inventory.kind), nothing, nothing
-        )
+        changes = Changes(new_files.plain_appends(changes.new, changes.stale, kind=inventory.kind), nothing, nothing)
     pending = find_pending(
         context.stores,
         changes,
@@ -238,10 +235,10 @@ def _additions(
         told = skipped_though_deleted(context.stores, skipped, standing.ledger, standing.metadata)
         pending = replace(pending, findings=(*pending.findings, *told))
     if standing.ledger.num_rows and not (options.keep_removed or standing.is_record):
-        duplicate_check.refuse_overwrites(pending.files, changes.removed)
-        duplicate_check.refuse_moves(context.stores, pending.files, standing.ledger)
+        new_files.refuse_overwrites(pending.files, changes.removed)
+        new_files.refuse_moves(context.stores, pending.files, standing.ledger)
         if inventory.kind.moves_rows:
-            duplicate_check.refuse_updates(pending.files, changes_since(standing.ledger, unfiltered()).stale)
+            new_files.refuse_updates(pending.files, changes_since(standing.ledger, unfiltered()).stale)
     return pending
 
 
@@ -292,3 +289,44 @@ def _outdating_promotion(table: TableMetadata, plan: Plan) -> Column | None:
     before = {column.field_id: column for _, column in walk(from_schema(table.schema()))}
     planned = (column for _, column in walk(plan.source.shape.columns))
     return next((c for c in planned if c.field_id in before and outdates_files(before[c.field_id], c)), None)
+
+
+def _report_no_work(
+    reporter: Reporter, choice: Choice, metadata: TableMetadata, options: Options, inventory: Inventory
+) -> None:
+    columns = from_schema(metadata.schema())
+    reporter.show(_summary(choice, columns, arrangement_of(metadata, columns, options), metadata.location, inventory))
+    _drop_outdated_advice(reporter, columns)
+
+
+def _report_plan(
+    reporter: Reporter, choice: Choice, plan: Plan, location: str | None, inventory: Inventory
+) -> PlanSummary:
+    columns, register, rewrite = plan.source.shape.columns, *map(plan.amount_to, (Action.REGISTER, Action.REWRITE))
+    summary = _summary(choice, columns, plan.arrangement, location, inventory)
+    summary = replace(
+        summary,
+        register=register,
+        rewrite=rewrite,
+        skip=replace(summary.skip - register - rewrite, rows=0),
+        remove=amount_of(where(plan.rebuild.removed, "deletes", False)),
+        reread=amount_of(among(plan.source.files, plan.rebuild.reread)),
+        rebuilt_partitions=len(plan.rebuild.partitions),
+    )
+    reporter.show(summary)
+    _drop_outdated_advice(reporter, columns)
+    return summary
+
+
+def _summary(
+    choice: Choice, columns: tuple[Column, ...], arrangement: Arrangement, location: str | None, inventory: Inventory
+) -> PlanSummary:
+    schema = tuple(ColumnSummary(column.name, column.type_name, column.required) for column in columns)
+    layout, skip = (arrangement.partition_text, arrangement.sort_text), inventory.skipped + amount_of(inventory.files)
+    return PlanSummary(*choice, schema, *layout, location, Amount(), Amount(), skip, inventory.version)
+
+
+def _drop_outdated_advice(reporter: Reporter, columns: tuple[Column, ...]) -> None:
+    """Listing says that a key stays text before the files, the options or the table give it a type."""
+    texts = {column.key for column in columns if column.kind is Kind.STRING}
+    reporter.withdraw(lambda one: one.code is Code.PARTITION_AS_TEXT and fold(one.column or "") not in texts)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs.history import files_ever_held
-from icelift.catalogs.live_files import has_deletes, held_files
+from icelift.catalogs.manifests import has_deletes, held_files
 from icelift.core.errors import DataDiffersError, RefusedError
 from icelift.core.file_tables import among, excluding, lookup, no_paths, paths_of, unlike, where, with_value
 from icelift.core.findings import Code, fault

@@ -1,25 +1,144 @@
-"""Whether a command may add to the table that is already there, and with which options."""
+"""What the table that is already at the target, if any, settles about a run.
+
+That is whether the command may add to it, with which options, and what it means for the migrated rows if the run is
+told to read its source otherwise than the last one.
+"""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import pyarrow as pa
+from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 
+from icelift.catalogs.capabilities import Capabilities
+from icelift.catalogs.placeholder import is_placeholder
+from icelift.catalogs.target import Target
 from icelift.core.columns import walk
-from icelift.core.errors import RefusedError, UsageError
-from icelift.core.findings import Code, fault
+from icelift.core.errors import LostRaceError, RefusedError, UsageError
+from icelift.core.file_tables import among, no_paths
+from icelift.core.findings import Code, fault, warning
 from icelift.core.iceberg_types import from_schema
+from icelift.core.inventory import Contest, Inventory, rows_of
 from icelift.core.option_model import flag_of
 from icelift.core.options import Options, Strategy, parse_options
+from icelift.core.progress import Silent
 from icelift.core.quoting import quoted_word
+from icelift.formats.footer import Layout
+from icelift.migration.new_files import SYNC_FOLLOWS
+from icelift.migration.schema_drift import Redeclared
+from icelift.migration.target_state import TargetState, examine
+from icelift.planning.footer_survey import survey
 from icelift.planning.partitioning import arrange_new, arrangement_of
-from icelift.state.model import State, TrackedSource
+from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_options
+from icelift.state.context import Context
+from icelift.state.model import State, TrackedSource, read_state
+from icelift.state.source_identity import recorded_name
+from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 
 _DEFAULTS = {"timestamps": "instant", "char": "keep"}
 _TABLE_OPTIONS = ("partition_by", "sort_by", "schema")  # with add-files, the table itself says what these are
+
+
+class TargetCheck(NamedTuple):
+    """What the target settles about a run, before the source is listed."""
+
+    source: str  # as the table knows it
+    choice: Choice | None  # None where only the files can decide the strategy
+    options: Options
+    standing: TargetState
+    follows: bool = False  # changed and removed files too
+
+
+def check_target(
+    context: Context, strategy: Strategy | None, source: str, target: Target | None, options: Options, *, syncing: bool
+) -> TargetCheck:
+    if options.partition_filter and strategy not in (None, "add-files"):
+        raise UsageError(f"--partition-filter adds a part of a table, so it needs add-files and not {strategy}.")
+    asked = Choice(strategy, "it was asked for") if strategy else None
+    table = target.load() if target else None
+    if target:
+        context.admit([target.state_folder], {})
+    if target and table and not is_placeholder(table):
+        return _check_existing(context, asked, source, target, table, options, syncing=syncing)
+    if syncing:
+        raise LostRaceError(f"{target} was dropped or cut over meanwhile. Run the command again.")
+    if target and strategy != "ctas":
+        target.learn_capabilities()
+    forced = choose_by_options(options) or choose_by_catalog(target.capabilities if target else Capabilities(), options)
+    return TargetCheck(source, asked or forced, options, TargetState())
+
+
+def _check_existing(
+    context: Context,
+    asked: Choice | None,
+    source: str,
+    target: Target,
+    table: Table,
+    options: Options,
+    *,
+    syncing: bool,
+) -> TargetCheck:
+    context.admit_table(target, table)
+    reporter, name = context.reporter, str(target)
+    reporter.table_at(table.metadata_location, table.metadata.current_snapshot_id)
+    state = read_state(table.metadata.properties, name)
+    source = recorded_name(state, source)
+    tracked = state.tracked_source(source) if state else None
+    if syncing and not tracked:
+        raise LostRaceError(f"{target} was replaced meanwhile. Run the command again.")
+    if state:
+        context.recall(state)
+        _require_takes_files(context, name, state, source, syncing=syncing)
+
+    choice = asked or _usual_choice(tracked)
+    if syncing and tracked:
+        options = _as_recorded(tracked, options)
+    else:
+        options = options_for(choice.strategy, source, options, name, table.metadata, state)
+    if state and not tracked:
+        message = f"The table also holds {state.source}. A file copied from there would double its rows."
+        reporter.add(warning(Code.ANOTHER_SOURCE, message))
+
+    standing = examine(context, choice.strategy, name, table, state)
+    asked_to_add = asked is not None and asked.strategy == "add-files"
+    only_adds = asked_to_add or (options.partition_filter and not syncing) or options.keep_removed
+    return TargetCheck(
+        source, choice, options, standing, follows=bool(tracked and standing.mirrors_sources and not only_adds)
+    )
+
+
+def _require_takes_files(context: Context, name: str, state: State, source: str, *, syncing: bool) -> None:
+    command = Trigger.SYNC if syncing else Trigger.MIGRATE
+    require_phase(name, state, command, *([Trigger.REPAIR] if context.controls.repair else []))
+    if not state.has_ledger:
+        refuse_shadow(name, state, "Your own pipelines write it, so a sync would double rows. Run shadow repair.")
+    if not state.tracked_source(source):
+        refuse_shadow(name, state, "It can have no second source. Choose another --target.")
+
+
+def _usual_choice(tracked: TrackedSource | None) -> Choice:
+    if tracked:
+        return Choice(tracked.strategy, "the target was made that way, so this brings it up to date")
+    return Choice("add-files", "the target exists")
+
+
+def _as_recorded(tracked: TrackedSource, given: Options) -> Options:
+    """A sync is told only how to go about it, and what more it may lose."""
+    recorded = parse_options(tracked.options | tracked.allowed | given.leniency())
+    return replace(
+        recorded,
+        source_version=given.source_version,
+        partition_filter=given.partition_filter,  # a dual writer's, for the partitions that it has touched
+        max_rewrite=given.max_rewrite,
+        batch_size=given.batch_size,
+        verify=given.verify,
+        shows_values=given.shows_values,
+    )
 
 
 def options_for(
@@ -95,3 +214,31 @@ def _check_against_table(options: Options, name: str, table: TableMetadata, trac
         raise _changed(name, "partition_by", actual.partition_text, wanted.partition_text)
     if options.sort_by and wanted.sort_text != actual.sort_text:
         raise _changed(name, "sort_by", actual.sort_text, wanted.sort_text)
+
+
+def reread(
+    context: Context, listed: Callable[[], Inventory], standing: TargetState, source: str, *, rebuilds: bool
+) -> Redeclared | None:
+    """None if the read options are as they were. Otherwise even a run with no files must record them."""
+    tracked, now = standing.tracked_source(source), context.read_options(source)
+    if tracked is None or (before := tracked.recorded.read) == now:
+        return None
+    # Without a word from the user, a file that was in doubt has been refused.
+    earlier = replace(now, calendar=before.calendar or now.calendar, match_columns=before.match_columns)
+    if earlier == now:  # the other options change the listing, which the ledger then shows
+        return Redeclared(no_paths())
+    inventory = listed()
+    then = context.require_source(source).list(context.stores, (), inventory.version, Silent(), earlier)
+    then = replace(then, readings=tuple(replace(reading, contested=Contest.NONE) for reading in then.readings))
+    old, new = (_layouts(context, one, standing.ledger) for one in (then, inventory))
+    outdated = [path for path, layout in new.items() if old.get(path, layout) != layout]
+    if outdated and not rebuilds:
+        message = f"With these options {outdated[0]} reads otherwise than when it was migrated. {SYNC_FOLLOWS}"
+        raise RefusedError.because(fault(Code.OPTIONS_CHANGED, message, file=outdated[0]))
+    return Redeclared(pa.chunked_array([outdated], pa.string()))
+
+
+def _layouts(context: Context, inventory: Inventory, ledger: pa.Table) -> dict[str, Layout]:
+    surveyed = survey(context.engine, context.stores, replace(inventory, files=among(inventory.files, ledger["path"])))
+    layouts = surveyed.layouts
+    return {path: layouts[index] for path, index in rows_of(surveyed.files, "path", "layout")}

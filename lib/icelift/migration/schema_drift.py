@@ -23,7 +23,7 @@ from icelift.core.type_syntax import read_type
 from icelift.migration.new_files import SYNC_FOLLOWS
 from icelift.planning.footer_survey import survey
 from icelift.planning.placement import Action
-from icelift.planning.schema_alignment import promotion
+from icelift.planning.schema_merge import promotion
 from icelift.readers.file_readers import FILE, path_of
 from icelift.readers.row_schema import Shape
 from icelift.readers.source_rows import SurveyedFiles

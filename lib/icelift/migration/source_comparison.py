@@ -14,8 +14,7 @@ from icelift.core.inventory import Inventory
 from icelift.core.options import Options, parse_options
 from icelift.core.results.migration import Verification
 from icelift.core.results.verification import Reconciliation, SchemaDifference
-from icelift.migration.cross_check import cross_check
-from icelift.migration.ledger_comparison import Comparison, accept, as_rows, source_columns, view_of
+from icelift.migration.ledger_comparison import Comparison, accept, as_rows, cross_check, source_columns, view_of
 from icelift.planning.footer_survey import survey
 from icelift.readers.loss_check import describe_losses, find_losses
 from icelift.state.context import Context

@@ -11,10 +11,10 @@ from icelift.core.errors import DataDiffersError, RefusedError
 from icelift.core.findings import Code, Finding, fault
 from icelift.core.options import Options
 from icelift.core.units import counted
+from icelift.migration.emptied_partitions import settle_emptied
 from icelift.migration.late_writes import list_drift, stray_writes
 from icelift.migration.pipeline import carry_out, replanning
 from icelift.migration.preparation import Prepared, prepare_sync
-from icelift.migration.restore_partitions import settle_emptied
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
 from icelift.state.locate import require_table, unless_renamed

@@ -9,7 +9,7 @@ from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.table import StaticTable
 
 from icelift.catalogs.capabilities import Capabilities
-from icelift.catalogs.metadata.parser import read_metadata
+from icelift.catalogs.metadata_parser import read_metadata
 from icelift.core.columns import TIMESTAMPS, Path
 from icelift.core.errors import RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault, warning

@@ -1,4 +1,4 @@
-"""Deciding every file, on the executors that hold the footers."""
+"""Deciding every file, on the executors that hold the footers, and saying in words why some are rewritten."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from icelift.core.columns import INT96S
-from icelift.core.findings import Code
+from icelift.core.findings import Code, Finding, Severity
 from icelift.core.inventory import decode_folder, rows_of, table_of
+from icelift.core.units import counted
 from icelift.core.values import encode_value
 from icelift.formats.footer import Footer, Hazard, Layout, UnusableFileError
 from icelift.planning.footer_survey import Survey, SurveyedShard, by_layout
 from icelift.planning.placement import Action, FileDecision, Placer
 from icelift.planning.reader_compatibility import Fit
-from icelift.planning.rewrite_reasons import Occurrence
 from icelift.readers.arrow_reader import has_other_padding, int96_is_portable
 from icelift.readers.footer_claims import first_false_claim, has_false_claims
 from icelift.spark.isolation import sparing_the_driver
@@ -26,6 +26,45 @@ from icelift.storage import Stores
 
 PARTITIONS = pa.list_(pa.list_(pa.string()))
 _DECISIONS = pa.schema([("action", pa.string()), ("reason", pa.string()), ("partitions", PARTITIONS)])
+
+_OPENING = "Rewriting"
+_REASONS = {
+    Code.INT96: "{column} is stored as INT96, which Iceberg's readers misread and cannot prune by. See --int96 keep",
+    Code.TIMESTAMP_UNIT: "{column} is stored in {detail}, which Spark would read as microseconds",
+    Code.LEGACY_CALENDAR: "{column} may hold old dates in the Julian calendar, which would shift by days",
+    Code.DECIMAL_SCALE: "{column} is {detail}, which would move the decimal point",
+    Code.DECIMAL_STORAGE: "{column} is {detail} and stored as a smaller integer, on which Trino's filters fail",
+    Code.REQUIRED_KEY: "{column} is required and only a partition's value, which PyIceberg cannot read",
+    Code.TYPE_MISMATCH: "{column} is {detail}, which readers would not convert",
+    Code.UNSIGNED_INTEGER: "{column} is unsigned, and Iceberg has only signed integers",
+    Code.FLOAT16: "{column} is a 16-bit float, which Iceberg lacks",
+    Code.NULL_TYPE: "{column} has Parquet's null type, which Iceberg lacks",
+    Code.BINARY_AS_TEXT: "{column} is stored as binary, and the table reads it as text",
+    Code.ANNOTATION: "{column} has {detail}, so not every reader would take it",
+    Code.LEGACY_NESTING: "{column} has lists or maps in a legacy layout, which some readers get wrong",
+    Code.FIELD_IDS: "field ids differ from the table's or cover only some fields, so columns would swap or be null",
+    Code.CODEC: "some readers lack the {detail} codec",
+    Code.ENCODING: "some readers fail on {detail}",
+    Code.STATISTICS: "{column} has statistics that its values contradict, by which readers would skip rows",
+    Code.PATH: "some readers cannot open a name with {detail}",
+    Code.EXTRA_COLUMN: "{column} is left out of the table, and could come back if the file were registered",
+    Code.MAYBE_NULL: "{column} is required, and the footer does not prove that it has no nulls",
+    Code.PARTITION_CONFLICT: (
+        "{column} is both a folder and a column, and the footer does not prove them equal. The folder's value is kept"
+    ),
+    Code.SPANS_PARTITIONS: "the footer does not show all rows to be in one partition of {detail}",
+    Code.FOLDER_VALUE_NOT_KEPT: (
+        "{column} is only in the folder's name, and the table is not partitioned by it. "
+        "To register instead, add it to --partition-by or leave it out with --drop"
+    ),
+    Code.PATH_USED_BEFORE: "the table once held this path and removed it, so snapshot expiry would delete the file",
+    Code.FILE_FORMAT: "an Iceberg table cannot borrow {detail}",
+    Code.ORC_TIMESTAMP: "{column} is an ORC timestamp, which Iceberg's readers reject or shift",
+    Code.POSITIONAL_COLUMNS: "columns count by position, so Iceberg's readers would find nulls or other values",
+    Code.CHAR_PADDING: "{column} is a CHAR whose values may be padded otherwise than the table's, which readers keep",
+    Code.DELETION_VECTOR: "rows that Delta has marked as deleted would come back",
+    Code.RESTORED_COPY: "an archived object can be read only until its restored copy expires",
+}
 
 
 class Decided(NamedTuple):
@@ -36,6 +75,13 @@ class Decided(NamedTuple):
     footer: Footer
     fit: Fit
     placement: FileDecision
+
+
+class Occurrence(NamedTuple):
+    """How many files have a hazard, with one of them."""
+
+    example: str
+    files: int
 
 
 class Decisions(NamedTuple):
@@ -139,3 +185,14 @@ def _summarise(decided: list[Decided]) -> tuple[pa.Table, dict[Hazard, Occurrenc
             yield action.value, found[0].code.value if found else None, [[]] if partition == () else partitions
 
     return table_of(rows(), _DECISIONS), hazards
+
+
+def is_reason(finding: Finding) -> bool:
+    return finding.code in _REASONS and finding.message.startswith(_OPENING)
+
+
+def explain(occurrences: Mapping[Hazard, Occurrence]) -> Iterator[Finding]:
+    for (code, column, detail), (example, files) in occurrences.items():
+        reason = _REASONS[code].format(column=f"column {column!r}" if column else "the footer", detail=detail)
+        severity = Severity.WARNING if code is Code.PARTITION_CONFLICT else Severity.INFO
+        yield Finding(code, f"{_OPENING} {counted(files, 'file')}: {reason}.", severity, example, column, files)

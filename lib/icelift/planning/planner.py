@@ -22,18 +22,16 @@ from icelift.core.options import Options, Strategy
 from icelift.core.remedies import ANEW
 from icelift.core.type_syntax import identifier_ids_in
 from icelift.core.units import MB, counted, format_size
-from icelift.planning.decisions import Decided, Rules, decide_files
+from icelift.planning.decisions import Decided, Rules, decide_files, explain
 from icelift.planning.field_ids import assign_ids, ids_in_files, retired_ids, without_ids
 from icelift.planning.footer_survey import Survey
 from icelift.planning.partitioning import Arrangement, arrange_new, arrangement_of
 from icelift.planning.placement import Action, Placer
 from icelift.planning.plan import Plan
 from icelift.planning.reader_compatibility import fit_layout
-from icelift.planning.rewrite_reasons import explain
 from icelift.planning.table_schema import GivenSchema, Shaped, shape_table
-from icelift.readers.expressions import expression_type
 from icelift.readers.loss_check import describe_losses, find_losses
-from icelift.readers.row_schema import Shape
+from icelift.readers.row_schema import Shape, expression_type
 from icelift.readers.source_rows import SurveyedFiles
 from icelift.spark.session import Engine
 from icelift.spark.shards import Shards

@@ -9,7 +9,7 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icelift.catalogs.live_files import HELD, has_deletes
+from icelift.catalogs.manifests import HELD, has_deletes
 from icelift.core.file_tables import among, excluding, no_paths, where
 from icelift.core.inventory import rows_of
 from icelift.planning.partitioning import Arrangement

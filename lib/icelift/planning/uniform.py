@@ -15,8 +15,8 @@ from icelift.core.inventory import Declaration
 from icelift.core.quoting import sql_string
 from icelift.core.syntax import Scanner, show_path
 from icelift.core.units import counted
+from icelift.planning.decisions import is_reason
 from icelift.planning.plan import Plan
-from icelift.planning.rewrite_reasons import is_reason
 from icelift.planning.schema_merge import keys_of
 from icelift.sources.delta import Snapshot
 

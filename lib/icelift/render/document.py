@@ -1,15 +1,22 @@
 """What a report looks like, whether in a terminal or on a page.
 
 Whatever is marked `detail` is on the page only. All text is plain: each renderer escapes it in its own way.
+
+A message is shortened and wrapped so that what may be pasted from it stays whole.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Literal
 
 Tone = Literal["good", "fair", "bad", "plain", "code"]
+
+# A flag with its value as a shell takes it, and a quoted name or value of SQL.
+_PASTED = r"""--[a-z0-9-]+ (?:'[^']*'|"[^"]*"|[^\s'"])+|`[^`]*`|(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)"""
+_WORD = re.compile(rf"(?:{_PASTED}|\S)+")
 
 
 @dataclass(frozen=True)
@@ -156,3 +163,20 @@ class Document:
     error: str | None = None
     payload: str | None = None  # what the command was run to get, for a pipe
     next_step: Text | None = None  # code to paste
+
+
+def shortened(message: str, source: str | None) -> str:
+    """Paths start from the source, for a reader who knows which that is."""
+    pattern = rf"({_PASTED})|(?<![\w/]){re.escape(source)}/" if source else None
+    return re.sub(pattern, lambda found: found[1] or "", message) if pattern else message
+
+
+def wrapped(message: str, width: int) -> list[str]:
+    """A break inside quotes would become part of the value."""
+    lines: list[str] = []
+    for word in _WORD.findall(message):
+        if lines and len(lines[-1]) + len(word) < width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines

@@ -10,9 +10,8 @@ from rich.text import Text as Line
 
 from icelift.core.quoting import printable
 from icelift.core.report import Report
-from icelift.render.document import Block, Document, Facts, Findings, Limit, Section, Table, Text
+from icelift.render.document import Block, Document, Facts, Findings, Limit, Section, Table, Text, wrapped
 from icelift.render.layout import layout_of
-from icelift.render.messages import wrapped
 
 _STYLES = {"fair": "yellow", "bad": "red"}
 _LABEL_WIDTH = 13

@@ -36,8 +36,7 @@ from icelift.writers.batch import Write, refuse_batch
 from icelift.writers.journal import Journal
 from icelift.writers.new_folder import filling
 from icelift.writers.own_writer import own_writer
-from icelift.writers.partition_locations import file_table
-from icelift.writers.to_files import place_files, stage_files
+from icelift.writers.to_files import file_table, place_files, stage_files
 from icelift.writers.to_iceberg import IcebergDestination, write_to_iceberg
 
 if TYPE_CHECKING:

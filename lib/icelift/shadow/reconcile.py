@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from icelift.catalogs.target import Target
+from icelift.core.controls import ShadowOptions
 from icelift.core.errors import DataDiffersError
 from icelift.core.file_tables import paths_of
 from icelift.core.findings import Code, Finding, fault, note
@@ -13,7 +14,6 @@ from icelift.core.options import Options
 from icelift.core.results.migration import Lag
 from icelift.core.results.shadow import Run
 from icelift.core.results.verification import Reconciliation
-from icelift.core.shadow_options import ShadowOptions
 from icelift.migration.late_writes import list_drift, stray_writes
 from icelift.migration.ledger_comparison import accept, view_of
 from icelift.migration.quality_checks import pass_gate

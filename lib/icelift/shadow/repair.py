@@ -11,10 +11,10 @@ from pyiceberg.table.snapshots import Snapshot
 from icelift.catalogs.target import Target
 from icelift.commit.overwrite import OverwriteFiles
 from icelift.commit.producer import discarding
+from icelift.core.controls import ShadowOptions
 from icelift.core.errors import DataDiffersError, LostRaceError, RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.options import Options
-from icelift.core.shadow_options import ShadowOptions
 from icelift.core.units import counted
 from icelift.migration.ledger_comparison import accept, view_of
 from icelift.migration.pipeline import replanning

@@ -10,13 +10,13 @@ from icelift.catalogs.target import Target
 from icelift.commit.state_commit import commit_state
 from icelift.consumers import shadow_view
 from icelift.core.columns import Column, by_key
+from icelift.core.controls import DEFAULT_WAITS, ShadowOptions
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.inventory import Inventory
 from icelift.core.locations import join
 from icelift.core.options import Options
 from icelift.core.results.shadow import Dialect, Stage
-from icelift.core.shadow_options import DEFAULT_WAITS, ShadowOptions
 from icelift.core.type_syntax import show_schema
 from icelift.migration import pipeline
 from icelift.migration.ledger_comparison import as_rows
@@ -32,7 +32,7 @@ from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 from icelift.writers.journal import Journal
 from icelift.writers.limits import obstacle_to_write_back
 from icelift.writers.own_writer import own_writer
-from icelift.writers.partition_locations import file_table
+from icelift.writers.to_files import file_table
 from icelift.writers.to_iceberg import require_writable
 
 

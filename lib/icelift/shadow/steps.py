@@ -8,11 +8,11 @@ from functools import partial
 from icelift.catalogs.target import Target
 from icelift.commit.state_commit import commit_state
 from icelift.consumers import shadow_view
+from icelift.core.controls import ShadowOptions
 from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.options import Options
 from icelift.core.results.shadow import Stage
-from icelift.core.shadow_options import ShadowOptions
 from icelift.migration.integrity_checks import is_doubted, require_complete_source, require_whole
 from icelift.migration.late_writes import list_drift, stray_writes, unregistered
 from icelift.migration.ledger_comparison import accept, as_rows, require_every_column

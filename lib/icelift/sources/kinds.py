@@ -10,7 +10,7 @@ from icelift.catalogs.config import Config
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.errors import UsageError
 from icelift.core.source_kind import SourceKind
-from icelift.metastore.lookup import fetch_partitions, find_table
+from icelift.metastore.factory import fetch_partitions, find_table
 from icelift.metastore.table import HiveTable
 from icelift.sources.delta.source import DeltaSource
 from icelift.sources.hive.source import HiveSource

@@ -1,10 +1,13 @@
-"""The rules for which files below a folder are data, shared by every source that lists folders."""
+"""The rules for which files below a folder are data, shared by every source that lists folders.
+
+A folder that belongs to a table format holds dead files, and nothing in those files says so.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -20,8 +23,7 @@ from icelift.core.results.migration import Amount
 from icelift.core.units import counted
 from icelift.formats.writer_signs import Marker, marker_of
 from icelift.sources.commit_markers import check_no_leftovers, manifest_urls, uncommitted
-from icelift.sources.folder_values import is_hidden
-from icelift.sources.table_formats import check_no_table_at, check_not_inside_a_table
+from icelift.sources.folder_values import is_hidden, is_partition_folder
 from icelift.storage import Entry, Storage, Stores
 from icelift.storage.s3_paths import is_s3
 
@@ -61,6 +63,19 @@ _SKIPPING = (
 _STAGING = re.compile(
     r"/(_temporary|__magic(_job-[^/=]*)?|\.(spark|hive|emrfs|trino|presto)[-_]staging[^/=]*|_tmp\.[^/=]*|_SCRATCH[^/=]*"
     r"|\.staging_\d[^/=]*|_impala_insert_staging(?=/.))(?=/|$)"
+)
+
+_BY_FOLDER = {
+    "_delta_log": "a Delta table, whose folder also holds deleted rows. Give that table's own path as --source",
+    ".hoodie": (
+        "a Hudi table, whose folder also holds old versions of rows. "
+        "Copy its rows to plain Parquet with Spark, and migrate the copy"
+    ),
+}
+_ICEBERG_METADATA = re.compile(r"/metadata/v?[0-9][^/]*\.metadata\.json(\.gz)?$")
+_ICEBERG = (
+    "an Iceberg table already, and its folder may hold deleted rows. It needs no migration: "
+    "icelift register moves it to another catalog"
 )
 
 
@@ -140,7 +155,7 @@ def data_files(
                 note_staging(parent(entry.path))
                 continue
             hidden = _first_hidden(root, folders, named)
-            check_no_table_at(root, entry.path, hidden)
+            _check_no_table_at(root, entry.path, hidden)
             _check_name(entry.path)
             if hidden or _is_marker(storage, entry.path, name, tally) or is_hidden(name, folder=False):
                 tally.add(Code.HIDDEN_FILE, entry.path, entry.size)
@@ -241,3 +256,47 @@ def has_changed(stores: Stores, path: str, size: int, token: str, *, by_token: b
     now = stores.at(path).stat(path)
     # A text file's token ends in its SerDe's settings.
     return now is None or now.size != size or (by_token and not f"{token}:".startswith(f"{now.token}:"))
+
+
+def _check_no_table_at(root: str, path: str, hidden_folder: str | None) -> None:
+    """For each file that a walk of `root` meets."""
+    if hidden_folder in _BY_FOLDER:
+        table, kind = path.partition(f"/{hidden_folder}/")[0], _BY_FOLDER[hidden_folder]
+    elif not hidden_folder and _is_iceberg_metadata(path):
+        table, kind = path.rpartition("/metadata/")[0], _ICEBERG
+    else:
+        return
+    around = f" To migrate the files around it, pass {exclude_flag(table)}." if len(table) > len(root) else ""
+    raise RefusedError.because(fault(Code.OTHER_TABLE_FORMAT, f"{table} is {kind}.{around}", file=table))
+
+
+def check_not_inside_a_table(storage: Storage, root: str) -> None:
+    for table, is_partition in _possible_tables(root):
+        with suppress(OSError):  # the user may have access to the source alone
+            if kind := (is_partition and _kind_by_folder(storage, table)) or _as_iceberg(storage, table):
+                part = "a partition" if is_partition else "among the data folders"
+                message = f"{root} is {part} of {table}, which is {kind}."
+                raise RefusedError.because(fault(Code.OTHER_TABLE_FORMAT, message, file=table))
+
+
+def _possible_tables(root: str) -> Iterator[tuple[str, bool]]:
+    """The folders above partition folders, and above any `data`, below which Iceberg may also put hashes."""
+    folder, is_partition = root, True
+    while (above := parent(folder)) and not above.endswith("/"):
+        name = folder.rpartition("/")[2]
+        is_partition = is_partition and is_partition_folder(name)
+        if is_partition or name == "data":
+            yield above, is_partition
+        folder = above
+
+
+def _kind_by_folder(storage: Storage, table: str) -> str | None:
+    return next((kind for name, kind in _BY_FOLDER.items() if storage.is_folder(join(table, name))), None)
+
+
+def _as_iceberg(storage: Storage, table: str) -> str | None:
+    return _ICEBERG if any(_is_iceberg_metadata(e.path) for e in storage.walk(join(table, "metadata"))) else None
+
+
+def _is_iceberg_metadata(path: str) -> bool:
+    return ".metadata.json" in path and bool(_ICEBERG_METADATA.search(path))

@@ -36,9 +36,8 @@ from icelift.formats.parquet import read_habits
 from icelift.formats.writer_signs import DUCKDB_FILE, NullFolder
 from icelift.sources.commit_markers import committed_names
 from icelift.sources.folder_values import infer_column, is_hidden, is_partition_folder, parse_folder_name
-from icelift.sources.listing import Tally, committed, data_files
+from icelift.sources.listing import Tally, check_not_inside_a_table, committed, data_files
 from icelift.sources.source import ListRequest, Source
-from icelift.sources.table_formats import check_not_inside_a_table
 from icelift.storage import Storage, Stores
 from icelift.storage.parallel import for_each
 

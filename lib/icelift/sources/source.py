@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Self
 
 from icelift.catalogs.config import Config
-from icelift.catalogs.spec import CatalogSpec
-from icelift.catalogs.storage_settings import table_storage
+from icelift.catalogs.spec import CatalogSpec, table_storage
 from icelift.core.errors import UsageError
 from icelift.core.inventory import Inventory
 from icelift.core.locations import resolve, scheme_of

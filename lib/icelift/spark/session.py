@@ -1,26 +1,34 @@
-"""A private Spark session for one command, so that the caller's settings neither matter nor change."""
+"""A private Spark session for one command, so that the caller's settings neither matter nor change.
+
+Extensions are fixed when a session is made, so Delta's needs another session beside the caller's. Settings of the whole
+process are made by the first command to need them, and put back by the last.
+"""
 
 from __future__ import annotations
 
+import logging
 import threading
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from icelift.core.progress import Progress
-from icelift.spark import delta_session, optional_jars, process_settings
+from icelift.spark import optional_jars
 from icelift.spark.internals import (
     activate,
     java_session,
+    jvm_of,
     spark_is_running,
 )
-from icelift.spark.launch import LaunchSettings, cores_of, is_local, spark_session
+from icelift.spark.launch import LaunchSettings, cores_of, is_local, spark_session, worker_python
 from icelift.spark.s3_access import Access, access_settings, own_settings, platform_serves_s3
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
 
 FUNCTIONS = "icelift_functions"  # a catalog that is there for Iceberg's transforms alone
 _POLL_SECONDS = 0.5
@@ -65,6 +73,20 @@ _UNSET = (
     "spark.sql.iceberg.distribution-mode",
 )
 
+DELTA_SETTINGS = {
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.databricks.delta.snapshotPartitions": "4",
+    # For files that do not say which calendar they use. Those that Spark wrote do.
+    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.fieldId.read.enabled": "true",
+}
+
+_NOISY_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger")
+_LOCK = threading.Lock()
+_UNDO = ExitStack()
+_users: list[None] = []
+
 
 class Engine:
     """Starts Spark on first use, so that commands and plans that need none never wait for it."""
@@ -98,7 +120,7 @@ class Engine:
         outer = spark_session(self._settings)
         if starting:
             self.progress.start(self._step)
-        self._cleanup.enter_context(process_settings.set_up(outer, verbose=self._settings.verbose))
+        self._cleanup.enter_context(_set_up_process(outer, verbose=self._settings.verbose))
         private = self._configured(outer.newSession())
         self._cleanup.callback(activate, outer)
         activate(private)  # Iceberg takes its settings from the active session
@@ -111,8 +133,8 @@ class Engine:
 
     def _new_delta_session(self, *, own_catalog: bool) -> SparkSession:
         self.need(optional_jars.DELTA)
-        session = self._configured(delta_session.new_delta_session(self.spark, own_catalog=own_catalog))
-        for key, value in delta_session.SETTINGS.items():
+        session = self._configured(new_delta_session(self.spark, own_catalog=own_catalog))
+        for key, value in DELTA_SETTINGS.items():
             session.conf.set(key, value)
         return session
 
@@ -207,3 +229,50 @@ def add_path_catalog(spark: SparkSession, name: str, folder: str) -> None:
     spark.conf.set(f"{prefix}.type", "hadoop")
     spark.conf.set(f"{prefix}.warehouse", folder)
     spark.conf.set(f"{prefix}.cache-enabled", "false")
+
+
+def new_delta_session(spark: SparkSession, *, own_catalog: bool) -> SparkSession:
+    """With `own_catalog`, tables that the session creates are in memory, and never reach the caller's metastore."""
+    jvm = jvm_of(spark)
+    extensions = jvm.org.apache.spark.sql.SparkSessionExtensions()
+    jvm.io.delta.sql.DeltaSparkSessionExtension().apply(extensions)
+    java = java_session(spark)
+    options = jvm.PythonUtils.toScalaMap({"spark.sql.catalogImplementation": "in-memory"} if own_catalog else {})
+    shared = jvm.scala.Option.apply(None if own_catalog else java.sharedState())
+    parts = (java.sparkContext(), shared, jvm.scala.Option.empty(), extensions, options)
+    if spark.version.startswith("3."):
+        made = jvm.org.apache.spark.sql.SparkSession(*parts)
+    else:
+        made = jvm.org.apache.spark.sql.classic.SparkSession(*parts, jvm.PythonUtils.toScalaMap({}))
+    return type(spark)(spark.sparkContext, made)
+
+
+@contextmanager
+def _set_up_process(spark: SparkSession, *, verbose: bool) -> Iterator[None]:
+    with _LOCK:
+        if not _users:
+            context = spark.sparkContext
+            _UNDO.callback(setattr, context, "pythonExec", context.pythonExec)
+            context.pythonExec = worker_python(spark)
+            if not verbose:
+                _hush()
+        _users.append(None)
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _users.pop()
+            if not _users:
+                _UNDO.close()
+
+
+def _hush() -> None:
+    """PySpark logs every failed query as JSON, though we explain it ourselves, and warns of new pandas."""
+    from pyspark.errors.exceptions import base
+
+    for name in _NOISY_LOGGERS if hasattr(base, "PySparkLogger") else ():
+        logger: logging.Logger = base.PySparkLogger.getLogger(name)  # type: ignore[attr-defined]
+        _UNDO.callback(setattr, logger, "disabled", logger.disabled)
+        logger.disabled = True
+    _UNDO.enter_context(warnings.catch_warnings())
+    warnings.filterwarnings("ignore", module=r"pyspark\.")

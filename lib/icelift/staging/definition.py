@@ -16,7 +16,7 @@ from pyiceberg.table.sorting import SortOrder
 from pyiceberg.types import BooleanType, NestedField
 
 from icelift.catalogs.commits import AssertRefNames
-from icelift.catalogs.metadata.updates import updated
+from icelift.catalogs.metadata_updates import updated
 from icelift.catalogs.placeholder import PENDING, Start
 from icelift.core.iceberg_types import to_schema
 from icelift.core.locations import as_spelled, canonical, join

@@ -19,8 +19,7 @@ from icelift.core.values import decode_value, encode_value
 from icelift.planning.decisions import Decided
 from icelift.planning.placement import Action
 from icelift.spark.shards import Shards, on_driver
-from icelift.staging.avro_blocks import BLOCK_ENTRIES
-from icelift.staging.manifests import EntryBlock, ManifestWriter, manifest_size
+from icelift.staging.manifests import BLOCK_ENTRIES, EntryBlock, ManifestWriter, manifest_size
 from icelift.staging.metrics import ColumnMetrics, DataFileMaker
 
 Rank = tuple[tuple[Any, ...], ...]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.metadata.parser import read_metadata
+from icelift.catalogs.metadata_parser import read_metadata
 from icelift.core.iceberg_types import from_schema
 from icelift.core.locations import join
 from icelift.spark.session import Engine, add_path_catalog

@@ -17,7 +17,7 @@ from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
 from icelift.catalogs.manifest_entries import entries_of
 from icelift.catalogs.manifests import listed_entries
-from icelift.catalogs.metadata.parser import read_metadata
+from icelift.catalogs.metadata_parser import read_metadata
 from icelift.core.columns import FLOATS, Column, scalars, walk
 from icelift.core.file_tables import amount_of, excluding, no_paths, paths_of
 from icelift.core.findings import Code, Finding, note
@@ -34,9 +34,8 @@ from icelift.spark.session import add_path_catalog
 from icelift.staging import batches
 from icelift.staging.batches import RewriteBatch
 from icelift.staging.definition import creation
-from icelift.staging.direct.file_copy import copy, copyable
-from icelift.staging.direct.settings import WriterSettings, settings_of
-from icelift.staging.direct.writer import WriteTarget
+from icelift.staging.direct_copy import copy, copyable
+from icelift.staging.direct_writer import WriterSettings, WriteTarget, settings_of
 from icelift.staging.manifest_groups import Grouper
 from icelift.staging.manifests import EntryBlock
 from icelift.staging.path_tables import DICTIONARY, write_path_table, writing_properties

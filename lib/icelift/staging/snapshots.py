@@ -16,10 +16,9 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import SnapshotRef, SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
 
-from icelift.catalogs.live_files import HELD
-from icelift.catalogs.manifests import live_manifests
-from icelift.catalogs.metadata.parser import read_content
-from icelift.catalogs.metadata.writer import document_of, encode
+from icelift.catalogs.manifests import HELD, live_manifests
+from icelift.catalogs.metadata_parser import read_content
+from icelift.catalogs.metadata_updates import document_of, encode
 from icelift.core.locations import join
 from icelift.core.results.migration import Amount
 from icelift.staging.definition import Definition, spelled_metadata_folder

@@ -12,7 +12,7 @@ from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.table import StaticTable, Table
 
 from icelift.catalogs.config import Config
-from icelift.catalogs.metadata.parser import read_metadata
+from icelift.catalogs.metadata_parser import read_metadata
 from icelift.catalogs.target import Target
 from icelift.core.checks import Checks
 from icelift.core.controls import Controls

@@ -1,17 +1,26 @@
-"""The ledger: one immutable Parquet file for each publication, listing every source file in the table."""
+"""The ledger: one immutable Parquet file for each publication, listing every source file in the table.
+
+Borrowed files that only expired snapshots named are recorded too. Their rows are still in the table, so they are never
+new.
+"""
 
 from __future__ import annotations
 
+import uuid
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyiceberg.table.metadata import TableMetadata
 
+from icelift.catalogs.history import EVER_HELD
 from icelift.core.file_tables import among, excluding, lookup, total, unlike, where, with_value
 from icelift.core.inventory import FILES
+from icelift.core.locations import join, parent
 from icelift.core.results.migration import Lag
 from icelift.planning.decisions import PARTITIONS
 from icelift.planning.placement import Action
+from icelift.state.model import read_state
 from icelift.storage import Stores
 from icelift.storage.records import unreadable
 
@@ -94,3 +103,31 @@ def extended(
     for name, value in (("spec_id", spec_id), ("snapshot_id", snapshot_id), ("source", source)):
         files = files.append_column(name, pa.repeat(pa.scalar(value, LEDGER.field(name).type), files.num_rows))
     return pa.concat_tables([excluding(ledger, files["path"]), files.select(LEDGER.names).cast(LEDGER)]).sort_by("path")
+
+
+def remember(stores: Stores, metadata: TableMetadata, files: pa.Table) -> None:
+    if files.num_rows and (folder := _folder(metadata)):
+        stores.write_table(join(folder, f"{uuid.uuid4().hex}.parquet"), files.select(["path", "size"]))
+
+
+def forgotten_files(stores: Stores, metadata: TableMetadata) -> pa.Table:
+    """In the form of `files_ever_held`."""
+    folder, parts = _folder(metadata), [EVER_HELD.empty_table()]
+    for entry in stores.at(folder).walk(folder) if folder else ():
+        if entry.path.endswith(".parquet"):
+            files = _read(stores, entry.path)
+            parts.append(pa.table([*files.columns, *[pa.repeat(False, files.num_rows)] * 2], EVER_HELD))
+    return pa.concat_tables(parts)
+
+
+def _read(stores: Stores, path: str) -> pa.Table:
+    try:
+        return stores.read_table(path).select(["path", "size"])
+    except (KeyError, pa.ArrowException) as error:
+        remedy = "Restore it. If you delete it, add-files can add the rows of the files that it lists again."
+        raise unreadable("The list of expired files", path, str(error), remedy) from error
+
+
+def _folder(metadata: TableMetadata) -> str | None:
+    state = read_state(metadata.properties, metadata.location)
+    return join(parent(parent(state.ledger)), "expired", str(metadata.table_uuid)) if state else None

@@ -1,11 +1,15 @@
-"""What a shadow migration keeps in the state folder, because it must not need a commit. See docs/reference/state.md."""
+"""What a shadow migration keeps in the state folder, because it must not need a commit. See docs/reference/state.md.
+
+The gates say what that evidence still lacks before the migration may take its next step.
+"""
 
 from __future__ import annotations
 
 import uuid
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -13,14 +17,16 @@ from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.locations import join
 from icelift.core.results.shadow import Run, ShadowStatus, Stage, SyncFailure
-from icelift.core.units import counted
+from icelift.core.units import counted, format_duration
 from icelift.state.context import Context
 from icelift.state.locate import LocatedTable
 from icelift.state.model import Shadow, State
-from icelift.state.shadow_gates import obstacles
 from icelift.storage.records import RecordFormat, record
 
 _RUNS_SHOWN = 30
+
+FRESH = timedelta(days=2)  # a daily job may miss one run
+LONGEST_GAP = timedelta(days=7)  # time that nobody has watched is no evidence
 
 
 @record
@@ -126,3 +132,36 @@ def report_shadow(
         message = f"{counted(failure.count, 'sync')} failed since {failure.since}, the last with: {failure.error}"
         context.reporter.add(warning(Code.SYNC_FAILED, message, count=failure.count))
     return status
+
+
+def obstacles(runs: Sequence[Run], wait: float, now: datetime) -> Iterator[str]:
+    """`runs` are those since the phase began, oldest first."""
+    series = _clean_series(runs)
+    if not runs:
+        yield "no shadow reconcile has run in this phase"
+    elif not series:
+        yield f"the last shadow reconcile, at {runs[-1].at}, found differences"
+    else:
+        if now - _time(series[-1]) > FRESH:
+            yield f"the last shadow reconcile, at {series[-1].at}, is more than {FRESH.days} days old"
+        if not any(run.whole and now - _time(run) <= LONGEST_GAP for run in series):
+            yield (
+                f"no clean shadow reconcile of the last {LONGEST_GAP.days} days has compared every row, "
+                "without --where or --recent"
+            )
+    if (left := wait - ((now - _time(series[0])).total_seconds() if series else 0)) > 0:
+        yield f"{format_duration(left)} of the {format_duration(wait)} of clean runs are still to pass"
+
+
+def _clean_series(runs: Sequence[Run]) -> list[Run]:
+    series: list[Run] = []
+    for run in runs:
+        if not run.clean or (series and _time(run) - _time(series[-1]) > LONGEST_GAP):
+            series.clear()
+        if run.clean:
+            series.append(run)
+    return series
+
+
+def _time(run: Run) -> datetime:
+    return datetime.fromisoformat(run.at)

@@ -1,16 +1,28 @@
-"""Asking storage about many locations at a time."""
+"""Asking storage about many locations at a time.
+
+Small files are fetched whole and before their turn, so that each costs one request and no waiting.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import pyarrow as pa
 
 from icelift.core.locations import scheme_of
+from icelift.core.units import MB
+from icelift.storage.base import Readable
+from icelift.storage.stores import Stores
 
 _THREADS = 16
 _AT_ONCE = 256  # bounds how many results are held as Python objects
 T = TypeVar("T")
+
+_SMALL = 8 * MB
+_AHEAD = 16
 
 
 def for_each(work: Callable[[str], T], locations: Sequence[str]) -> Iterator[T]:
@@ -21,3 +33,29 @@ def for_each(work: Callable[[str], T], locations: Sequence[str]) -> Iterator[T]:
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(locations), _AT_ONCE):
             yield from pool.map(work, locations[start : start + _AT_ONCE])
+
+
+class _Held(NamedTuple):
+    content: bytes
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        return self.content[start : None if length is None else start + length]
+
+    def open(self, path: str) -> pa.NativeFile:
+        return pa.BufferReader(self.content)
+
+
+def read_ahead(stores: Stores, files: Iterable[tuple[str, int]]) -> Iterator[Readable]:
+    """For each path and size in turn, where to read that file from."""
+
+    def fetch(path: str, size: int) -> Readable:
+        storage = stores.at(path)
+        return _Held(storage.read(path)) if size <= _SMALL and scheme_of(path) != "file" else storage
+
+    waiting: deque[Future[Readable]] = deque()
+    with ThreadPoolExecutor(_AHEAD) as pool:
+        for file in files:
+            waiting.append(pool.submit(fetch, *file))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft().result()
+        yield from (fetched.result() for fetched in waiting)

@@ -55,8 +55,7 @@ class Stores:
         if scheme == "file":
             return LocalStorage()
         if scheme in S3_SCHEMES:
-            from icelift.storage.s3 import S3Storage
-            from icelift.storage.table_bucket import TableBucketStorage
+            from icelift.storage.s3 import S3Storage, TableBucketStorage
 
             if "@" in (bucket := S3Path.of(location).bucket):
                 name = bucket.rpartition("@")[2]

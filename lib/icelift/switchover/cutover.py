@@ -51,9 +51,8 @@ from icelift.state.shadow_records import ShadowRecords
 from icelift.state.source_identity import find_tracked
 from icelift.state.transitions import Trigger, moved, refuse_shadow, require_phase
 from icelift.switchover.consumer_check import clear_consumers
-from icelift.switchover.cutover_check import Proof
+from icelift.switchover.cutover_check import Proof, has_lost_its_source, keeping_lost_rows
 from icelift.switchover.cutover_plan import choose_method, look_ahead
-from icelift.switchover.lost_source import has_lost_its_source, keeping_lost_rows
 from icelift.switchover.pause import Pause, resume_only
 from icelift.switchover.recovery import find_lost, protect, put_back
 

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 
 from icelift.catalogs.history import files_ever_held
-from icelift.catalogs.live_files import held_files
+from icelift.catalogs.manifests import held_files
 from icelift.catalogs.target import Target
 from icelift.commit.state_commit import commit_state
 from icelift.core.errors import RefusedError
@@ -22,7 +22,7 @@ from icelift.migration.emptied_partitions import emptied_findings
 from icelift.migration.integrity_checks import proved_redundant, require_sound_loans, require_whole
 from icelift.migration.late_writes import list_drift, lost_loans, stray_writes
 from icelift.migration.pipeline import replanning
-from icelift.migration.shared_files.guards import mark_owned, require_no_users
+from icelift.migration.shared_files import mark_owned, require_no_users
 from icelift.sources.source import source_access
 from icelift.spark.shards import shard
 from icelift.state.context import Context

@@ -10,7 +10,7 @@ from pyiceberg.io import FileIO
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.metadata.parser import read_metadata
+from icelift.catalogs.metadata_parser import read_metadata
 from icelift.catalogs.pointer_entries import Entries
 from icelift.catalogs.target import Target
 from icelift.commit.state_commit import commit_state
@@ -18,7 +18,8 @@ from icelift.core.errors import IceliftError, RefusedError
 from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.quoting import shell_word
 from icelift.metastore.parameters import AGAINST_OLD_SPARK
-from icelift.migration.shared_files import IcebergSearch, Use, find_neighbours
+from icelift.migration.folder_use import IcebergSearch, Use
+from icelift.migration.table_search import find_neighbours
 from icelift.state.context import Context
 from icelift.state.cutover_backup import CutoverBackup, backup_path, has_way_back, read_backup, tagging
 from icelift.state.locate import LocatedTable, enter, is_lost, load_if_iceberg, name_switch_of, named, read_entry

@@ -14,7 +14,7 @@ from pyiceberg.table import Table
 from icelift.catalogs import embedded
 from icelift.catalogs.failures import status_of
 from icelift.catalogs.history import files_ever_held
-from icelift.catalogs.metadata.parser import read_metadata
+from icelift.catalogs.metadata_parser import read_metadata
 from icelift.catalogs.target import Target
 from icelift.catalogs.write_fence import Parking, drop_deletes_files, parking_for
 from icelift.core.errors import IceliftError, OutcomeUnknownError, RefusedError, RetryableError, UsageError

@@ -13,7 +13,7 @@ from pyiceberg.exceptions import NoSuchTableError
 from pyiceberg.table import update
 
 from icelift.catalogs.history import TAKEN_BACK, files_ever_held
-from icelift.catalogs.live_files import has_deletes, held_files
+from icelift.catalogs.manifests import has_deletes, held_files
 from icelift.commit.producer import commit, produce
 from icelift.commit.state_commit import commit_state
 from icelift.core.errors import LostRaceError, RefusedError

@@ -1,32 +1,56 @@
-"""`compare`: the one way in which a table is held against what it should hold, at each of the three levels."""
+"""`compare`: the one way in which a table is held against what it should hold, at each of the three levels.
+
+At the `metadata` level, every file that the table names is there, at its size, with the rows that it claims. What a
+reconciliation's figures mean depends on what the user has chosen to accept.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from icelift.core.file_tables import total
-from icelift.core.findings import Code, Finding, Severity, fault
+from icelift.core.checks import Checks
+from icelift.core.file_tables import among, excluding, total, unlike, where
+from icelift.core.findings import Code, Finding, Severity, fault, note, warning
+from icelift.core.inventory import Reading, rows_of
 from icelift.core.options import Level
 from icelift.core.results.migration import Amount, Verification
-from icelift.core.units import counted
+from icelift.core.results.verification import Counts, PartitionDifference, Reconciliation
+from icelift.core.units import counted, percent
+from icelift.formats.footer import UnusableFileError
+from icelift.formats.inspection import inspect_file
 from icelift.readers.source_rows import SourceRows
+from icelift.spark import frames
+from icelift.spark.shards import shard
+from icelift.storage import Stores
 from icelift.verification.containment import find_missing_rows, sample_of
-from icelift.verification.files import check_files
-from icelift.verification.full import checksums, compare_checksums, scan_table, source_checksums, unequal
+from icelift.verification.full import (
+    NAMED,
+    checksums,
+    compare_checksums,
+    describe_counts,
+    scan_table,
+    source_checksums,
+    unequal,
+)
 from icelift.verification.labels import partition_label
 from icelift.verification.reconciler import Reconciler, ReconcileRequest, ReconcileResult
 from icelift.verification.scan import Checksums
 from icelift.verification.table_view import TableView
-from icelift.verification.tolerances import judge
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+
 _SURVEYED = pa.schema([("path", pa.string()), ("size", pa.int64()), ("rows", pa.int64())])
+
+_NAMED = 20
+_CANONICAL_PATH = "regexp_replace(regexp_replace(file_path, '^file:(//)?/', '/'), '^s3[an]://', 's3://')"
 
 
 @dataclass(frozen=True)
@@ -79,7 +103,7 @@ def compare(view: TableView, expected: SourceFiles | KnownRows | WrittenBack, le
         return _compare_written_back(view, expected)
     sources = expected.sources if isinstance(expected, SourceFiles) else ()
     surveyed = [source.files.select(_SURVEYED.names) for source in sources]
-    checked = check_files(view, pa.concat_tables([_SURVEYED.empty_table(), *surveyed]))
+    checked = _check_files(view, pa.concat_tables([_SURVEYED.empty_table(), *surveyed]))
     verdict = Verdict(Verification(level, passed=True, files_checked=checked.files), [])
     if checked.findings:
         return verdict.with_differences(*checked.findings)  # reading would only fail on the same files
@@ -119,7 +143,7 @@ def _reconcile(
     view: TableView, verdict: Verdict, sources: Sequence[SourceRows], request: ReconcileRequest, level: Level
 ) -> Verdict:
     outcome = Reconciler(view, sources, request).run(compares_rows=level == "full")
-    judged = [*judge(outcome.reconciliation, request.checks), *outcome.faults]
+    judged = [*_judge_by_tolerances(outcome.reconciliation, request.checks), *outcome.faults]
     errors = [finding for finding in judged if finding.severity is Severity.ERROR]
     notes = [*outcome.notes, *(finding for finding in judged if finding not in errors)]
     if level == "full":
@@ -186,3 +210,112 @@ def _with_figures(verdict: Verdict, **figures: Any) -> Verdict:
 
 def _rows_in(sums: Checksums) -> int:
     return sum(rows for rows, *_ in sums.values())
+
+
+class FileCheck(NamedTuple):
+    """What the check of a table's files has counted and found."""
+
+    files: int
+    rows: int | None  # None where delete files make the manifests' counts too high
+    findings: list[Finding]
+    has_orc: bool
+
+
+def _check_files(view: TableView, surveyed: pa.Table) -> FileCheck:
+    """`surveyed` gives the size and rows of files whose footers this command has read already."""
+    columns = (
+        f"{_CANONICAL_PATH} as path",
+        "file_size_in_bytes as size",
+        "record_count as rows",
+        "file_format",
+        "content",
+    )
+    with view.explaining_failures():
+        entries = frames.to_arrow(view.files().selectExpr(*columns))
+    findings = [_differs(path, "is in the table more than once") for path in _repeated(where(entries, "content", 0))]
+    known = among(entries, surveyed["path"])
+    suspects = pa.concat_tables(
+        [excluding(entries, surveyed["path"]), *(unlike(known, surveyed, c) for c in ("size", "rows"))]
+    )
+    for found in shard(view.engine, suspects).collect(partial(_inspect, view.stores)):
+        findings += found
+    deletes = pc.any(pc.not_equal(entries["content"], 0)).as_py()
+    has_orc = bool(where(entries, "file_format", "ORC").num_rows)
+    return FileCheck(entries.num_rows, None if deletes else total(entries, "rows"), findings[:_NAMED], has_orc)
+
+
+def _repeated(entries: pa.Table) -> list[str]:
+    counts = entries.group_by("path").aggregate([([], "count_all")])
+    paths: list[str] = counts.filter(pc.greater(counts["count_all"], 1))["path"][:_NAMED].to_pylist()
+    return paths
+
+
+def _inspect(stores: Stores, entries: pa.Table) -> list[Finding]:
+    def complaints() -> Iterator[Finding]:
+        for path, size, rows, file_format in rows_of(entries, "path", "size", "rows", "file_format"):
+            storage = stores.at(path)
+            if (found := storage.stat(path)) is None:
+                yield _differs(path, "is missing")
+            elif found.size != size:
+                yield _differs(path, f"has {found.size:,} bytes, and the table says {size:,}")
+            elif file_format in ("PARQUET", "ORC"):
+                try:
+                    if (actual := inspect_file(storage, path, size, file_format.lower(), Reading()).rows) != rows:
+                        yield _differs(path, f"has {actual:,} rows, and the table says {rows:,}")
+                except UnusableFileError as error:
+                    yield _differs(path, error.complaint)
+
+    return list(complaints())[:_NAMED]
+
+
+def _differs(path: str, complaint: str) -> Finding:
+    return fault(Code.FILE_DIFFERS, f"The table's file {path} {complaint}.", file=path)
+
+
+def _judge_by_tolerances(result: Reconciliation, checks: Checks) -> Iterator[Finding]:
+    """Errors are the differences. What is accepted is a warning, with its true size."""
+    rows, is_accepted = result.rows, bool(result.source_rows) and result.divergence <= checks.max_divergence
+    differing = [p for p in result.partitions if p.rows.differing or p.source_rows != p.table_rows]
+    findings = list(map(_of_partition, differing[:NAMED]))
+    if (rest := len(differing) - NAMED) > 0:
+        findings.append(fault(Code.ROWS_DIFFER, f"Rows also differ in {counted(rest, 'more partition')}.", count=rest))
+    yield from (replace(finding, severity=Severity.WARNING) for finding in findings) if is_accepted else findings
+    if rows.differing and checks.max_divergence:
+        size = f"{counted(rows.differing, 'row')} of {result.source_rows:,} differ ({percent(result.divergence)})"
+        message = f"{size}, {'within' if is_accepted else 'above'} --max-divergence {percent(checks.max_divergence)}."
+        yield (warning if is_accepted else fault)(
+            Code.WITHIN_TOLERANCE if is_accepted else Code.ROWS_DIFFER, message, count=rows.differing
+        )
+    for column in result.changed_columns:
+        if column.tolerated:
+            largest = f" Its largest difference is {column.largest_difference}." if column.largest_difference else ""
+            message = f"Column {column.name!r} differs in {counted(column.tolerated, 'row')} within --float-tolerance."
+            yield warning(Code.WITHIN_TOLERANCE, message + largest, column=column.name, count=column.tolerated)
+    if result.in_flight:
+        message = (
+            f"A batch was in flight in {counted(len(result.in_flight), 'partition')}, such as "
+            f"{result.in_flight[0] or 'the whole table'}. Its rows are left for the next run."
+        )
+        yield note(Code.IN_FLIGHT, message, count=len(result.in_flight))
+    if result.filter and result.source_rows == result.table_rows == 0:
+        yield warning(Code.NO_ROWS, "No row of either side passes the filter, so nothing was compared.")
+
+    # Rows that are allowed to differ move the answers too.
+    is_excused = (is_accepted and (rows.differing or rows.tolerated)) or result.in_flight
+    for query in result.queries:
+        if not query.equal:
+            message = f"The two sides answer {' '.join(query.sql.split())[:200]!r} differently: {summed(query.rows)}."
+            yield (warning if is_excused else fault)(Code.QUERY_DIFFERS, message, count=query.rows.differing)
+
+
+def summed(rows: Counts) -> str:
+    parts = ((rows.missing, "missing"), (rows.extra, "extra"), (rows.changed, "changed"))
+    return ", ".join(f"{counted(count, 'row')} {kind}" for count, kind in parts if count)
+
+
+def _of_partition(found: PartitionDifference) -> Finding:
+    message = describe_counts(found.partition, found.source_rows, found.table_rows)
+    if found.rows.differing:
+        names = ", ".join(map(repr, found.columns[:NAMED]))
+        message = f"{message[:-1]}: {summed(found.rows)}{f', in {names}' if names else ''}."
+    return fault(Code.ROWS_DIFFER, message, column=next(iter(found.columns), None), count=found.rows.differing)

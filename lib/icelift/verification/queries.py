@@ -14,8 +14,7 @@ from icelift.core.results.verification import QueryComparison
 from icelift.core.spark_types import column_of
 from icelift.core.sql_text import TABLE
 from icelift.spark import frames, sql
-from icelift.verification.explanation import explain
-from icelift.verification.row_diff import Pairer, Sides
+from icelift.verification.row_diff import Pairer, Sides, explain
 from icelift.verification.scan import NO_PARTITION, PARTITION
 from icelift.verification.user_sql import ask, blaming, check_repeatable
 

@@ -27,17 +27,15 @@ from icelift.readers.file_readers import FILE, path_of
 from icelift.readers.partitions import Key
 from icelift.readers.source_rows import SourceRows
 from icelift.spark import frames, sql
-from icelift.verification.bounds import BoundsAudit
+from icelift.verification.bounds import BoundsAudit, StringBounds
 from icelift.verification.checksum import HASH
-from icelift.verification.explanation import Explanation, explain
 from icelift.verification.full import TableScan, scan_table, through_own_reader, unequal
 from icelift.verification.labels import partition_label
 from icelift.verification.profiler import Profiler
 from icelift.verification.queries import Query, QuerySide, compare_query, queries_of
-from icelift.verification.row_diff import SURPLUS, Pairer, Sides
+from icelift.verification.row_diff import SURPLUS, Explanation, Pairer, Sides, explain
 from icelift.verification.scan import PARTITION, Checksums, Partition, Scan, scan, totals
 from icelift.verification.scope import ComparedPart, in_partitions, scope_of
-from icelift.verification.string_bounds import StringBounds
 from icelift.verification.table_view import TableView
 from icelift.verification.user_sql import blaming
 

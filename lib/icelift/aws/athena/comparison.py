@@ -1,21 +1,27 @@
-"""`verify --athena`: the same aggregates from both tables, by an engine that shares no code with ours."""
+"""`verify --athena`: the same aggregates from both tables, by an engine that shares no code with ours.
+
+Athena's answers come as text, in types that differ from Hive to Iceberg.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from icelift.aws.athena import sql
-from icelift.aws.athena.client import Athena, results_folder
-from icelift.aws.athena.result_diff import differences
+from icelift.aws.athena.client import Athena, QueryResult, Row, results_folder
 from icelift.aws.athena.sql import AggregateQuery, AthenaTable
 from icelift.aws.catalogs import glue_place
 from icelift.aws.clients import client_for
 from icelift.aws.spark.table_bucket import bucket_of
 from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
-from icelift.core.checks import Checks
+from icelift.core.checks import Checks, Tolerance
 from icelift.core.columns import Column, Kind, Path, dotted, fold
 from icelift.core.errors import DataDiffersError, UsageError
 from icelift.core.findings import Code, fault
@@ -30,6 +36,10 @@ from icelift.state.context import Context
 from icelift.state.locate import find_table
 
 _DIFFERENCES_KEPT = 100
+
+_EXACT = ("tinyint", "smallint", "integer", "bigint", "decimal")
+_ROUNDING = 1e-9
+_MILLISECOND = timedelta(milliseconds=1)  # to which Athena cuts or rounds a Hive table's timestamps
 
 
 @dataclass(frozen=True)
@@ -178,3 +188,57 @@ def _name_in_athena(target: Target) -> tuple[str, ...]:
 
 def _in_catalog(spec: CatalogSpec, database: str, table: str) -> tuple[str, ...]:
     return spec.properties.get("icelift.athena-catalog", "awsdatacatalog"), database, table
+
+
+def differences(
+    query: AggregateQuery, source: QueryResult, table: QueryResult, tolerance: Tolerance
+) -> Iterator[AthenaDifference]:
+    width = len(query.groups)
+    theirs, ours = (_by_group(answer, width) for answer in (source, table))
+    for key in theirs | ours:
+        left, right = theirs.get(key), ours.get(key)
+        group = ", ".join("null" if cell is None else cell for cell in (left or right or ())[:width])
+        if left is None or right is None:
+            yield AthenaDifference(group, "the group", "present" if left else None, "present" if right else None)
+            continue
+        for index, aggregate in enumerate(query.aggregates, width):
+            if not _agree(
+                _value(left[index], source.types[index]), _value(right[index], table.types[index]), tolerance
+            ):
+                yield AthenaDifference(group, aggregate, left[index], right[index])
+
+
+def _by_group(answer: QueryResult, width: int) -> dict[tuple[object, ...], Row]:
+    def key(text: str | None, kind: str) -> object:
+        value = _value(text, kind)
+        return repr(value) if isinstance(value, float) else value  # NaN is one group
+
+    return {tuple(map(key, row[:width], answer.types)): row for row in answer.rows}
+
+
+def _value(text: str | None, kind: str) -> object:
+    if text is None:
+        return None
+    if kind.startswith(_EXACT):
+        return Decimal(text)
+    if kind in ("float", "real", "double"):
+        return float(text)
+    return _moment(text) if kind.startswith("timestamp") else text
+
+
+def _moment(text: str) -> datetime | str:
+    day, time, zone = [*text.split(" "), "", ""][:3]
+    try:
+        moment = datetime.fromisoformat(f"{day}T{time}{zone if zone[:1] in '+-' else ''}")
+        return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone) if zone else UTC)
+    except (ValueError, KeyError):  # a year that Python lacks
+        return text.removesuffix(" UTC").rstrip("0")
+
+
+def _agree(left: object, right: object, tolerance: Tolerance) -> bool:
+    if isinstance(left, datetime) and isinstance(right, datetime):
+        return abs(left - right) < _MILLISECOND
+    if isinstance(left, float) and isinstance(right, float):
+        close = math.isclose(left, right, rel_tol=max(tolerance.relative, _ROUNDING), abs_tol=tolerance.absolute)
+        return close or (math.isnan(left) and math.isnan(right))
+    return left == right

@@ -1,4 +1,7 @@
-"""One start or sync on the pipeline: plan, report, maybe wait for a review, then publish."""
+"""One start or sync on the pipeline: plan, report, maybe wait for a review, then publish.
+
+The source's listings are kept for the reports, and held to the files that were reviewed.
+"""
 
 from __future__ import annotations
 
@@ -15,25 +18,25 @@ from icelift.aws.request import INCOMPATIBLE, REVIEW, UNMATCHED, MigrationReques
 from icelift.aws.spark import reports
 from icelift.aws.spark.records import Record, Records
 from icelift.aws.spark.reports import OBJECTS, OUTCOMES, TABLE, ReportWriter
-from icelift.aws.spark.reviewed_files import ListingWatch
 from icelift.catalogs.placeholder import is_placeholder
 from icelift.catalogs.target import Target
 from icelift.core.errors import DataDiffersError, IceliftError, RefusedError, UsageError
-from icelift.core.file_tables import where
-from icelift.core.findings import Code, Finding, Severity, fault
-from icelift.core.inventory import table_of
+from icelift.core.file_tables import among, changed_or_gone, excluding, first_path, where
+from icelift.core.findings import Code, Finding, Severity, fault, note
+from icelift.core.inventory import Inventory, table_of
 from icelift.core.locations import contains, resolve
 from icelift.core.options import Options
 from icelift.core.redaction import redact
 from icelift.core.results.aws import PENDING_REVIEW, Migration
 from icelift.core.results.migration import PlanSummary
 from icelift.core.results.switchover import Step
+from icelift.core.units import counted
 from icelift.migration.pipeline import carry_out, replanning
 from icelift.migration.preparation import Prepared, prepare, prepare_sync
 from icelift.sources.hive.locations import tidy
 from icelift.sources.kinds import find_source
 from icelift.sources.listing import explaining_listing
-from icelift.sources.source import Source
+from icelift.sources.source import ListVersion, Source
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
 from icelift.state.model import State, read_state
@@ -48,6 +51,23 @@ _IN_A_REQUEST = {
 
 class _CancelledError(RefusedError):
     pass
+
+
+@dataclass
+class ListingWatch:
+    """Keeps the latest listing of a source, cut down to the reviewed files if there are any."""
+
+    reviewed: pa.Table | None = None
+    version: int | None = None  # that was reviewed, where the source has versions
+    inventory: Inventory | None = None  # the latest
+
+    def on(self, source: Source) -> Source:
+        return source.intercepted(self._see)
+
+    def _see(self, listing: ListVersion, version: int | None) -> Inventory:
+        inventory = listing(self.version if version is None else version)
+        self.inventory = inventory if self.reviewed is None else as_reviewed(inventory, self.reviewed)
+        return self.inventory
 
 
 @dataclass
@@ -263,3 +283,16 @@ def _in_the_requests_words(error: IceliftError) -> IceliftError:
         return text
 
     return type(error)(reworded(str(error)), (replace(one, message=reworded(one.message)) for one in error.findings))
+
+
+def as_reviewed(inventory: Inventory, reviewed: pa.Table) -> Inventory:
+    files = inventory.files
+    if (moved := changed_or_gone(reviewed, files, "token", "folder")).num_rows:
+        message = f"{first_path(moved)} has changed or gone since the plan was made. Make a new plan, and review that."
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(moved), count=moved.num_rows))
+    if not (later := excluding(files, reviewed["path"])).num_rows:
+        return inventory
+    message = f"Left {counted(later.num_rows, 'file')} for the next sync, as the reviewed plan does not have them."
+    held = note(Code.HELD_BACK, message, file=first_path(later), count=later.num_rows)
+    # Without locations Spark is not asked for its own list, which would have the later files too.
+    return replace(inventory, files=among(files, reviewed["path"]), findings=(*inventory.findings, held), locations=())

@@ -14,8 +14,7 @@ from typing import Any
 from icelift.core.columns import Column, Kind
 from icelift.formats.text import spellings
 from icelift.formats.text.dialect import Settings, encoding_of, hive_framing, is_on, unsupported
-from icelift.formats.text.json_lines import JsonLines, Object, decode, decoder
-from icelift.formats.text.json_records import path_framing
+from icelift.formats.text.json_lines import JsonLines, Object, decode, decoder, path_framing
 from icelift.formats.text.times import hive_times, openx_times
 
 

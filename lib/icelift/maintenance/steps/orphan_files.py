@@ -7,7 +7,7 @@ import time
 import pyarrow as pa
 from pyiceberg.table import update
 
-from icelift.catalogs.metadata.updates import USUAL_VERSIONS_KEPT, VERSIONS_KEPT
+from icelift.catalogs.metadata_updates import USUAL_VERSIONS_KEPT, VERSIONS_KEPT
 from icelift.commit.producer import PendingCommit, commit_rebasing
 from icelift.core.file_tables import first_path, total
 from icelift.core.inventory import rows_of, table_of

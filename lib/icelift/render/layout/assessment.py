@@ -11,10 +11,9 @@ from icelift.core.findings import Code, Finding
 from icelift.core.report import Report
 from icelift.core.results.estate import DECISION_TOPICS, Assessment, Complexity, TableAssessment
 from icelift.core.units import counted, format_size
-from icelift.render.document import Block, Cell, Facts, Limit, Row, Section, Table, row
+from icelift.render.document import Block, Cell, Facts, Limit, Row, Section, Table, row, shortened
 from icelift.render.layout import blocks
 from icelift.render.layout.blocks import badge, decimal, number, size
-from icelift.render.messages import shortened
 
 _REST = "more, in the HTML report"
 _DECIDED_TABLES, _SCHEMAS = Limit(10, _REST), Limit(30, _REST)

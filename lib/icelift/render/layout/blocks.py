@@ -10,8 +10,7 @@ from icelift.core.quoting import printable
 from icelift.core.results.estate import AssessedColumn
 from icelift.core.results.migration import ColumnSummary
 from icelift.core.units import format_size
-from icelift.render.document import Cell, Chart, Findings, Message, Table, Tone, row
-from icelift.render.messages import shortened
+from icelift.render.document import Cell, Chart, Findings, Message, Table, Tone, row, shortened
 
 DRY_RUN = "This was a dry run. Nothing was changed."
 _CHARTED = 15

@@ -2,8 +2,7 @@
 
 from icelift.sources.delta.listing import list_delta
 from icelift.sources.delta.log_folder import is_delta
-from icelift.sources.delta.protocol import Protocol
 from icelift.sources.delta.replay import read_snapshot
-from icelift.sources.delta.snapshot import Snapshot
+from icelift.sources.delta.snapshot import Protocol, Snapshot
 
 __all__ = ["Protocol", "Snapshot", "is_delta", "list_delta", "read_snapshot"]

@@ -11,8 +11,7 @@ from icelift.core.errors import RefusedError
 from icelift.core.spark_types import column_of
 from icelift.formats.json_documents import MALFORMED, parse_document, text_of
 from icelift.sources.delta.actions import damaged, whole_number
-from icelift.sources.delta.protocol import unsupported
-from icelift.sources.delta.snapshot import Snapshot
+from icelift.sources.delta.snapshot import Snapshot, unsupported
 
 _PHYSICAL_NAME = "delta.columnMapping.physicalName"
 _FIELD_ID = "delta.columnMapping.id"

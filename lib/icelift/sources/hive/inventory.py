@@ -1,10 +1,12 @@
-"""The list stage for a Hive table."""
+"""The list stage for a Hive table. Its folders are walked many at a time on remote storage."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -12,16 +14,15 @@ from icelift.core.columns import Column
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.globs import NOTHING, Globs
-from icelift.core.inventory import FILES, Inventory, Reading, table_of
-from icelift.core.locations import contains
+from icelift.core.inventory import FILES, Inventory, Reading, encode_folder, table_of
+from icelift.core.locations import contains, parent
 from icelift.core.partition_filter import Condition
 from icelift.core.progress import Progress
 from icelift.core.read_options import BY_SIGNS, ReadOptions
 from icelift.core.units import counted
 from icelift.metastore.spark_table import provider_of, tracks_partitions
-from icelift.metastore.table import HiveTable, Partition
+from icelift.metastore.table import Descriptor, HiveTable, Partition
 from icelift.sources.commit_markers import committed_names
-from icelift.sources.hive.avro_schema import declared_avro_schema
 from icelift.sources.hive.crawler import check_none_excluded, exclusions
 from icelift.sources.hive.declaration import declare
 from icelift.sources.hive.locations import Places
@@ -34,11 +35,10 @@ from icelift.sources.hive.partition_layout import (
     show,
 )
 from icelift.sources.hive.projection import Projection
-from icelift.sources.hive.schema import table_schema
+from icelift.sources.hive.schema import declared_avro_schema, table_schema
 from icelift.sources.hive.serdes import Readings, format_of, is_avro
-from icelift.sources.hive.table_types import check_migratable
-from icelift.sources.hive.walk import FileRows, walk
-from icelift.sources.listing import Tally, committed, exists, explaining_listing
+from icelift.sources.hive.table_types import COPY_IT, check_migratable
+from icelift.sources.listing import Tally, committed, data_files, exists, explaining_listing
 from icelift.storage import Entry, Stores
 from icelift.storage.parallel import for_each
 
@@ -81,8 +81,8 @@ def list_table(
     crawlers = NOTHING if read.crawler_settings == "ignore" else exclusions(table, places, source)
     excluded = Globs.below(root, read.exclude) + (crawlers if read.crawler_settings else NOTHING)
     tally = Tally(excluded)
-    rows = FileRows(layout, Readings(table, schema.data, avro_schema, read), root, source, tally)
-    entries = _counting(walk(layout, root, stores, tally, prune=bool(conditions)), progress)
+    rows = _FileRows(layout, Readings(table, schema.data, avro_schema, read), root, source, tally)
+    entries = _counting(_walk(layout, root, stores, tally, prune=bool(conditions)), progress)
     files, disowned = committed(stores, table_of(rows.of(entries, logged), FILES).sort_by("path"), tally)
     check_none_excluded(files, crawlers, source)
 
@@ -151,3 +151,87 @@ def _nothing_projected(layout: Projection, conditions: Sequence[Condition], sour
         f"Check its template, {layout.template}, and its ranges."
     )
     return fault(Code.NO_DATA, message)
+
+
+def _walk(layout: PartitionLayout, root: str, stores: Stores, tally: Tally, *, prune: bool) -> Iterator[Entry]:
+    def entries(top: str, counts: Tally) -> Iterator[Entry]:
+        storage, empty = stores.at(top), True
+        for entry in data_files(storage, top, counts, layout.may_hold_wanted if prune else None, layout.names):
+            empty = False
+            yield entry
+        with explaining_listing(top):
+            if empty and (single := storage.stat(top)) and single.size and not counts.excluded.match(top):
+                # A location can be one file.
+                yield single
+
+    def gathered(top: str) -> tuple[list[Entry], Tally]:
+        counts = Tally(excluded=tally.excluded)
+        return list(entries(top, counts)), counts
+
+    largest = root if root in layout.tops else layout.tops[0]
+    yield from entries(largest, tally)
+    for found, counts in for_each(gathered, [top for top in layout.tops if top != largest]):
+        tally.absorb(counts)
+        yield from found
+
+
+_ACID_FOLDER = re.compile(r"/(base_\d+|(delete_)?delta_\d+_\d+(_\d+)?)(_v\d+)?/")
+_SUPERSEDED = "Their partitions lie in other folders now, so their rows may be outdated or deleted. Leave them out."
+
+
+class _Kind(NamedTuple):
+    format: str
+    reading: int
+    token_suffix: str
+
+
+class _FileRows:
+    """Remembers the readings and the locations that its rows use."""
+
+    def __init__(self, layout: PartitionLayout, readings: Readings, root: str, source: str, tally: Tally) -> None:
+        self._layout, self._readings, self._root, self._source, self._tally = layout, readings, root, source, tally
+        self._kinds: dict[Descriptor, _Kind] = {}
+        self.readings: dict[Reading, int] = {}
+        self.filled: set[str] = set()
+        self.archived: list[str] = []
+        self.stray_advice = _SUPERSEDED
+
+    def of(self, entries: Iterable[Entry], committed: frozenset[str] | None) -> Iterator[tuple[Any, ...]]:
+        last, folder, kind, outside = None, "", _Kind("", 0, ""), False
+        for entry in entries:
+            if committed is not None and entry.path.rpartition("/")[2] not in committed:
+                self._tally.add(Code.UNCOMMITTED_FILE, entry.path, entry.size)
+            elif not (slot := self._layout.slot_of(entry.path)):
+                self._tally.add(Code.UNREGISTERED_FOLDER, entry.path, entry.size)
+                if not self._layout.is_superseded(entry.path):
+                    self.stray_advice = self._layout.stray_advice
+            elif slot.wanted:
+                if slot != last:
+                    last, folder, kind = slot, encode_folder(slot.values), self._kind(slot)
+                    outside = not contains(self._root, slot.location)
+                    self.filled.add(slot.location)
+                if entry.archived:
+                    self.archived.append(entry.path)
+                if slot.location not in (entry.path, parent(entry.path)):
+                    self._check_not_acid(entry.path, slot)
+                    self._tally.add(Code.SUBFOLDER, entry.path, entry.size)
+                if outside:
+                    self._tally.add(Code.OUTSIDE_ROOT, entry.path, entry.size)
+                yield entry.path, entry.size, entry.token + kind.token_suffix, kind.format, folder, kind.reading, None
+
+    def _kind(self, slot: Slot) -> _Kind:
+        """Only for a partition that has files: an empty one in a format that we cannot read is no obstacle."""
+        if not (kind := self._kinds.get(slot.descriptor)):
+            owner = f"Partition {show(slot.values)} of {self._source}" if slot.values else self._source
+            read = self._readings.of(slot.descriptor, owner)
+            index = self.readings.setdefault(read.reading, len(self.readings))
+            kind = self._kinds[slot.descriptor] = _Kind(read.format, index, read.token_suffix)
+        return kind
+
+    def _check_not_acid(self, path: str, slot: Slot) -> None:
+        if found := _ACID_FOLDER.search(path, len(slot.location)):
+            message = (
+                f"{self._source} has the folder {path[: found.end() - 1]}, so it holds the files of a Hive ACID table, "
+                f"whose live rows only Hive knows. {COPY_IT}"
+            )
+            raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message, file=path))

@@ -10,8 +10,8 @@ from icelift.core.source_kind import SourceKind
 from icelift.metastore.spark_table import stated_location
 from icelift.metastore.table import HiveTable
 from icelift.sources.hive.inventory import list_table
+from icelift.sources.listing import check_not_inside_a_table
 from icelift.sources.source import ListRequest, Partitions, Source
-from icelift.sources.table_formats import check_not_inside_a_table
 
 
 @dataclass(frozen=True, kw_only=True)

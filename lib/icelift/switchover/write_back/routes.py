@@ -17,10 +17,9 @@ from icelift.readers.row_schema import Shape
 from icelift.state.context import Context
 from icelift.state.locate import LocatedTable
 from icelift.state.rollback_folders import new_folder
-from icelift.switchover.write_back import in_place, to_folder, to_hive
+from icelift.switchover.write_back import to_folder, to_hive
 from icelift.switchover.write_back.baseline import check_strays_survive
-from icelift.switchover.write_back.changed_partitions import Comparer
-from icelift.switchover.write_back.changed_rows import Baseline, find_load
+from icelift.switchover.write_back.changed_rows import Baseline, Comparer, find_load
 from icelift.switchover.write_back.own_commits import own_commits
 from icelift.verification.scan import Checksums
 from icelift.writers.limits import OTHER_ROWS, losses_in_write_back, no_write_back, obstacle_to_write_back
@@ -55,7 +54,7 @@ def plan_write_back(
             raise no_write_back(obstacle)
         entry = None if source.kind.has_commits else saved
         whole = bool(entry and to_hive.moves_whole(entry, inventory))
-        columns = inventory.declared.columns if inventory.declared else in_place.columns_of(context, found, inventory)
+        columns = inventory.declared.columns if inventory.declared else to_folder.columns_of(context, found, inventory)
         if (load := find_load(context, found, baseline, columns, moves_whole=whole)) is None:
             return None
     check_strays_survive(context, found, load.comparer.files_in(baseline.strays, load.scope))
@@ -72,7 +71,7 @@ def plan_write_back(
     folder = place() if entry else inventory.root
     summary = WayBack("write-back", len(load.scope or load.expected), _rows(load.expected), folder)
     if not inventory.declared:
-        return WriteBack(summary, partial(in_place.write, load, columns))
+        return WriteBack(summary, partial(to_folder.write_in_place, load, columns))
     if entry is None:
         return WriteBack(summary, partial(own_commits(source.kind).write, load))
     widened = to_hive.with_added_columns(entry, load)

@@ -1,9 +1,28 @@
-"""Raw Parquet has no entry to point at single partitions, so the whole table goes to a new folder."""
+"""Writing back to raw Parquet, which has no entry to point at single partitions.
+
+So the whole table goes to a new folder. Only a shadow's source gets its changed partitions back where they lie, as its
+writers will go on there.
+"""
 
 from __future__ import annotations
 
-from icelift.switchover.write_back.changed_partitions import Comparer
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from icelift.core.columns import Column
+from icelift.core.inventory import Inventory, rows_of
+from icelift.core.locations import join
+from icelift.core.options import Options
+from icelift.migration.ledger_comparison import source_columns
+from icelift.planning.footer_survey import survey
+from icelift.spark import sql
+from icelift.state.context import Context
+from icelift.state.locate import LocatedTable
+from icelift.state.rollback_folders import STAGING, WRITTEN_BACK
+from icelift.switchover.write_back.changed_rows import Comparer, Load
 from icelift.verification.scan import Checksums
+from icelift.writers.journal import Journal, PendingBatch
 from icelift.writers.new_folder import filling
 from icelift.writers.source_schema import write_files
 
@@ -15,3 +34,33 @@ def write(comparer: Comparer, expected: Checksums, folder: str) -> None:
         with context.step("stage", "Writing the rows back"):
             write_files(comparer.table_rows(None), folder, "parquet", keys, for_hive=False)
         comparer.prove(context.list_source(folder), None, expected)
+
+
+def columns_of(context: Context, found: LocatedTable, inventory: Inventory) -> tuple[Column, ...]:
+    tracked, surveyed = found.state.sources[0], survey(context.engine, context.stores, inventory)
+    return source_columns(
+        context, surveyed, inventory, Options(partition_types=tracked.recorded.partition_types), tracked
+    )
+
+
+def write_in_place(load: Load, columns: Sequence[Column], check_table: Callable[[], None]) -> None:
+    """The table borrows none of the source's files, and the new ones are verified before an old one goes."""
+    comparer, inventory, token = load.comparer, load.inventory, uuid.uuid4().hex
+    context, folder = comparer.context, join(inventory.root, STAGING, token)
+    with filling(context, inventory.source, folder):
+        with context.step("stage", "Writing the rows back"):
+            rows = load.in_source_form(comparer.view.rows(), {column.name: sql.type_of(column) for column in columns})
+            write_files(rows, folder, "parquet", [key.name for key in inventory.partition_columns], for_hive=False)
+        staged = context.list_source(folder)
+        comparer.prove(replace(staged, partition_columns=inventory.partition_columns), load.scope, load.expected)
+        check_table()
+
+    def final(path: str) -> str:
+        *folders, name = path[len(folder) + 1 :].split("/")
+        return join(inventory.root, *folders, WRITTEN_BACK + name)
+
+    moves = [(path, final(path)) for (path,) in rows_of(staged.files, "path")]
+    deletes = comparer.files_in(inventory.files, load.scope)["path"].to_pylist()
+    Journal(context, comparer.found.target.state_folder).publish(
+        token, PendingBatch(inventory.source, folder, moves, deletes)
+    )

@@ -12,7 +12,7 @@ from icelift.core.findings import Code, warning
 from icelift.core.inventory import Inventory, decode_folder, rows_of
 from icelift.core.locations import join, parent
 from icelift.core.progress import Silent
-from icelift.metastore.new_columns import NewColumn, with_columns
+from icelift.metastore.entry_changes import NewColumn, with_columns
 from icelift.metastore.saved_entry import SavedEntry
 from icelift.metastore.spark_table import provider_of, tracks_partitions
 from icelift.sources.folder_values import NULL_FOLDER

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from icelift.core.results.verification import Expectation
 from icelift.spark import sql
-from icelift.verification.expectations.library import great_expectations
 from icelift.verification.expectations.outcomes import outcome
-from icelift.verification.expectations.suite import Suite
+from icelift.verification.expectations.suite import Suite, great_expectations
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

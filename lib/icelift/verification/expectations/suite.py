@@ -1,12 +1,19 @@
-"""A suite, read and checked before any work starts."""
+"""A suite, read and checked before any work starts.
+
+Great Expectations is loaded only on use, and kept quiet.
+"""
 
 from __future__ import annotations
 
 import difflib
+import importlib
 import json
+import logging
 import re
+import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -15,7 +22,6 @@ import yaml
 
 from icelift.catalogs.config_documents import parse_document, unknown_key
 from icelift.core.errors import UsageError
-from icelift.verification.expectations.library import great_expectations
 
 BOUNDS = ("min_value", "max_value")
 _KEYS = ("type", "expectation_type", "kwargs", "severity")
@@ -29,6 +35,10 @@ _TYPED = {
     "int": r"[-+]?(0|[1-9]\d*)",
     "float": r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?",
 }
+
+_PACKAGE = "great_expectations"
+_OLDEST = (1, 25)  # as in the extra. Older releases may send usage statistics.
+_REMEDY = 'pip install "icelift[expectations]"'
 
 
 @dataclass(frozen=True)
@@ -154,3 +164,26 @@ def _without_repeats(pairs: list[tuple[str, Any]], path: str) -> dict[str, Any]:
         if count > 1:
             raise UsageError(f"{path}: the key {key!r} is given twice in one object. Remove one.")
     return dict(pairs)
+
+
+@contextmanager
+def great_expectations() -> Iterator[None]:
+    """Its log is off meanwhile, as it repeats the errors that we report, and quotes values."""
+    logger = logging.getLogger(_PACKAGE)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL + 1)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            _load()
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _load() -> None:
+    try:
+        version = importlib.import_module(_PACKAGE).__version__
+    except ImportError as error:
+        raise UsageError(f"A suite of expectations needs Great Expectations: {_REMEDY}.") from error
+    if tuple(int(part) for part in version.split(".")[:2] if part.isdecimal()) < _OLDEST:
+        raise UsageError(f"Great Expectations {version} is too old for icelift: {_REMEDY}.")

@@ -2,12 +2,15 @@
 
 It has no data context, which would look for config files, make a folder and become the process's current project,
 and no data source, which would choose a Spark session of its own.
+
+A rule's dates and times are put in the form in which GX compares them rightly. A time without a zone is in UTC.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from datetime import date
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from great_expectations.execution_engine.sparkdf_execution_engine import SparkDFExecutionEngine
@@ -19,14 +22,16 @@ from great_expectations.validator.validator import Validator
 from pyspark.errors import AnalysisException
 
 from icelift.spark import catalyst
-from icelift.verification.expectations.arguments import arguments
 from icelift.verification.expectations.outcomes import ExpectationAnswer
-from icelift.verification.expectations.suite import SuiteRule
+from icelift.verification.expectations.suite import BOUNDS, SuiteRule
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+
 _VIEW = "tmp_view"  # GX's name for the frame in a query
+
+_COMPARED_IN_PYTHON = "expect_column_most_common_value_to_be_in_set"
 
 
 class _QuietValidator(Validator):
@@ -114,7 +119,7 @@ def _answer(result: Any) -> ExpectationAnswer:
 
 
 def _configuration(number: int, rule: SuiteRule, frame: DataFrame) -> ExpectationConfiguration:
-    kwargs = arguments(rule, lambda: _type_of(frame, rule.column), aggregate=is_aggregate(rule))
+    kwargs = _rule_arguments(rule, lambda: _type_of(frame, rule.column), aggregate=is_aggregate(rule))
     return ExpectationConfiguration(rule.kind, kwargs, meta={"number": number})
 
 
@@ -123,3 +128,28 @@ def _type_of(frame: DataFrame, column: str | None) -> str | None:
         return frame.select(column).schema[0].dataType.typeName() if column else None
     except AnalysisException:  # GX will say what is wrong with the name
         return None
+
+
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "date": date.fromisoformat,
+    "timestamp_ntz": lambda text: _in_utc(datetime.fromisoformat(text)),
+    "decimal": Decimal,
+}
+
+
+def _rule_arguments(rule: SuiteRule, column_type: Callable[[], str | None], *, aggregate: bool) -> dict[str, Any]:
+    kwargs = dict(rule.kwargs)
+    times = {key: kwargs[key] for key in BOUNDS if isinstance(kwargs.get(key), date)}
+    if any(isinstance(bound, datetime) for bound in times.values()):
+        # Zoneless bounds reach Spark as text, which beside a date would lose its time of day.
+        zone = UTC if not aggregate and column_type() == "date" else None
+        kwargs |= {key: _in_utc(bound).replace(tzinfo=zone) for key, bound in times.items()}
+    if rule.kind == _COMPARED_IN_PYTHON and (parse := _PARSERS.get(column_type() or "")):
+        kwargs["value_set"] = [parse(str(value)) for value in kwargs["value_set"] or ()]
+    return kwargs
+
+
+def _in_utc(bound: date) -> datetime:
+    if not isinstance(bound, datetime):
+        return datetime.combine(bound, time())
+    return bound.astimezone(UTC).replace(tzinfo=None) if bound.tzinfo else bound

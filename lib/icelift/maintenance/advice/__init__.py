@@ -1,1 +1,0 @@
-"""`advise`: finding the layout under which the user's queries scan least."""

@@ -1,1 +1,0 @@
-"""`evolve`: changing a table's columns, partitioning and sort order."""
