@@ -12,8 +12,8 @@ from typing import get_args, get_type_hints
 import pytest
 
 import icelift
-from icelift.commands.shadow import DualWrite
-from icelift.commands.wap import WapPublish
+from icelift.commands.shadow import DualWriteOptions
+from icelift.commands.wap import WapPublishOptions
 from support.upkeep import foreign_table
 
 
@@ -79,7 +79,9 @@ def test_python_takes_no_option_that_the_command_line_lacks(function, keyword):
         function("a", "db.t", **{keyword: 0})
 
 
-@pytest.mark.parametrize(("writer", "model"), [(icelift.DualWriter, DualWrite), (icelift.Audit, WapPublish)])
+@pytest.mark.parametrize(
+    ("writer", "model"), [(icelift.DualWriter, DualWriteOptions), (icelift.Audit, WapPublishOptions)]
+)
 def test_the_writers_take_the_options_of_their_models(writer, model):
     parameters = inspect.signature(writer).parameters
     for name, option in model.options().items():

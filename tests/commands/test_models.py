@@ -6,12 +6,12 @@ from datetime import timedelta
 import pytest
 
 import icelift
-from icelift.commands.estate import RunTable
-from icelift.commands.maintenance import Evolve, Maintain
-from icelift.commands.migration import Ctas
+from icelift.commands.estate import RunTableOptions
+from icelift.commands.maintenance import EvolveOptions, MaintainOptions
+from icelift.commands.migration import CtasOptions
 from icelift.commands.registry import COMMANDS, JOBS
-from icelift.commands.shadow import ShadowStart
-from icelift.commands.switchover import Cutover
+from icelift.commands.shadow import ShadowStartOptions
+from icelift.commands.switchover import CutoverOptions
 from icelift.core.checks import Checks, checks_of
 from icelift.core.controls import Controls, ShadowOptions, controls_of, shadow_options_of
 from icelift.core.maintenance_policy import POLICY_KEYS, Policy, PolicyGroup
@@ -42,34 +42,34 @@ def test_the_defaults_that_are_shown_are_those_of_the_frozen_values(name):
 def test_and_those_of_a_policy_which_count_only_when_they_are_given():
     assert set(PolicyGroup.options()) == set(POLICY_KEYS)
     assert Policy(**PolicyGroup.parse({}).values) == Policy()
-    given = parse(Maintain, min_files=5, budget="none", yes=True)
+    given = parse(MaintainOptions, min_files=5, budget="none", yes=True)
     assert given.chosen(PolicyGroup) == {"min_files": 5, "budget": None}
 
 
 def test_each_setting_of_an_estate_goes_only_to_commands_that_take_it():
     for option in SETTINGS.values():
         for command in option.estate:
-            assert option.name in (RunTable if command == "run" else JOBS[command].model).options()
+            assert option.name in (RunTableOptions if command == "run" else JOBS[command].model).options()
 
 
 @pytest.mark.parametrize(
     ("model", "own", "text"),
     [
-        (Ctas, {"rename": {"id": "key", "a.b": "my name", "x -- y": "z"}}, "id=key, a.b=`my name`, `x -- y`=z"),
-        (Ctas, {"rename": {"`a.b`": "c.d"}}, "`a.b` = `c.d`"),
-        (Ctas, {"cast": {"id": "long", "unit price": "decimal(9, 2)"}}, "id long, `unit price` decimal(9,2)"),
-        (Ctas, {"partition_types": {"month": "int"}}, "month int"),
-        (Ctas, {"compute": {"total": "round(a * b, 2)"}}, "total = round(a * b, 2)"),
-        (Ctas, {"drop": ["a", "b.c"]}, "a, b.c"),
-        (Ctas, {"drop": ("a",)}, "a"),
-        (Ctas, {"properties": {"a": 1, "b": True}}, "a=1, b=true"),
-        (Ctas, {"target_file_size": 2**20}, "1MB"),
-        (Evolve, {"add": {"note": "string comment 'free'"}}, "note string comment 'free'"),
-        (Evolve, {"widen": {"id": "long"}}, "id long"),
-        (Cutover, {"max_pause": timedelta(minutes=90)}, "1.5h"),
-        (Cutover, {"max_pause": 0.5}, "0.5s"),
-        (Cutover, {"yes": True}, "TRUE"),
-        (ShadowStart, {"waits": [timedelta(days=1), 60, "0"]}, "1d,1m,0"),
+        (CtasOptions, {"rename": {"id": "key", "a.b": "my name", "x -- y": "z"}}, "id=key, a.b=`my name`, `x -- y`=z"),
+        (CtasOptions, {"rename": {"`a.b`": "c.d"}}, "`a.b` = `c.d`"),
+        (CtasOptions, {"cast": {"id": "long", "unit price": "decimal(9, 2)"}}, "id long, `unit price` decimal(9,2)"),
+        (CtasOptions, {"partition_types": {"month": "int"}}, "month int"),
+        (CtasOptions, {"compute": {"total": "round(a * b, 2)"}}, "total = round(a * b, 2)"),
+        (CtasOptions, {"drop": ["a", "b.c"]}, "a, b.c"),
+        (CtasOptions, {"drop": ("a",)}, "a"),
+        (CtasOptions, {"properties": {"a": 1, "b": True}}, "a=1, b=true"),
+        (CtasOptions, {"target_file_size": 2**20}, "1MB"),
+        (EvolveOptions, {"add": {"note": "string comment 'free'"}}, "note string comment 'free'"),
+        (EvolveOptions, {"widen": {"id": "long"}}, "id long"),
+        (CutoverOptions, {"max_pause": timedelta(minutes=90)}, "1.5h"),
+        (CutoverOptions, {"max_pause": 0.5}, "0.5s"),
+        (CutoverOptions, {"yes": True}, "TRUE"),
+        (ShadowStartOptions, {"waits": [timedelta(days=1), 60, "0"]}, "1d,1m,0"),
     ],
 )
 def test_pythons_own_values_read_as_their_text_does(model, own, text):
@@ -84,20 +84,20 @@ def test_a_mapping_is_recorded_in_a_form_that_reads_back():
 @pytest.mark.parametrize(
     ("model", "given", "complaint"),
     [
-        (Ctas, {"drop": [None]}, "--drop takes text, and was given a value of the type NoneType"),
-        (Ctas, {"drop": {"a": "b"}}, "--drop takes text, and was given a value of the type dict"),
-        (Ctas, {"cast": {"a": "int, b int"}}, "--cast: expected one value for a"),
-        (Ctas, {"compute": {"a": "1, b = 2"}}, "--compute: expected one value for a"),
-        (Ctas, {"rename": {"a": ""}}, "--rename: expected a name"),
-        (Ctas, {"batch_size": "9" * 400}, "is not a size"),
-        (Ctas, {"target": None}, "Missing option --target"),
-        (Ctas, {"spark": "local"}, "takes a SparkSession"),
-        (Ctas, {"progress": print}, "takes an object with start and advance"),
-        (Ctas, {"config": ["a"]}, "--config takes text"),
-        (Cutover, {"max_pause": timedelta(seconds=-1)}, "is not a duration"),
-        (Cutover, {"parallel": 0}, "not a whole number from 1 to 64"),
-        (Cutover, {"wave": ""}, "--wave is empty"),
-        (Evolve, {"partition_by": " "}, "--partition-by is empty"),
+        (CtasOptions, {"drop": [None]}, "--drop takes text, and was given a value of the type NoneType"),
+        (CtasOptions, {"drop": {"a": "b"}}, "--drop takes text, and was given a value of the type dict"),
+        (CtasOptions, {"cast": {"a": "int, b int"}}, "--cast: expected one value for a"),
+        (CtasOptions, {"compute": {"a": "1, b = 2"}}, "--compute: expected one value for a"),
+        (CtasOptions, {"rename": {"a": ""}}, "--rename: expected a name"),
+        (CtasOptions, {"batch_size": "9" * 400}, "is not a size"),
+        (CtasOptions, {"target": None}, "Missing option --target"),
+        (CtasOptions, {"spark": "local"}, "takes a SparkSession"),
+        (CtasOptions, {"progress": print}, "takes an object with start and advance"),
+        (CtasOptions, {"config": ["a"]}, "--config takes text"),
+        (CutoverOptions, {"max_pause": timedelta(seconds=-1)}, "is not a duration"),
+        (CutoverOptions, {"parallel": 0}, "not a whole number from 1 to 64"),
+        (CutoverOptions, {"wave": ""}, "--wave is empty"),
+        (EvolveOptions, {"partition_by": " "}, "--partition-by is empty"),
     ],
 )
 def test_mistakes(model, given, complaint):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from icelift.commands.shadow import ShadowAdvance, ShadowReconcile, ShadowStart
+from icelift.commands.shadow import ShadowAdvanceOptions, ShadowReconcileOptions, ShadowStartOptions
 from icelift.core.controls import DEFAULT_WAITS, ShadowOptions, shadow_options_of
 from icelift.core.errors import UsageError
 from icelift.core.results.shadow import Stage
@@ -14,7 +14,11 @@ DAY = 86_400
 
 def parse(given):
     """As the first command that takes all of these."""
-    model = next(one for one in (ShadowStart, ShadowAdvance, ShadowReconcile) if given.keys() <= one.options().keys())
+    model = next(
+        one
+        for one in (ShadowStartOptions, ShadowAdvanceOptions, ShadowReconcileOptions)
+        if given.keys() <= one.options().keys()
+    )
     required = {name: "x" for name, option in model.options().items() if option.is_required}
     return shadow_options_of(model.parse(required | given).values)
 

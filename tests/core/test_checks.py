@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from icelift.commands.migration import Verify
+from icelift.commands.migration import VerifyOptions
 from icelift.core import sql_text
 from icelift.core.checks import Checks, Tolerance, checks_of
 from icelift.core.errors import UsageError
@@ -19,7 +19,7 @@ MOMENT = datetime(2026, 3, 4, 5, 6, 7, tzinfo=UTC)
 
 
 def parse(**given):
-    return checks_of(Verify.parse(given).values, partial(read_text, Stores()))
+    return checks_of(VerifyOptions.parse(given).values, partial(read_text, Stores()))
 
 
 def test_the_default_is_exact_and_whole():

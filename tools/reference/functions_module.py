@@ -3,7 +3,7 @@
 import textwrap
 from typing import cast
 
-from icelift.commands.common import Job
+from icelift.commands.common import JobOptions
 from icelift.commands.registry import JOBS, Command
 from icelift.commands.spelling import as_arguments
 from icelift.core.option_model import Option
@@ -52,10 +52,12 @@ def _function(command: Command) -> str:
 
 
 def _arguments(command: Command) -> tuple[list[Option], list[Option]]:
-    model = cast(type[Job], command.model)
+    model = cast(type[JobOptions], command.model)
     options = {name: one for name, one in model.options().items() if one.only_in != "cli"}
     positional = [options.pop(name) for name in model.positional]
-    return positional, sorted(options.values(), key=lambda one: (not one.is_required, one.section == Job.section))
+    return positional, sorted(
+        options.values(), key=lambda one: (not one.is_required, one.section == JobOptions.section)
+    )
 
 
 def _parameter(option: Option) -> str:

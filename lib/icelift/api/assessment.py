@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from icelift.api.estate import chosen_members
 from icelift.api.runner import run
-from icelift.commands.assessment import Assess, Impact
-from icelift.commands.estate import RunTable
-from icelift.commands.switchover import Cutover
+from icelift.commands.assessment import AssessOptions, ImpactOptions
+from icelift.commands.estate import RunTableOptions
+from icelift.commands.switchover import CutoverOptions
 from icelift.core.controls import controls_of
 from icelift.core.errors import IceliftError, UsageError
 from icelift.core.locations import contains, join, resolve
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from icelift.state.context import Context
 
 
-def assess(given: Assess) -> Report:
+def assess(given: AssessOptions) -> Report:
     from icelift.aws.arns import Arn, parse_arn
     from icelift.estate import assessment
     from icelift.estate.draft import draft_estate
@@ -37,7 +37,7 @@ def assess(given: Assess) -> Report:
             found.append(inspect_table(own, name, table_bucket, quick=given.quick))
 
         try:
-            run(Assess.parse(given.set_up() | {"source": name}), alone)
+            run(AssessOptions.parse(given.set_up() | {"source": name}), alone)
         except IceliftError as error:
             return TableAssessment(name, "unknown", error=str(error))
         return found[0]
@@ -63,7 +63,7 @@ def assess(given: Assess) -> Report:
     return run(given, work)
 
 
-def impact(given: Impact) -> Report:
+def impact(given: ImpactOptions) -> Report:
     from icelift.estate.assessment import SourceTables
     from icelift.estate.impact import PlannedCutover, impact_of
     from icelift.estate.target_names import target_for
@@ -88,13 +88,13 @@ def impact(given: Impact) -> Report:
     return run(given, work)
 
 
-def _candidates_of_estate(context: Context, given: Impact) -> list[PlannedCutover]:
+def _candidates_of_estate(context: Context, given: ImpactOptions) -> list[PlannedCutover]:
     """The estate file also has the workload, unless the command was given one."""
     from icelift.estate.impact import PlannedCutover
 
     assert given.estate is not None
     members = chosen_members(context, given.estate, given)[1]
-    theirs = [controls_of(Cutover.parse(member.arguments_for("cutover")).values) for member in members]
+    theirs = [controls_of(CutoverOptions.parse(member.arguments_for("cutover")).values) for member in members]
     context.controls = replace(
         context.controls,
         workload=context.controls.workload or tuple(dict.fromkeys(path for one in theirs for path in one.workload)),
@@ -103,8 +103,8 @@ def _candidates_of_estate(context: Context, given: Impact) -> list[PlannedCutove
     return [PlannedCutover(one.source, _options_for(one, given), one.target) for one in members if not one.why_excluded]
 
 
-def _options_for(member: Member, given: Impact) -> Options:
-    values = RunTable.parse(member.arguments_for("run")).values | given.chosen(MigrationGroup)
+def _options_for(member: Member, given: ImpactOptions) -> Options:
+    values = RunTableOptions.parse(member.arguments_for("run")).values | given.chosen(MigrationGroup)
     return options_of(values | {"schema": None})
 
 

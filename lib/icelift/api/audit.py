@@ -63,9 +63,9 @@ class Audit:
     @public
     def __enter__(self) -> Self:
         from icelift.api.wap import wap_start
-        from icelift.commands.wap import AuditStart
+        from icelift.commands.wap import AuditStartOptions
 
-        wap_start(parsed(AuditStart, self._with_checks))
+        wap_start(parsed(AuditStartOptions, self._with_checks))
         return self
 
     @public
@@ -98,6 +98,6 @@ class Audit:
 
     def _write(self, write: Write) -> Report:
         from icelift.api.wap import write_to_branch
-        from icelift.commands.wap import AuditWrite
+        from icelift.commands.wap import AuditWriteOptions
 
-        return write_to_branch(parsed(AuditWrite, self._on_branch), write)
+        return write_to_branch(parsed(AuditWriteOptions, self._on_branch), write)

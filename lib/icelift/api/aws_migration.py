@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from icelift.api.runner import run, source_of
 from icelift.commands.aws_migration import (
-    AwsMigrationApprove,
-    AwsMigrationCancel,
-    AwsMigrationComplete,
-    AwsMigrationGenerate,
-    AwsMigrationPreflight,
-    AwsMigrationStart,
-    AwsMigrationStatus,
-    AwsMigrationSync,
+    AwsMigrationApproveOptions,
+    AwsMigrationCancelOptions,
+    AwsMigrationCompleteOptions,
+    AwsMigrationGenerateOptions,
+    AwsMigrationPreflightOptions,
+    AwsMigrationStartOptions,
+    AwsMigrationStatusOptions,
+    AwsMigrationSyncOptions,
     RequestStep,
 )
 from icelift.core.errors import UsageError, inside_the_source
@@ -40,7 +40,7 @@ _ONLY_FOR = {
 }
 
 
-def aws_migration_generate(given: AwsMigrationGenerate) -> Report:
+def aws_migration_generate(given: AwsMigrationGenerateOptions) -> Report:
     from icelift.aws.request_generator import generate
 
     def work(context: Context, _: None, options: Options) -> None:
@@ -59,7 +59,7 @@ def aws_migration_generate(given: AwsMigrationGenerate) -> Report:
     return run(given, work, given.source)
 
 
-def aws_migration_preflight(given: AwsMigrationPreflight) -> Report:
+def aws_migration_preflight(given: AwsMigrationPreflightOptions) -> Report:
     from icelift.aws import preflight
     from icelift.aws.arns import parse_arn
     from icelift.aws.options import requires_kms
@@ -83,27 +83,27 @@ def aws_migration_preflight(given: AwsMigrationPreflight) -> Report:
     return run(given, work, given.source)
 
 
-def aws_migration_start(given: AwsMigrationStart) -> Report:
+def aws_migration_start(given: AwsMigrationStartOptions) -> Report:
     return _step(given, lambda engine: engine.start())
 
 
-def aws_migration_sync(given: AwsMigrationSync) -> Report:
+def aws_migration_sync(given: AwsMigrationSyncOptions) -> Report:
     return _step(given, lambda engine: engine.sync())
 
 
-def aws_migration_status(given: AwsMigrationStatus) -> Report:
+def aws_migration_status(given: AwsMigrationStatusOptions) -> Report:
     return _step(given, lambda engine: engine.status())
 
 
-def aws_migration_approve(given: AwsMigrationApprove) -> Report:
+def aws_migration_approve(given: AwsMigrationApproveOptions) -> Report:
     return _step(given, lambda engine: engine.approve())
 
 
-def aws_migration_cancel(given: AwsMigrationCancel) -> Report:
+def aws_migration_cancel(given: AwsMigrationCancelOptions) -> Report:
     return _step(given, lambda engine: engine.cancel())
 
 
-def aws_migration_complete(given: AwsMigrationComplete) -> Report:
+def aws_migration_complete(given: AwsMigrationCompleteOptions) -> Report:
     return _step(given, lambda engine: engine.complete())
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from icelift.api.aws_migration import managed_source, read_request, request_resources, spark_ends
 from icelift.api.estate import chosen_members
 from icelift.api.runner import run, source_of
-from icelift.commands.aws_policy import AwsPolicy
+from icelift.commands.aws_policy import AwsPolicyOptions
 from icelift.core.errors import UsageError, inside_the_source
 from icelift.core.findings import Code, warning
 from icelift.core.locations import contains, join, resolve
@@ -31,7 +31,7 @@ _OF_A_REQUEST = ("table_bucket", "role", "report_bucket")
 _SPARK_ONLY = ("strategy", "location", "runs_on", "covers", "athena", "athena_output", "account")
 
 
-def aws_policy(given: AwsPolicy) -> Report:
+def aws_policy(given: AwsPolicyOptions) -> Report:
     def work(context: Context, *_: object) -> None:
         engine = given.engine or ("spark" if given.request is None else "managed")
         _check_flags(given, engine)
@@ -54,7 +54,7 @@ def aws_policy(given: AwsPolicy) -> Report:
     return run(given, work, given.source)
 
 
-def _check_flags(given: AwsPolicy, engine: str) -> None:
+def _check_flags(given: AwsPolicyOptions, engine: str) -> None:
     named = given.arguments.keys()
     if "estate" in named and named & {"request", "source", "target", "location"}:
         raise UsageError("--estate names the tables itself. Leave --request, --source, --target and --location out.")
@@ -74,7 +74,7 @@ def _check_flags(given: AwsPolicy, engine: str) -> None:
         raise UsageError(needed if makes_requests else f"{flag_of(key)} is for --engine managed without --request.")
 
 
-def _managed(context: Context, given: AwsPolicy) -> dict[str, Document]:
+def _managed(context: Context, given: AwsPolicyOptions) -> dict[str, Document]:
     from icelift.aws.iam.managed import managed_policies
 
     if not (jobs := list(_managed_jobs(context, given))):
@@ -85,14 +85,14 @@ def _managed(context: Context, given: AwsPolicy) -> dict[str, Document]:
     return managed_policies([replace(job, inputs=_inputs(given)) for job in jobs])
 
 
-def _inputs(given: AwsPolicy) -> list[str]:
+def _inputs(given: AwsPolicyOptions) -> list[str]:
     from icelift.storage.s3_paths import is_s3
 
     files = (resolve(one) for one in (given.config, given.request, given.estate) if isinstance(one, str))
     return [path for path in files if is_s3(path)]
 
 
-def _managed_jobs(context: Context, given: AwsPolicy) -> Iterator[ManagedJob]:
+def _managed_jobs(context: Context, given: AwsPolicyOptions) -> Iterator[ManagedJob]:
     from icelift.aws.arns import parse_arn
     from icelift.aws.catalogs import glue_place
     from icelift.aws.iam.managed import ManagedJob
@@ -114,7 +114,7 @@ def _managed_jobs(context: Context, given: AwsPolicy) -> Iterator[ManagedJob]:
         yield ManagedJob(generate(context, source, resources, Options()), source_folders(context, source), keys)
 
 
-def _spark(context: Context, given: AwsPolicy) -> dict[str, Document]:
+def _spark(context: Context, given: AwsPolicyOptions) -> dict[str, Document]:
     from icelift.aws.athena.client import results_folder
     from icelift.aws.iam.spark import FINALIZING, Workgroup, neighbour_reads, spark_policies
     from icelift.aws.iam.survey import Surveyor
@@ -134,7 +134,7 @@ def _spark(context: Context, given: AwsPolicy) -> dict[str, Document]:
     return documents
 
 
-def _spark_jobs(surveyor: Surveyor, given: AwsPolicy) -> Iterator[SparkJob]:
+def _spark_jobs(surveyor: Surveyor, given: AwsPolicyOptions) -> Iterator[SparkJob]:
     from icelift.aws.request import REPORTS
     from icelift.state.locate import named
 

@@ -55,13 +55,13 @@ class DualWriter:
         spark: SparkSession | None = None,
         progress: Progress | None = None,
     ) -> None:
-        from icelift.commands.shadow import DualWrite
+        from icelift.commands.shadow import DualWriteOptions
         from icelift.core.option_model import choose
         from icelift.core.option_types import seconds
 
         places = {"warehouse": warehouse, "config": config, "state": state, "jars": jars}
         set_up = {**places, "verbose": verbose, "spark": spark, "progress": progress}
-        self._given = parsed(DualWrite, {"target": target, "verify": verify, **set_up})
+        self._given = parsed(DualWriteOptions, {"target": target, "verify": verify, **set_up})
         self._name, self._write_source = name, write_source
         self._raises = choose(on_failure, "on_failure", ("record", "raise")) == "raise"
         self._patience = seconds(max_wait, "max_wait")

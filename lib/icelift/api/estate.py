@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from icelift.api import runner
 from icelift.api.runner import Location, Work
-from icelift.commands.common import EstateFileGroup, Job, ScheduleGroup, TableOrEstate, WaveGroup
-from icelift.commands.estate import Run, RunTable
+from icelift.commands.common import EstateFileGroup, JobOptions, ScheduleGroup, TableOrEstate, WaveGroup
+from icelift.commands.estate import RunOptions, RunTableOptions
 from icelift.commands.shadow import ShadowGroup
 from icelift.core.errors import IceliftError, UsageError
 from icelift.core.locations import in_scheme
@@ -33,7 +33,7 @@ _FOR_LOST_TABLES = ("status", "cutover", "rollback", "finalize")  # which can ex
 _OF_THE_WHOLE = (*EstateFileGroup.options(), *ScheduleGroup.options())
 
 
-def run(given: Run) -> Report:
+def run(given: RunOptions) -> Report:
     from icelift.estate.run_table import migrate_member, record_failure
     from icelift.maintenance.table import Asked
 
@@ -49,7 +49,7 @@ def run(given: Run) -> Report:
             record_failure(context, table, None)
         return why
 
-    return _Wave(given, given.estate, RunTable, attend).run()
+    return _Wave(given, given.estate, RunTableOptions, attend).run()
 
 
 def run_on(given: TableOrEstate, work: Work, source: Location | None = None) -> Report:
@@ -114,9 +114,9 @@ def _alone(given: TableOrEstate, work: Work) -> Work:
 
 @dataclass(frozen=True)
 class _Wave:
-    given: Run | TableOrEstate
+    given: RunOptions | TableOrEstate
     path: str
-    model_for_one: type[Job]
+    model_for_one: type[JobOptions]
     attend: Callable[[Member, Context, Target, Options], str | None]  # says why, if it did nothing
 
     @property
@@ -189,7 +189,7 @@ class _Wave:
         """What the command was given wins over the estate file."""
         own = {name: value for name, value in self.given.arguments.items() if name not in (*_OF_THE_WHOLE, "progress")}
         given = self.model_for_one.parse(member.arguments_for(self.command) | own)
-        if not isinstance(given, RunTable):
+        if not isinstance(given, RunTableOptions):
             return runner.run(given, work, target=member.target)
         source = in_scheme(member.source, whole.scheme_of(member.source))
         return runner.run(given, work, source, member.target, given.location)

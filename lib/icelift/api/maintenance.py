@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING
 
 from icelift.api.estate import check_one_table, run_on
 from icelift.api.runner import run
-from icelift.commands.common import Job
-from icelift.commands.maintenance import Advise, AwsOptimizers, Evolve, Health, Maintain, ManyTables, Policy
+from icelift.commands.common import JobOptions
+from icelift.commands.maintenance import (
+    AdviseOptions,
+    AwsOptimizersOptions,
+    EvolveOptions,
+    HealthOptions,
+    MaintainOptions,
+    ManyTables,
+    PolicyOptions,
+)
 from icelift.core.errors import UsageError
 from icelift.core.evolution_options import Wanted
 from icelift.core.maintenance_policy import PolicyGroup
@@ -23,20 +31,20 @@ if TYPE_CHECKING:
     from icelift.state.context import Context
 
 
-def health(given: Health) -> Report:
+def health(given: HealthOptions) -> Report:
     from icelift.maintenance import health as grading
 
     extras = grading.Extras(given.orphans, given.missing_files, None if given.fail_on == "none" else given.fail_on)
     return _run_on_many(given, lambda context, name: grading.health(context, name, _asked(given), extras))
 
 
-def maintain(given: Maintain) -> Report:
+def maintain(given: MaintainOptions) -> Report:
     from icelift.maintenance import maintain as maintain_command
 
     return _run_on_many(given, lambda context, name: maintain_command.maintain(context, name, _asked(given)))
 
 
-def policy(given: Policy) -> Report:
+def policy(given: PolicyOptions) -> Report:
     from icelift.maintenance.table import open_table
 
     def work(context: Context, table: Target, _: Options) -> None:
@@ -45,7 +53,7 @@ def policy(given: Policy) -> Report:
     return run(given, work, target=given.target)
 
 
-def advise(given: Advise) -> Report:
+def advise(given: AdviseOptions) -> Report:
     from icelift.maintenance import advise as advise_command
     from icelift.maintenance.query_scans import DIALECTS
     from icelift.maintenance.table import open_table
@@ -60,7 +68,7 @@ def advise(given: Advise) -> Report:
     return run(given, work, target=given.target)
 
 
-def evolve(given: Evolve) -> Report:
+def evolve(given: EvolveOptions) -> Report:
     from icelift.maintenance import evolve as evolve_command
     from icelift.maintenance.scheme import change_scheme
     from icelift.maintenance.table import open_table
@@ -78,7 +86,7 @@ def evolve(given: Evolve) -> Report:
     return run(given, work, target=given.target)
 
 
-def aws_optimizers(given: AwsOptimizers) -> Report:
+def aws_optimizers(given: AwsOptimizersOptions) -> Report:
     from icelift.aws.arns import parse_arn
     from icelift.aws.optimizers import configure
     from icelift.maintenance.table import open_table
@@ -102,7 +110,7 @@ def _run_on_many(given: ManyTables, work: Callable[[Context, str], None]) -> Rep
     return run(given, named)
 
 
-def _asked(given: Job) -> Asked:
+def _asked(given: JobOptions) -> Asked:
     from icelift.maintenance.table import Asked
 
     values = given.values

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 
 from icelift.api.estate import run_on
 from icelift.api.runner import run, source_of
-from icelift.commands.migration import AddFiles, Ctas, Demo, Plan, Profile, Snapshot, Sync, Uniform, Verify
+from icelift.commands.migration import (
+    AddFilesOptions,
+    CtasOptions,
+    DemoOptions,
+    PlanOptions,
+    ProfileOptions,
+    SnapshotOptions,
+    SyncOptions,
+    UniformOptions,
+    VerifyOptions,
+)
 from icelift.core.errors import UsageError
 from icelift.core.options import Options, Strategy
 from icelift.core.report import Report
@@ -16,13 +26,13 @@ if TYPE_CHECKING:
     from icelift.state.context import Context
 
 
-def demo(given: Demo) -> Report:
+def demo(given: DemoOptions) -> Report:
     from icelift.api.demo_lake import DEMO_TABLE, run_demo
 
     return run(given, lambda context, table, _: run_demo(context, table), target=DEMO_TABLE)
 
 
-def plan(given: Plan) -> Report:
+def plan(given: PlanOptions) -> Report:
     from icelift.aws.athena.limits import athena_limits
     from icelift.aws.catalogs import glue_place
     from icelift.migration.preparation import prepare
@@ -33,7 +43,7 @@ def plan(given: Plan) -> Report:
             if prepared := prepare(context, given.strategy, source_of(context), table, options):
                 is_from_glue = bool(glue_place(context.config, source_of(context)))
                 context.reporter.add(*athena_limits(prepared.plan, table, is_from_glue=is_from_glue))
-        elif table is None or given.arguments.keys() - Sync.options().keys():
+        elif table is None or given.arguments.keys() - SyncOptions.options().keys():
             raise UsageError("plan needs --source, unless it is to show the next sync of a --target.")
         else:
             plan_sync(context, table, options)
@@ -41,25 +51,25 @@ def plan(given: Plan) -> Report:
     return run(given, work, given.source, given.target, given.location)
 
 
-def snapshot(given: Snapshot) -> Report:
+def snapshot(given: SnapshotOptions) -> Report:
     return _migrate("snapshot", given)
 
 
-def add_files(given: AddFiles) -> Report:
+def add_files(given: AddFilesOptions) -> Report:
     return _migrate("add-files", given)
 
 
-def ctas(given: Ctas) -> Report:
+def ctas(given: CtasOptions) -> Report:
     return _migrate("ctas", given)
 
 
-def sync(given: Sync) -> Report:
+def sync(given: SyncOptions) -> Report:
     from icelift.migration import sync as sync_command
 
     return run_on(given, sync_command.sync)
 
 
-def uniform(given: Uniform) -> Report:
+def uniform(given: UniformOptions) -> Report:
     from icelift.migration.uniform import enable_uniform
 
     def work(context: Context, _: None, options: Options) -> None:
@@ -68,7 +78,7 @@ def uniform(given: Uniform) -> Report:
     return run(given, work, given.source)
 
 
-def verify(given: Verify) -> Report:
+def verify(given: VerifyOptions) -> Report:
     from icelift.aws.athena.comparison import prepare_check
     from icelift.migration import verify as verify_command
 
@@ -85,7 +95,7 @@ def verify(given: Verify) -> Report:
     return run_on(given, work, given.source)
 
 
-def profile(given: Profile) -> Report:
+def profile(given: ProfileOptions) -> Report:
     from icelift.migration import profile as profile_command
 
     def work(context: Context, _: None, options: Options) -> None:
@@ -94,7 +104,7 @@ def profile(given: Profile) -> Report:
     return run(given, work, given.source)
 
 
-def _migrate(strategy: Strategy, given: Snapshot | AddFiles | Ctas) -> Report:
+def _migrate(strategy: Strategy, given: SnapshotOptions | AddFilesOptions | CtasOptions) -> Report:
     from icelift.migration import pipeline
 
     def work(context: Context, table: Target, options: Options) -> None:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from icelift.api.calls import reported
 from icelift.api.secret_guard import guarded
-from icelift.commands.common import Job, SetUp
+from icelift.commands.common import JobOptions, SetUp
 from icelift.core.checks import checks_of
 from icelift.core.controls import controls_of
 from icelift.core.errors import CallersError, IceliftError, RefusedError, UsageError, storage_failure
@@ -57,7 +57,11 @@ def config_of(given: SetUp) -> Config:
 
 @guarded()
 def run(
-    given: Job, work: Work, source: Location | None = None, target: str | None = None, location: str | None = None
+    given: JobOptions,
+    work: Work,
+    source: Location | None = None,
+    target: str | None = None,
+    location: str | None = None,
 ) -> Report:
     """`source` and `target` are looked up before the work begins. `location` is the target's, if that is new."""
     report = Report(given.command, source=None if source is None else os.fspath(source), target=target)
@@ -80,7 +84,9 @@ def run(
     return report
 
 
-def _run_in_context(given: Job, work: Work, report: Report, source: Location | None, location: str | None) -> None:
+def _run_in_context(
+    given: JobOptions, work: Work, report: Report, source: Location | None, location: str | None
+) -> None:
     if source is not None:
         isolation.prepare("icelift.planning.decisions")
     # Imported late, so that the worker starts meanwhile.
@@ -131,7 +137,7 @@ def _with_schema_text(values: dict[str, Any], read: Callable[[str, str], str]) -
     return values | {"schema": read(os.fspath(values["schema"]), "--schema")} if is_file else values
 
 
-def _elsewhere(message: str, given: Job) -> str:
+def _elsewhere(message: str, given: JobOptions) -> str:
     """Many commands list or read a source, and a refusal of that may name a flag which this one lacks."""
     for name in (*RememberedGroup.options(), "source_version"):
         if name not in given.options() and re.search(rf"{flag_of(name)}\b", message):

@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING
 
 from icelift.api.estate import run_on
 from icelift.api.runner import Work, run, source_of
-from icelift.commands.common import Job
-from icelift.commands.shadow import ShadowAdvance, ShadowReconcile, ShadowRepair, ShadowRevert, ShadowStart
+from icelift.commands.common import JobOptions
+from icelift.commands.shadow import (
+    ShadowAdvanceOptions,
+    ShadowReconcileOptions,
+    ShadowRepairOptions,
+    ShadowRevertOptions,
+    ShadowStartOptions,
+)
 from icelift.core.controls import ShadowOptions, shadow_options_of
 from icelift.core.options import Options
 from icelift.core.report import Report
@@ -18,7 +24,7 @@ if TYPE_CHECKING:
     from icelift.state.context import Context
 
 
-def shadow_start(given: ShadowStart) -> Report:
+def shadow_start(given: ShadowStartOptions) -> Report:
     from icelift.shadow.start import start
 
     def work(context: Context, table: Target, options: Options) -> None:
@@ -27,29 +33,29 @@ def shadow_start(given: ShadowStart) -> Report:
     return run(given, work, given.source, given.target, given.location)
 
 
-def shadow_reconcile(given: ShadowReconcile) -> Report:
+def shadow_reconcile(given: ShadowReconcileOptions) -> Report:
     from icelift.shadow.reconcile import reconcile
 
     return run_on(given, _work(given, reconcile))
 
 
-def shadow_repair(given: ShadowRepair) -> Report:
+def shadow_repair(given: ShadowRepairOptions) -> Report:
     from icelift.shadow.repair import repair
 
     return run(given, _work(given, repair), target=given.target)
 
 
-def shadow_advance(given: ShadowAdvance) -> Report:
+def shadow_advance(given: ShadowAdvanceOptions) -> Report:
     from icelift.shadow.steps import advance
 
     return run(given, _work(given, advance), target=given.target)
 
 
-def shadow_revert(given: ShadowRevert) -> Report:
+def shadow_revert(given: ShadowRevertOptions) -> Report:
     from icelift.shadow.steps import revert
 
     return run(given, _work(given, revert), target=given.target)
 
 
-def _work(given: Job, step: Callable[[Context, Target, Options, ShadowOptions], None]) -> Work:
+def _work(given: JobOptions, step: Callable[[Context, Target, Options, ShadowOptions], None]) -> Work:
     return lambda context, table, options: step(context, table, options, shadow_options_of(given.values))

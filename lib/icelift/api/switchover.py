@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 
 from icelift.api.estate import run_on
 from icelift.api.runner import run, source_of
-from icelift.commands.switchover import Cutover, Finalize, Migrate, Register, Rollback, Status
+from icelift.commands.switchover import (
+    CutoverOptions,
+    FinalizeOptions,
+    MigrateOptions,
+    RegisterOptions,
+    RollbackOptions,
+    StatusOptions,
+)
 from icelift.core.options import Options
 from icelift.core.report import Report
 
@@ -17,13 +24,13 @@ if TYPE_CHECKING:
     from icelift.state.context import Context
 
 
-def cutover(given: Cutover) -> Report:
+def cutover(given: CutoverOptions) -> Report:
     from icelift.switchover import cutover
 
     return run_on(given, cutover.cutover)
 
 
-def migrate(given: Migrate) -> Report:
+def migrate(given: MigrateOptions) -> Report:
     from icelift.switchover import cutover
 
     def work(context: Context, table: Target, options: Options) -> None:
@@ -32,25 +39,25 @@ def migrate(given: Migrate) -> Report:
     return run(given, work, given.source, given.target, given.location)
 
 
-def rollback(given: Rollback) -> Report:
+def rollback(given: RollbackOptions) -> Report:
     from icelift.switchover import rollback
 
     return run_on(given, lambda context, table, _: rollback.rollback(context, table, given.location))
 
 
-def finalize(given: Finalize) -> Report:
+def finalize(given: FinalizeOptions) -> Report:
     from icelift.switchover import finalize
 
     return run_on(given, lambda context, table, _: finalize.finalize(context, table))
 
 
-def status(given: Status) -> Report:
+def status(given: StatusOptions) -> Report:
     from icelift.switchover import table_status
 
     return run_on(given, lambda context, table, _: table_status.status(context, table))
 
 
-def register(given: Register) -> Report:
+def register(given: RegisterOptions) -> Report:
     from icelift.catalogs.target import parse_target
     from icelift.switchover import registration
 

@@ -52,13 +52,13 @@ def _refuse(arguments: Sequence[str], complaint: str) -> Ending:
 
 def _serve(arguments: Mapping[str, Any]) -> Ending:
     from icelift.catalogs.pyiceberg_file import check_loadable
-    from icelift.commands.mcp import Mcp
+    from icelift.commands.mcp import McpOptions
     from icelift.mcp import serve
     from icelift.render.terminal import print_error
 
     try:
         check_loadable()
-        serve(Mcp.parse(arguments))
+        serve(McpOptions.parse(arguments))
     except IceliftError as error:
         print_error(str(error))
         return Ending(error.exit_code, str(error))

@@ -8,7 +8,7 @@ from typing import Annotated
 from icelift.commands.common import (
     DependentViewGroup,
     EstateFileGroup,
-    Job,
+    JobOptions,
     Parallelism,
     WaveGroup,
     WorkloadGroup,
@@ -30,7 +30,7 @@ _Sources = Annotated[tuple[str, ...], Form(_sources, "NAMES", PYTHON_PATHS, is_l
 _SOURCES = "Catalogs, databases (`catalog.db`), tables or storage prefixes."
 
 
-class Assess(WorkloadGroup, YesGroup, Job):
+class AssessOptions(WorkloadGroup, YesGroup, JobOptions):
     """Each table is planned with the default options."""
 
     command = "assess"
@@ -59,7 +59,9 @@ class Assess(WorkloadGroup, YesGroup, Job):
     )
 
 
-class Impact(WorkloadGroup, DependentViewGroup, HiveTypeGroup, ReadGroup, EstateFileGroup, WaveGroup, Job):
+class ImpactOptions(
+    WorkloadGroup, DependentViewGroup, HiveTypeGroup, ReadGroup, EstateFileGroup, WaveGroup, JobOptions
+):
     """It takes the options of a migration that bear on what jobs see."""
 
     command = "impact"

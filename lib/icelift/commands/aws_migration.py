@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Annotated
 
-from icelift.commands.common import ConfirmGroup, DryRunGroup, Job
+from icelift.commands.common import ConfirmGroup, DryRunGroup, JobOptions
 from icelift.core.checks import SampleGroup
 from icelift.core.option_model import OptionModel, option
 from icelift.core.option_types import (
@@ -39,7 +39,7 @@ class KmsGroup(OptionModel):
     )
 
 
-class RequestStep(Job):
+class RequestStep(JobOptions):
     """The base of every step of a migration by request."""
 
     section = "Request"
@@ -80,7 +80,7 @@ class CopyGroup(WaitGroup, NanosecondGroup, BatchGroup):
     out: Folder | None = option("For Spark: a folder for the reports, in place of the request's bucket.")
 
 
-class AwsMigrationGenerate(MismatchGroup, ConfirmGroup, Job):
+class AwsMigrationGenerateOptions(MismatchGroup, ConfirmGroup, JobOptions):
     """Its options go into the request."""
 
     command = "aws migration generate"
@@ -98,7 +98,7 @@ class AwsMigrationGenerate(MismatchGroup, ConfirmGroup, Job):
     out: File | None = option("Also write the request to this file.")
 
 
-class AwsMigrationPreflight(KmsGroup, Job):
+class AwsMigrationPreflightOptions(KmsGroup, JobOptions):
     """It takes a request, or else a table."""
 
     command = "aws migration preflight"
@@ -109,7 +109,7 @@ class AwsMigrationPreflight(KmsGroup, Job):
     table_bucket: Text | None = option(f"{TABLE_BUCKET} It goes with `--source`.", metavar="ARN")
 
 
-class AwsMigrationStart(KmsGroup, CopyGroup, DryRunGroup, RequestStep):
+class AwsMigrationStartOptions(KmsGroup, CopyGroup, DryRunGroup, RequestStep):
     """The first migration into the request's table."""
 
     command = "aws migration start"
@@ -121,31 +121,31 @@ class AwsMigrationStart(KmsGroup, CopyGroup, DryRunGroup, RequestStep):
     force: bool = option("Ask the managed service though the preflight says that it will refuse.")
 
 
-class AwsMigrationSync(CopyGroup, RequestStep):
+class AwsMigrationSyncOptions(CopyGroup, RequestStep):
     """Each later migration into the request's table."""
 
     command = "aws migration sync"
 
 
-class AwsMigrationStatus(MigrationIdGroup, WaitGroup, RequestStep):
+class AwsMigrationStatusOptions(MigrationIdGroup, WaitGroup, RequestStep):
     """It waits only if it is told to."""
 
     command = "aws migration status"
 
 
-class AwsMigrationApprove(MigrationIdGroup, WaitGroup, BatchGroup, RequestStep):
+class AwsMigrationApproveOptions(MigrationIdGroup, WaitGroup, BatchGroup, RequestStep):
     """The rows are migrated once it is given."""
 
     command = "aws migration approve"
 
 
-class AwsMigrationCancel(MigrationIdGroup, WaitGroup, RequestStep):
+class AwsMigrationCancelOptions(MigrationIdGroup, WaitGroup, RequestStep):
     """It waits until the migration has stopped."""
 
     command = "aws migration cancel"
 
 
-class AwsMigrationComplete(NanosecondGroup, SampleGroup, ConfirmGroup, RequestStep):
+class AwsMigrationCompleteOptions(NanosecondGroup, SampleGroup, ConfirmGroup, RequestStep):
     """It verifies under either engine."""
 
     command = "aws migration complete"

@@ -6,7 +6,7 @@ import re
 from typing import Annotated, Literal
 
 from icelift.commands.aws_migration import REPORT_BUCKET, REQUEST, ROLE, TABLE_BUCKET
-from icelift.commands.common import SOURCE, TARGET, EstateFileGroup, Job, LocationGroup, WaveGroup
+from icelift.commands.common import SOURCE, TARGET, EstateFileGroup, JobOptions, LocationGroup, WaveGroup
 from icelift.core.errors import UsageError
 from icelift.core.option_model import Form, option
 from icelift.core.option_types import File, Folder, Source, TableName, Text, Words, some_of
@@ -23,7 +23,7 @@ def _account(value: object, label: str) -> str:
     return str(value)
 
 
-class AwsPolicy(LocationGroup, EstateFileGroup, WaveGroup, Job):
+class AwsPolicyOptions(LocationGroup, EstateFileGroup, WaveGroup, JobOptions):
     """It takes a source and a target, a request or an estate."""
 
     command = "aws policy"

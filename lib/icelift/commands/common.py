@@ -84,7 +84,7 @@ class SetUp(OptionModel):
     )
 
 
-class Job(SetUp):
+class JobOptions(SetUp):
     """A command that gives a report."""
 
     section = "Set-up"
@@ -104,7 +104,9 @@ class Job(SetUp):
 
     def set_up(self) -> dict[str, Any]:
         """The arguments that another command needs to work on the same tables, with no progress of its own."""
-        return {name: value for name, value in self.arguments.items() if name in Job.options() and name != "progress"}
+        return {
+            name: value for name, value in self.arguments.items() if name in JobOptions.options() and name != "progress"
+        }
 
 
 class OneTable(OptionModel):
@@ -159,7 +161,7 @@ class EstateFileGroup(OptionModel):
     estate: File | None = option("An estate file, whose tables take the place of a single one.")
 
 
-class TableOrEstate(EstateFileGroup, ScheduleGroup, Job):
+class TableOrEstate(EstateFileGroup, ScheduleGroup, JobOptions):
     """For a command that takes one table, or each of an estate's in turn."""
 
     target: TableName | None = option(TARGET, "It is needed unless there is an `--estate`.", mcp=("status", "verify"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from icelift.commands.common import DryRunGroup, Job, LocationGroup, ScheduleGroup
+from icelift.commands.common import DryRunGroup, JobOptions, LocationGroup, ScheduleGroup
 from icelift.commands.shadow import ShadowGroup
 from icelift.core.checks import GateGroup
 from icelift.core.option_model import option
@@ -10,7 +10,7 @@ from icelift.core.option_types import File
 from icelift.core.options import LevelGroup, MigrationGroup
 
 
-class Run(ScheduleGroup, LevelGroup, DryRunGroup, Job):
+class RunOptions(ScheduleGroup, LevelGroup, DryRunGroup, JobOptions):
     """The estate file has the options of each table."""
 
     command = "run"
@@ -19,7 +19,7 @@ class Run(ScheduleGroup, LevelGroup, DryRunGroup, Job):
     estate: File = option("The estate file. `assess` writes one.", required=True)
 
 
-class RunTable(LocationGroup, MigrationGroup, ShadowGroup, GateGroup, DryRunGroup, Job):
+class RunTableOptions(LocationGroup, MigrationGroup, ShadowGroup, GateGroup, DryRunGroup, JobOptions):
     """One table of a `run`, under any strategy."""
 
     command = "run"

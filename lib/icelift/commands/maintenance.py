@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from icelift.commands.common import (
     ConfirmGroup,
     DryRunGroup,
-    Job,
+    JobOptions,
     OneTable,
     SqlDialect,
     StrayWriteGroup,
@@ -40,7 +40,7 @@ class ManyTables(TableOrEstate):
     )
 
 
-class Health(ManyTables, FileSizeGroup, OrphanAgeGroup, Job):
+class HealthOptions(ManyTables, FileSizeGroup, OrphanAgeGroup, JobOptions):
     """It grades by the policy that `maintain` would follow."""
 
     command = "health"
@@ -51,7 +51,7 @@ class Health(ManyTables, FileSizeGroup, OrphanAgeGroup, Job):
     fail_on: Literal["none", "warning", "critical"] = option("Exit with 1 at this grade, or a worse.", default="none")
 
 
-class Maintain(ManyTables, PolicyGroup, StrayWriteGroup, ConfirmGroup, Job):
+class MaintainOptions(ManyTables, PolicyGroup, StrayWriteGroup, ConfirmGroup, JobOptions):
     """Each setting of a policy, and what only one run can be told."""
 
     command = "maintain"
@@ -68,14 +68,14 @@ class Maintain(ManyTables, PolicyGroup, StrayWriteGroup, ConfirmGroup, Job):
     )
 
 
-class Policy(OneTable, Job):
+class PolicyOptions(OneTable, JobOptions):
     """It only reads."""
 
     command = "policy"
     positional = ("target",)
 
 
-class Advise(OneTable, FileSizeGroup, Job):
+class AdviseOptions(OneTable, FileSizeGroup, JobOptions):
     """Its trials assume files of the policy's size."""
 
     command = "advise"
@@ -88,7 +88,7 @@ class Advise(OneTable, FileSizeGroup, Job):
     )
 
 
-class Evolve(OneTable, ChangeGroup, ProofGroup, ConfirmGroup, Job):
+class EvolveOptions(OneTable, ChangeGroup, ProofGroup, ConfirmGroup, JobOptions):
     """The changes, and what becomes of the data that is there."""
 
     command = "evolve"
@@ -102,7 +102,7 @@ class Evolve(OneTable, ChangeGroup, ProofGroup, ConfirmGroup, Job):
     )
 
 
-class AwsOptimizers(OneTable, OptimizerGroup, DryRunGroup, Job):
+class AwsOptimizersOptions(OneTable, OptimizerGroup, DryRunGroup, JobOptions):
     """It takes the settings of a policy that Glue has too."""
 
     command = "aws optimizers"

@@ -4,7 +4,7 @@ from icelift.commands.common import SetUp
 from icelift.core.option_model import option
 
 
-class Mcp(SetUp):
+class McpOptions(SetUp):
     """Its set-up holds for every call of a tool."""
 
     command = "mcp"

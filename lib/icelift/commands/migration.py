@@ -10,7 +10,7 @@ from icelift.commands.common import (
     ConfirmGroup,
     DryRunGroup,
     EmptySourceGroup,
-    Job,
+    JobOptions,
     LocationGroup,
     OneSource,
     OneTable,
@@ -45,13 +45,13 @@ class SourceShape(ColumnGroup, RewrittenColumnGroup, RememberedGroup, SourceVers
     """How a table was, or will be, meant to differ from its source."""
 
 
-class Demo(Job):
+class DemoOptions(JobOptions):
     """It brings its own source and target."""
 
     command = "demo"
 
 
-class Plan(LocationGroup, MigrationGroup, GateGroup, Job):
+class PlanOptions(LocationGroup, MigrationGroup, GateGroup, JobOptions):
     """It takes the options of every strategy."""
 
     command = "plan"
@@ -62,28 +62,28 @@ class Plan(LocationGroup, MigrationGroup, GateGroup, Job):
     strategy: Strategy | None = option("The command to plan for.", otherwise="the best fit", mcp=("plan",))
 
 
-class Snapshot(NewTable, InPlaceGroup, SourceVersionGroup, Job):
+class SnapshotOptions(NewTable, InPlaceGroup, SourceVersionGroup, JobOptions):
     """It has no option that needs every file rewritten."""
 
     command = "snapshot"
     positional = ("source", "target")
 
 
-class AddFiles(NewTable, AppendGroup, InPlaceGroup, SourceVersionGroup, Job):
+class AddFilesOptions(NewTable, AppendGroup, InPlaceGroup, SourceVersionGroup, JobOptions):
     """A snapshot's options, and those for taking a source in parts."""
 
     command = "add-files"
     positional = ("source", "target")
 
 
-class Ctas(NewTable, ZOrderGroup, RewrittenColumnGroup, SourceVersionGroup, Job):
+class CtasOptions(NewTable, ZOrderGroup, RewrittenColumnGroup, SourceVersionGroup, JobOptions):
     """It has no option that is about files left in place."""
 
     command = "ctas"
     positional = ("source", "target")
 
 
-class Sync(
+class SyncOptions(
     TableOrEstate,
     RememberedGroup,
     SourceVersionGroup,
@@ -93,7 +93,7 @@ class Sync(
     EmptySourceGroup,
     ConfirmGroup,
     GateGroup,
-    Job,
+    JobOptions,
 ):
     """The table's layout and columns are as it has recorded them."""
 
@@ -107,7 +107,7 @@ class Sync(
     )
 
 
-class Uniform(LevelGroup, DryRunGroup, Job):
+class UniformOptions(LevelGroup, DryRunGroup, JobOptions):
     """The table stays Delta's, so there is no target."""
 
     command = "uniform"
@@ -116,7 +116,7 @@ class Uniform(LevelGroup, DryRunGroup, Job):
     source: Source = option("A Delta table's folder, or `catalog.db.table`.", required=True)
 
 
-class Verify(TableOrEstate, ComparisonGroup, GateGroup, SourceShape, LevelGroup, Job):
+class VerifyOptions(TableOrEstate, ComparisonGroup, GateGroup, SourceShape, LevelGroup, JobOptions):
     """The options about columns describe a table that icelift did not make."""
 
     command = "verify"
@@ -131,7 +131,7 @@ class Verify(TableOrEstate, ComparisonGroup, GateGroup, SourceShape, LevelGroup,
     )
 
 
-class Profile(OneSource, KeyGroup, SampleGroup, SourceShape, YesGroup, Job):
+class ProfileOptions(OneSource, KeyGroup, SampleGroup, SourceShape, YesGroup, JobOptions):
     """The figures are those of the table that these options would make."""
 
     command = "profile"

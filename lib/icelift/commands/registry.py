@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Command:
-    """`add-files` in the module `migration` has the model `commands.migration.AddFiles`, which
+    """`add-files` in the module `migration` has the model `commands.migration.AddFilesOptions`, which
     `api.migration.add_files` carries out."""
 
     name: str
@@ -26,7 +26,7 @@ class Command:
 
     @property
     def model(self) -> type[SetUp]:
-        class_name = self.function_name.title().replace("_", "")
+        class_name = self.function_name.title().replace("_", "") + "Options"
         model: type[SetUp] = getattr(import_module(f"icelift.commands.{self.module}"), class_name)
         return model
 

@@ -9,7 +9,7 @@ from icelift.commands.common import (
     ConfirmGroup,
     EmptySourceGroup,
     IncompleteSourceGroup,
-    Job,
+    JobOptions,
     OneTable,
     StrayWriteGroup,
     TableOrEstate,
@@ -72,28 +72,30 @@ class PhaseChange(OneTable, WriterPauseGroup, StrayWriteGroup, ConfirmGroup):
     to: Stage | None = option("The phase to reach. If the table is there, nothing is done.", otherwise="the next phase")
 
 
-class ShadowStart(NewTable, ShadowGroup, ZOrderGroup, RewrittenColumnGroup, Job):
+class ShadowStartOptions(NewTable, ShadowGroup, ZOrderGroup, RewrittenColumnGroup, JobOptions):
     """It follows its source as it is now, so it has no `source_version`."""
 
     command = "shadow start"
     positional = ("source", "target")
 
 
-class ShadowReconcile(TableOrEstate, SettleGroup, ComparisonGroup, GateGroup, Job):
+class ShadowReconcileOptions(TableOrEstate, SettleGroup, ComparisonGroup, GateGroup, JobOptions):
     """It compares as `verify` does."""
 
     command = "shadow reconcile"
     positional = ("target",)
 
 
-class ShadowRepair(OneTable, SettleGroup, WriterPauseGroup, SampleGroup, EmptySourceGroup, ConfirmGroup, Job):
+class ShadowRepairOptions(
+    OneTable, SettleGroup, WriterPauseGroup, SampleGroup, EmptySourceGroup, ConfirmGroup, JobOptions
+):
     """It needs `yes` to drop rows that only the table has."""
 
     command = "shadow repair"
     positional = ("target",)
 
 
-class ShadowAdvance(PhaseChange, IncompleteSourceGroup, Job):
+class ShadowAdvanceOptions(PhaseChange, IncompleteSourceGroup, JobOptions):
     """It needs `yes` to retire."""
 
     command = "shadow advance"
@@ -103,7 +105,7 @@ class ShadowAdvance(PhaseChange, IncompleteSourceGroup, Job):
     force: bool = option("Take the step though its gate is closed. It needs `--to`, and is recorded.")
 
 
-class ShadowRevert(PhaseChange, Job):
+class ShadowRevertOptions(PhaseChange, JobOptions):
     """From `iceberg-only`, it is a rollback."""
 
     command = "shadow revert"
@@ -112,7 +114,7 @@ class ShadowRevert(PhaseChange, Job):
     discard_changes: bool = option("Give up what only the Iceberg table has.")
 
 
-class DualWrite(OneTable, LevelGroup, Job):
+class DualWriteOptions(OneTable, LevelGroup, JobOptions):
     """One batch of a `DualWriter`."""
 
     command = "write"

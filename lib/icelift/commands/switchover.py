@@ -12,7 +12,7 @@ from icelift.commands.common import (
     ConfirmGroup,
     DependentViewGroup,
     IncompleteSourceGroup,
-    Job,
+    JobOptions,
     LocationGroup,
     OneSource,
     StrayWriteGroup,
@@ -69,7 +69,7 @@ class SwitchGroup(WorkloadGroup, DependentViewGroup, IncompleteSourceGroup, Conf
         return self
 
 
-class Cutover(TableOrEstate, SwitchGroup, RememberedGroup, RewriteLimitGroup, Job):
+class CutoverOptions(TableOrEstate, SwitchGroup, RememberedGroup, RewriteLimitGroup, JobOptions):
     """It also takes what its own last sync may ask for."""
 
     command = "cutover"
@@ -83,7 +83,7 @@ class Cutover(TableOrEstate, SwitchGroup, RememberedGroup, RewriteLimitGroup, Jo
     )
 
 
-class Migrate(OneSource, LocationGroup, SwitchGroup, TableGroup, InPlaceGroup, GateGroup, Job):
+class MigrateOptions(OneSource, LocationGroup, SwitchGroup, TableGroup, InPlaceGroup, GateGroup, JobOptions):
     """It takes over the source as it is now, so it has no `source_version`."""
 
     command = "migrate"
@@ -95,7 +95,7 @@ class Migrate(OneSource, LocationGroup, SwitchGroup, TableGroup, InPlaceGroup, G
     )
 
 
-class Rollback(TableOrEstate, StrayWriteGroup, ConfirmGroup, Job):
+class RollbackOptions(TableOrEstate, StrayWriteGroup, ConfirmGroup, JobOptions):
     """What it does follows from the table's phase."""
 
     command = "rollback"
@@ -109,7 +109,7 @@ class Rollback(TableOrEstate, StrayWriteGroup, ConfirmGroup, Job):
     give_up: bool = option("End an unfinished rollback, and stay with the Iceberg table.")
 
 
-class Finalize(TableOrEstate, StrayWriteGroup, ConfirmGroup, Job):
+class FinalizeOptions(TableOrEstate, StrayWriteGroup, ConfirmGroup, JobOptions):
     """After it there is no rollback."""
 
     command = "finalize"
@@ -122,14 +122,14 @@ class Finalize(TableOrEstate, StrayWriteGroup, ConfirmGroup, Job):
     )
 
 
-class Status(TableOrEstate, Job):
+class StatusOptions(TableOrEstate, JobOptions):
     """It only reads."""
 
     command = "status"
     positional = ("target",)
 
 
-class Register(Job):
+class RegisterOptions(JobOptions):
     """Its source is an Iceberg table."""
 
     command = "register"

@@ -25,7 +25,7 @@ from icelift.core.syntax import Scanner
 from icelift.core.type_syntax import read_type
 
 
-class Move(NamedTuple):
+class ColumnMove(NamedTuple):
     path: Path
     to: str  # first, last, before or after
     other: Path = ()
@@ -39,7 +39,7 @@ class Wanted:
     sort_by: tuple[SortTerm, ...] | None = None
     adds: tuple[tuple[Path, Column], ...] = ()
     renames: tuple[tuple[Path, str], ...] = ()
-    moves: tuple[Move, ...] = ()
+    moves: tuple[ColumnMove, ...] = ()
     drops: tuple[Path, ...] = ()
     widenings: tuple[tuple[Path, Column], ...] = ()
     properties: tuple[tuple[str, str], ...] = ()
@@ -57,9 +57,9 @@ def _read_addition(scanner: Scanner) -> tuple[Path, Column]:
     return path, column
 
 
-def _read_move(scanner: Scanner) -> Move:
+def _read_move(scanner: Scanner) -> ColumnMove:
     path, to = scanner.path(), scanner.expect("first", "last", "before", "after")
-    return Move(path, to, scanner.path() if to in ("before", "after") else ())
+    return ColumnMove(path, to, scanner.path() if to in ("before", "after") else ())
 
 
 _ADDITIONS = by_column(_read_addition, "COLUMNS", lambda column, kind: f"{column}: {kind}")
@@ -81,7 +81,7 @@ class ChangeGroup(OptionModel):
     rename: Annotated[tuple[tuple[Path, str], ...], filled(RENAMES)] | None = option(
         'Rename columns: `"ts=created_at"`.'
     )
-    move: Annotated[tuple[Move, ...], filled(list_of(_read_move, "MOVES"))] | None = option(
+    move: Annotated[tuple[ColumnMove, ...], filled(list_of(_read_move, "MOVES"))] | None = option(
         'Reorder columns: `"id first, note after name"`.',
         "A column goes `first`, `last`, `before` or `after` another, within one struct.",
     )

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from icelift.catalogs.config_documents import expand, parse_document, unknown_key
-from icelift.commands.estate import RunTable
+from icelift.commands.estate import RunTableOptions
 from icelift.commands.registry import JOBS
-from icelift.commands.shadow import ShadowReconcile
-from icelift.commands.switchover import Cutover, Finalize
+from icelift.commands.shadow import ShadowReconcileOptions
+from icelift.commands.switchover import CutoverOptions, FinalizeOptions
 from icelift.core.errors import UsageError
 from icelift.core.option_model import SWITCH, Form, Option, OptionModel, choose, option
 from icelift.core.option_types import Text, Words, text, whole_number
@@ -74,9 +74,9 @@ def parse_estate(text: str, path: str) -> Estate:
 def check_settings(settings: Settings, where: str) -> None:
     """So that a slip in the last table shows before the first is begun."""
     try:
-        values = RunTable.parse(arguments_of(settings, "run")).values
+        values = RunTableOptions.parse(arguments_of(settings, "run")).values
         options_of(values | {"schema": None})  # which may be a file
-        for model in (Cutover, Finalize, ShadowReconcile):
+        for model in (CutoverOptions, FinalizeOptions, ShadowReconcileOptions):
             model.parse(arguments_of(settings, model.command))
     except UsageError as error:
         raise UsageError(f"{where}: {str(error).removeprefix('--')}") from None

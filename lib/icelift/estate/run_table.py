@@ -8,7 +8,7 @@ from typing import Any
 
 from icelift.catalogs.placeholder import is_placeholder
 from icelift.catalogs.target import Target
-from icelift.commands.estate import RunTable
+from icelift.commands.estate import RunTableOptions
 from icelift.consumers import dependent_views
 from icelift.core.controls import shadow_options_of
 from icelift.core.errors import IceliftError, RefusedError, UsageError
@@ -112,7 +112,7 @@ def _migrate(context: Context, member: Member, strategy: Any, target: Target, op
     if context.controls.dry_run:
         prepare(context, {"auto": None, "shadow": "ctas"}.get(strategy, strategy), member.source, target, options)
     elif strategy == "shadow":
-        shadow = shadow_options_of(RunTable.parse(member.arguments_for("run")).values)
+        shadow = shadow_options_of(RunTableOptions.parse(member.arguments_for("run")).values)
         start(context, member.source, target, options, shadow)
     else:
         pipeline.migrate(context, None if strategy == "auto" else strategy, member.source, target, options)

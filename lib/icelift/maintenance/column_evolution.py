@@ -16,7 +16,7 @@ from pyiceberg.table.name_mapping import MappedField, NameMapping
 
 from icelift.core.columns import Column, Kind, Path, dotted, fold, optional, walk
 from icelift.core.errors import RefusedError, UsageError
-from icelift.core.evolution_options import Move, Wanted
+from icelift.core.evolution_options import ColumnMove, Wanted
 from icelift.core.file_tables import first_path, where
 from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.iceberg_types import from_schema, name_mapping
@@ -87,13 +87,13 @@ class _ColumnEditor:
         adding = partial(_added, optional(column), self._start, (*owner, column.name))
         self.columns = _with_siblings(self.columns, owner, adding)
 
-    def move(self, move: Move) -> None:
+    def move(self, move: ColumnMove) -> None:
         path, _ = self._require(move.path, "--move")
         _check_field(self.columns, path, "--move")
         other = self._require(move.other, "--move")[0] if move.other else None
         if other and (other[:-1] != path[:-1] or other == path):
             raise UsageError(f"--move: {dotted(path)!r} can only go {move.to} another column beside it.")
-        self.columns = _with_siblings(self.columns, path[:-1], partial(_moved, Move(path, move.to, other or ())))
+        self.columns = _with_siblings(self.columns, path[:-1], partial(_moved, ColumnMove(path, move.to, other or ())))
 
     def _locate(self, typed: Path, flag: str) -> tuple[Path, Column] | None:
         """None if it has been dropped."""
@@ -132,7 +132,7 @@ def _added(column: Column, start: Columns, path: Path, siblings: Columns) -> Col
     return (*siblings, column)
 
 
-def _moved(move: Move, siblings: Columns) -> Columns:
+def _moved(move: ColumnMove, siblings: Columns) -> Columns:
     (column,), rest = [c for c in siblings if c.name == move.path[-1]], [c for c in siblings if c.name != move.path[-1]]
     if move.other:
         place = [other.name for other in rest].index(move.other[-1]) + (move.to == "after")

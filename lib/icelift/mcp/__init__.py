@@ -6,12 +6,12 @@ from importlib.util import find_spec
 
 from icelift.api.runner import config_of
 from icelift.commands.common import SetUp
-from icelift.commands.mcp import Mcp
+from icelift.commands.mcp import McpOptions
 from icelift.core.errors import UsageError
 from icelift.mcp.skill import skill_text
 
 
-def serve(given: Mcp) -> None:
+def serve(given: McpOptions) -> None:
     if given.skill:
         print(skill_text(), end="")
         return

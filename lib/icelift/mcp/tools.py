@@ -16,7 +16,7 @@ from pydantic import BaseModel, Field
 
 from icelift.api import runner
 from icelift.api.calls import call
-from icelift.commands.migration import Plan
+from icelift.commands.migration import PlanOptions
 from icelift.commands.registry import JOBS
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Severity
@@ -104,7 +104,7 @@ class Tools:
                 digest.update(repr(file).encode())
 
         read = {name: given[name] for name in ReadGroup.options() if name in given}
-        runner.run(Plan.parse({**self.settings, **read}), work, plan.source, plan.target)
+        runner.run(PlanOptions.parse({**self.settings, **read}), work, plan.source, plan.target)
         return digest.hexdigest()
 
     @takes("status", defaults={"target": REQUIRED})

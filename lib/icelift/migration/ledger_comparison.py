@@ -36,7 +36,7 @@ from icelift.readers.source_rows import SourceRows, SurveyedFiles
 from icelift.sources.source import source_access
 from icelift.state.context import Context
 from icelift.state.model import State, TrackedSource
-from icelift.verification.comparison import SourceFiles, Verdict, compare
+from icelift.verification.comparison import ComparisonResult, SourceFiles, compare
 from icelift.verification.listing import engine_listing, listing_differences
 from icelift.verification.reconciler import ReconcileRequest
 from icelift.verification.table_view import TableView
@@ -45,12 +45,12 @@ from icelift.verification.table_view import TableView
 class Comparison(NamedTuple):
     """A verdict, and what was learned of the source on the way to it."""
 
-    verdict: Verdict
+    verdict: ComparisonResult
     lag: Lag | None
     notes: list[Finding]
 
 
-def accept(context: Context, verdict: Verdict, consequence: str) -> None:
+def accept(context: Context, verdict: ComparisonResult, consequence: str) -> None:
     context.reporter.show(verdict.verification)
     context.reporter.add(*verdict.notes)
     if verdict.outcome:
@@ -93,7 +93,7 @@ def compare_with_ledger(
     if borrowed.num_rows and not verdict.differences and table.metadata.current_snapshot_id == state.snapshot_id:
         message = f"The table borrows {first_path(borrowed)}, which has changed since it was verified. Restore it."
         changed = fault(Code.FILE_DIFFERS, message, file=first_path(borrowed), count=borrowed.num_rows)
-        verdict = Verdict(replace(verdict.verification, passed=False), [changed])
+        verdict = ComparisonResult(replace(verdict.verification, passed=False), [changed])
     is_blind = stale.num_rows and level != "metadata" and not verdict.verification.rows_compared
     if is_blind and not (verdict.differences or (to_switch and not state.mirrors_sources)):
         message = (

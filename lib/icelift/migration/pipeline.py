@@ -48,7 +48,7 @@ from icelift.state.context import Context
 from icelift.state.locate import safeguard
 from icelift.state.model import Phase, State, now, who
 from icelift.state.transitions import moved, require_legal
-from icelift.verification.comparison import SourceFiles, Verdict, compare
+from icelift.verification.comparison import ComparisonResult, SourceFiles, compare
 from icelift.verification.table_view import TableView
 
 T = TypeVar("T")
@@ -257,7 +257,7 @@ def _read_alike(plan: Plan, candidate: CandidateTable) -> pa.Table:
     return excluding(rewritten, copied.filter(pc.is_in(copied["layout"], pa.array(for_spark, pa.int32())))["path"])
 
 
-def _with_row_count(verdict: Verdict, whole: TableView, expected: int) -> Verdict:
+def _with_row_count(verdict: ComparisonResult, whole: TableView, expected: int) -> ComparisonResult:
     """Shows that what left the table is what should have."""
     rows = whole.files().selectExpr("sum(record_count)").collect()[0][0] or 0
     if rows == expected:

@@ -19,7 +19,7 @@ from icelift.planning.footer_survey import survey
 from icelift.readers.loss_check import describe_losses, find_losses
 from icelift.state.context import Context
 from icelift.state.model import TrackedSource
-from icelift.verification.comparison import SourceFiles, Verdict, compare
+from icelift.verification.comparison import ComparisonResult, SourceFiles, compare
 from icelift.verification.reconciler import ReconcileRequest, ReconcileResult
 from icelift.verification.schemas import compare_schemas, describe
 
@@ -115,7 +115,7 @@ def compare_with_listing(
     notes = [*inventory.findings, *(finding for finding in findings if finding.severity is not Severity.ERROR)]
     if errors := [finding for finding in findings if finding.severity is Severity.ERROR]:
         differences = [replace(f, code=Code.SCHEMA_DIFFERS) if f.code in _SCHEMA_CODES else f for f in errors]
-        verdict = Verdict(Verification(level, passed=False), differences)
+        verdict = ComparisonResult(Verification(level, passed=False), differences)
     else:
         rows = replace(rows, own_reader=None if request and request.part_of_source else cross_check(context, inventory))
         expected = None if request and request.left_out else total(rows.files, "rows")
@@ -124,14 +124,14 @@ def compare_with_listing(
 
 
 def _with_schema(
-    verdict: Verdict, schema: tuple[SchemaDifference, ...], inventory: Inventory, request: ReconcileRequest
-) -> Verdict:
+    verdict: ComparisonResult, schema: tuple[SchemaDifference, ...], inventory: Inventory, request: ReconcileRequest
+) -> ComparisonResult:
     outcome, strict = verdict.outcome or ReconcileResult(Reconciliation()), request.checks.strict_schema
     result = replace(outcome.reconciliation, schema=schema, source_version=inventory.version)
     named = {finding.column for finding in verdict.differences if finding.code is Code.SCHEMA_DIFFERS}
     found = [describe(difference, strict=strict) for difference in schema if difference.column not in named]
     differences = [*verdict.differences, *(found if strict else ())]
-    return Verdict(
+    return ComparisonResult(
         replace(verdict.verification, passed=not differences),
         differences,
         [*verdict.notes, *(() if strict else found)],

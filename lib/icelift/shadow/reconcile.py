@@ -24,7 +24,7 @@ from icelift.state.locate import LocatedTable, require_table
 from icelift.state.model import now, who
 from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
 from icelift.state.transitions import Trigger, require_phase
-from icelift.verification.comparison import SourceFiles, Verdict, compare
+from icelift.verification.comparison import ComparisonResult, SourceFiles, compare
 
 _REMEMBERED = 20
 
@@ -73,7 +73,7 @@ def _with_outcome(run: Run, result: Reconciliation | None, error: DataDiffersErr
     )
 
 
-def _watch(context: Context, found: LocatedTable) -> Verdict:
+def _watch(context: Context, found: LocatedTable) -> ComparisonResult:
     """The source stands still now, so what can go wrong is a job that still writes it, or a file that is lost."""
     verdict = compare(view_of(context, found.table), SourceFiles(), "metadata")
     if not found.state.has_ledger:

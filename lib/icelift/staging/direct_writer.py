@@ -57,7 +57,7 @@ _AS_STORED = {Kind.DATE: pa.int32(), Kind.STRING: pa.binary(), **dict.fromkeys(T
 
 
 @dataclass(frozen=True)
-class WriterSettings:
+class ParquetSettings:
     """The sizes and options with which Arrow writes a table's files."""
 
     file_bytes: int
@@ -74,7 +74,7 @@ class WriteTarget:
     columns: tuple[Column, ...]
     arrangement: Arrangement
     properties: dict[str, str]  # the table's for writing, with its data folder
-    settings: WriterSettings
+    settings: ParquetSettings
     mark: str  # starts the name of each file, so that those of a failed job can be found
 
     def __reduce__(self) -> tuple[Any, ...]:  # without the cached values
@@ -157,7 +157,7 @@ def _all_lie_in(bound: Bound, value: object, seen: ValueStatistics, rows: int) -
 class _Pace:
     """Cuts row groups so that they fit in memory, and files end near their target size."""
 
-    def __init__(self, settings: WriterSettings) -> None:
+    def __init__(self, settings: ParquetSettings) -> None:
         self._settings = settings
         self._rows: int | None = None  # that the open file still has room for, once any have been written
 
@@ -242,7 +242,7 @@ class _Output:
             self._writer.close()
 
 
-def settings_of(properties: Mapping[str, str]) -> WriterSettings | None:
+def settings_of(properties: Mapping[str, str]) -> ParquetSettings | None:
     """None where the table asks for something that only Iceberg's writer does, such as a bloom filter."""
     own = {key.removeprefix(_PARQUET): value for key, value in properties.items() if key.startswith(_PARQUET)}
     codec = _CODECS.get(own.get("compression-codec", "gzip").lower())
@@ -265,7 +265,7 @@ def settings_of(properties: Mapping[str, str]) -> WriterSettings | None:
         return None
     if min(file_bytes, row_group_bytes) <= 0:
         return None
-    return WriterSettings(file_bytes, row_group_bytes, options, properties.get(DICTIONARY, "true").lower() == "true")
+    return ParquetSettings(file_bytes, row_group_bytes, options, properties.get(DICTIONARY, "true").lower() == "true")
 
 
 def _worth_a_dictionary(column: Column, array: pa.ChunkedArray) -> bool:

@@ -35,7 +35,7 @@ from icelift.staging import batches
 from icelift.staging.batches import RewriteBatch
 from icelift.staging.definition import creation
 from icelift.staging.direct_copy import copy, copyable
-from icelift.staging.direct_writer import WriterSettings, WriteTarget, settings_of
+from icelift.staging.direct_writer import ParquetSettings, WriteTarget, settings_of
 from icelift.staging.manifest_groups import Grouper
 from icelift.staging.manifests import EntryBlock
 from icelift.staging.path_tables import DICTIONARY, write_path_table, writing_properties
@@ -134,7 +134,7 @@ class Rewriter:
         self.adopted += 1
         return True
 
-    def _copy(self, source: SourceRows, settings: WriterSettings, *, shared: bool) -> pa.ChunkedArray:
+    def _copy(self, source: SourceRows, settings: ParquetSettings, *, shared: bool) -> pa.ChunkedArray:
         """Gives the paths that it has done."""
         source = source.only(copyable(source, self.plan.arrangement))
         if not source.files.num_rows:

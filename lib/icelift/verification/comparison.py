@@ -84,7 +84,7 @@ class WrittenBack:
     files: int
 
 
-class Verdict(NamedTuple):
+class ComparisonResult(NamedTuple):
     """What a comparison found. The table has passed if there are no differences."""
 
     verification: Verification
@@ -92,19 +92,21 @@ class Verdict(NamedTuple):
     notes: Sequence[Finding] = ()
     outcome: ReconcileResult | None = None
 
-    def with_differences(self, *more: Finding) -> Verdict:
+    def with_differences(self, *more: Finding) -> ComparisonResult:
         differences = [*self.differences, *more]
         return self._replace(verification=replace(self.verification, passed=not differences), differences=differences)
 
 
-def compare(view: TableView, expected: SourceFiles | KnownRows | WrittenBack, level: Level = "full") -> Verdict:
+def compare(
+    view: TableView, expected: SourceFiles | KnownRows | WrittenBack, level: Level = "full"
+) -> ComparisonResult:
     """Every level checks the table's files. `full` adds the checksums, the audit of the bounds, and the probes."""
     if isinstance(expected, WrittenBack):
         return _compare_written_back(view, expected)
     sources = expected.sources if isinstance(expected, SourceFiles) else ()
     surveyed = [source.files.select(_SURVEYED.names) for source in sources]
     checked = _check_files(view, pa.concat_tables([_SURVEYED.empty_table(), *surveyed]))
-    verdict = Verdict(Verification(level, passed=True, files_checked=checked.files), [])
+    verdict = ComparisonResult(Verification(level, passed=True, files_checked=checked.files), [])
     if checked.findings:
         return verdict.with_differences(*checked.findings)  # reading would only fail on the same files
 
@@ -118,7 +120,9 @@ def compare(view: TableView, expected: SourceFiles | KnownRows | WrittenBack, le
     return _count_rows(view, verdict, checked.rows, expected.row_count)
 
 
-def _compare_sources(view: TableView, verdict: Verdict, expected: SourceFiles, level: Level) -> Verdict:
+def _compare_sources(
+    view: TableView, verdict: ComparisonResult, expected: SourceFiles, level: Level
+) -> ComparisonResult:
     sources = [sample_of(source) for source in expected.sources] if level == "sample" else expected.sources
     if level != "metadata":
         readers = sorted({reader for source in sources for reader in source.readers})
@@ -140,8 +144,8 @@ def _compare_sources(view: TableView, verdict: Verdict, expected: SourceFiles, l
 
 
 def _reconcile(
-    view: TableView, verdict: Verdict, sources: Sequence[SourceRows], request: ReconcileRequest, level: Level
-) -> Verdict:
+    view: TableView, verdict: ComparisonResult, sources: Sequence[SourceRows], request: ReconcileRequest, level: Level
+) -> ComparisonResult:
     outcome = Reconciler(view, sources, request).run(compares_rows=level == "full")
     judged = [*_judge_by_tolerances(outcome.reconciliation, request.checks), *outcome.faults]
     errors = [finding for finding in judged if finding.severity is Severity.ERROR]
@@ -157,7 +161,7 @@ def _reconcile(
     return verdict._replace(notes=notes, outcome=outcome).with_differences(*errors)
 
 
-def _compare_every_row(view: TableView, verdict: Verdict, sources: Sequence[SourceRows]) -> Verdict:
+def _compare_every_row(view: TableView, verdict: ComparisonResult, sources: Sequence[SourceRows]) -> ComparisonResult:
     expected, readers, notes = source_checksums(view, sources)
     listed, read = verdict.verification.rows_compared, _rows_in(expected)
     if read != listed:
@@ -171,7 +175,7 @@ def _compare_every_row(view: TableView, verdict: Verdict, sources: Sequence[Sour
     return verdict._replace(notes=notes).with_differences(*differences, *scan.findings)
 
 
-def _compare_known_rows(view: TableView, verdict: Verdict, known: KnownRows) -> Verdict:
+def _compare_known_rows(view: TableView, verdict: ComparisonResult, known: KnownRows) -> ComparisonResult:
     with view.explaining_failures():
         expected, scan = known.checksums(), scan_table(view)
         found = scan.checksums if known.found_in is None else checksums(view, known.found_in)
@@ -186,13 +190,15 @@ def _compare_known_rows(view: TableView, verdict: Verdict, known: KnownRows) -> 
     return verdict.with_differences(*differences, *scan.findings)
 
 
-def _compare_written_back(view: TableView, written: WrittenBack) -> Verdict:
+def _compare_written_back(view: TableView, written: WrittenBack) -> ComparisonResult:
     expected = written.table_checksums
-    verdict = Verdict(Verification("full", True, written.files, _rows_in(expected), len(expected)), [])
+    verdict = ComparisonResult(Verification("full", True, written.files, _rows_in(expected), len(expected)), [])
     return verdict.with_differences(*compare_checksums(view, written.checksums, expected))
 
 
-def _count_rows(view: TableView, verdict: Verdict, in_manifests: int | None, expected: int | None) -> Verdict:
+def _count_rows(
+    view: TableView, verdict: ComparisonResult, in_manifests: int | None, expected: int | None
+) -> ComparisonResult:
     """The manifests do not know how many rows a table with delete files has."""
     if expected is None or verdict.differences:
         return verdict
@@ -204,7 +210,7 @@ def _count_rows(view: TableView, verdict: Verdict, in_manifests: int | None, exp
     return verdict.with_differences(fault(Code.ROWS_DIFFER, message))
 
 
-def _with_figures(verdict: Verdict, **figures: Any) -> Verdict:
+def _with_figures(verdict: ComparisonResult, **figures: Any) -> ComparisonResult:
     return verdict._replace(verification=replace(verdict.verification, **figures))
 
 
