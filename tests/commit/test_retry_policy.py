@@ -1,5 +1,6 @@
 """A commit is tried again as the table's `commit.retry.*` properties say. No test here really waits."""
 
+import threading
 import time
 from pathlib import Path
 
@@ -17,10 +18,14 @@ from support.upkeep import EXPIRE_ALL, ROWS, foreign_table, look_after
 
 @pytest.fixture
 def waits(monkeypatch):
-    """The seconds of each wait, by which the clock moves on."""
-    waited, monotonic = [], time.monotonic
-    monkeypatch.setattr(time, "sleep", waited.append)
-    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(waited))
+    """The seconds of each wait, by which the clock moves on. Other threads, such as Py4J's, keep the real one."""
+    waited, own, sleep, monotonic = [], threading.get_ident(), time.sleep, time.monotonic
+
+    def is_own():
+        return threading.get_ident() == own
+
+    monkeypatch.setattr(time, "sleep", lambda seconds: waited.append(seconds) if is_own() else sleep(seconds))
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + (sum(waited) if is_own() else 0))
     return waited
 
 
