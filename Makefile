@@ -15,6 +15,7 @@ WITH_SERVERS := ICELIFT_WEED=$(or $(ICELIFT_WEED),$(abspath $(WEED))) ICELIFT_TR
 AIRFLOW := .venv-airflow
 AIRFLOW_PINS := deploy/airflow/constraints.txt
 ATHERIS := 3.0.0
+TYPER := 0.29.5
 FUZZ_SECONDS ?= 60
 
 .PHONY: demo test test-all test-long test-spark35 test-airflow coverage lint reference docs bench fuzz install install-spark35 install-airflow install-servers constraints
@@ -28,7 +29,9 @@ test: install
 test-all: install $(SERVERS)
 	$(WITH_SERVERS) $(PYTEST) -m "not long" $(PYTEST_ARGS)
 
+# Some of these run the released code, which needs Typer.
 test-long: install $(SERVERS)
+	$(BIN)/pip install --quiet --disable-pip-version-check typer==$(TYPER)
 	$(WITH_SERVERS) $(PYTEST) --dist load -m long $(PYTEST_ARGS)
 
 # The report is in htmlcov/. It does not see what runs in Spark's Python workers, or in other child processes.

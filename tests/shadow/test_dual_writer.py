@@ -109,7 +109,7 @@ def test_a_batch_that_is_stopped_at_any_write_lands_once(kind, request, lake):
     def landed():
         assert live.rows() == live.source_rows() == [(3, 2), (7, 1), (8, 3)]
 
-    assert "create pending/icelift-#.json" in stop_at_every_write(live, write, never_twice, landed, afresh=True)
+    assert "create pending/icelift#.json" in stop_at_every_write(live, write, never_twice, landed, afresh=True)
 
 
 def test_the_next_batch_finishes_one_that_was_killed_half_moved(live, monkeypatch):
