@@ -43,6 +43,15 @@ class ScanGroup(NamedTuple):
     files: pa.Table
 
 
+class StoredRows(NamedTuple):
+    """Rows without the columns that their folders give, which come once for each file."""
+
+    stored: list[str]
+    rows: DataFrame  # those columns, and then the file's URI
+    constant: list[str]
+    constants: DataFrame | None  # the file's URI, and then those columns
+
+
 class Cut(NamedTuple):
     """Files of which only the rows in some partitions count."""
 
@@ -112,6 +121,18 @@ class SourceRows(SurveyedFiles):
             return whole.frame(names).union(rows.selectExpr(*map(sql.name, (*wanted, FILE))))
         return frames.union([self._project(group, columns, checks=False) for group in self.groups()])
 
+    def stored_rows(self) -> list[StoredRows] | None:
+        """What `frame` joins. None where a row's other values, or whether it counts, depend on its folder."""
+        return None if self.cut or self.shape.computed else list(map(self._stored_rows, self.groups()))
+
+    def _stored_rows(self, group: ScanGroup) -> StoredRows:
+        constant = [column for column in self.shape.columns if column.key in group.folder_keys]
+        stored = [column for column in self.shape.columns if column.key not in group.folder_keys]
+        opened, converter = self._open(group, {column.key for column in stored}), self._reading_converter(group)
+        rows = opened.frame.selectExpr(*(self._stored(converter, group, column).value for column in stored), FILE)
+        constants = self._folder_values(opened, group, constant, FILE) if constant else None
+        return StoredRows([column.name for column in stored], rows, [column.name for column in constant], constants)
+
     def own_frame(self) -> DataFrame:
         """The same rows as `frame`, by way of the source's own reader."""
         assert self.own_reader
@@ -146,6 +167,13 @@ class SourceRows(SurveyedFiles):
     def _converter(self, group: ScanGroup, *, validates_utf8: bool) -> Converter:
         return Converter(self.shape.source_timezone, self.shape.truncate_nanoseconds, validates_utf8, group.layout)
 
+    def _reading_converter(self, group: ScanGroup) -> Converter:
+        return self._converter(group, validates_utf8=not self.engine.spark.version.startswith("3."))
+
+    def _open(self, group: ScanGroup, keys: Collection[str]) -> Opened:
+        wanted = [column for column in group.layout.columns if column.key in keys]
+        return open_files(self.engine, self.stores, group.files, group.layout, wanted, self.layouts)
+
     def _computed_index(self, column: Column) -> int | None:
         return next((i for i, c in enumerate(self.shape.computed) if c.result.name == column.name), None)
 
@@ -175,12 +203,9 @@ class SourceRows(SurveyedFiles):
     def _project(
         self, group: ScanGroup, columns: list[Column], *, checks: bool, opened: Opened | None = None
     ) -> DataFrame:
-        converter = self._converter(group, validates_utf8=not self.engine.spark.version.startswith("3."))
-        inputs = self._inputs_of(columns)
+        converter, inputs = self._reading_converter(group), self._inputs_of(columns)
         keys = {column.key for column in (*columns, *inputs)} - (frozenset() if checks else group.folder_keys)
-        wanted = [column for column in group.layout.columns if column.key in keys]
-        opened = opened or open_files(self.engine, self.stores, group.files, group.layout, wanted, self.layouts)
-        frame = self._with_folder_values(opened, group, [*columns, *inputs])
+        frame = self._with_folder_values(opened or self._open(group, keys), group, [*columns, *inputs])
 
         # The user's expressions see converted inputs under their own names, so everything else takes ours first.
         carried = [f"{self._stored(converter, group, c).value} as {sql.name(c.name)}" for c in inputs]
@@ -208,9 +233,15 @@ class SourceRows(SurveyedFiles):
         )
 
     def _with_folder_values(self, opened: Opened, group: ScanGroup, columns: list[Column]) -> DataFrame:
-        by_field = {_folder_field(column): column for column in columns if column.key in group.folder_keys}
-        if not by_field:
+        if not (constant := [column for column in columns if column.key in group.folder_keys]):
             return opened.frame
+        key = f"{sql.file_key(FILE, group.files.num_rows)} as {FILE_KEY}"
+        listed = self._folder_values(opened, group, constant, key)
+        return opened.frame.selectExpr("*", key).join(listed.hint("broadcast"), FILE_KEY)
+
+    def _folder_values(self, opened: Opened, group: ScanGroup, columns: list[Column], key: str) -> DataFrame:
+        """A row for each file. `key` is SQL over its URI."""
+        by_field = {_folder_field(column): column for column in columns}
         values = {
             folder: {
                 field: encode_value(self.shape.folder_value(decode_folder(folder)[column.key], column))
@@ -222,10 +253,8 @@ class SourceRows(SurveyedFiles):
             {FILE: opened.uris[path], **values[folder]} for path, folder in rows_of(group.files, "path", "folder")
         )
         schema = ", ".join(f"{field} string" for field in (FILE, *by_field))
-        key = f"{sql.file_key(FILE, group.files.num_rows)} as {FILE_KEY}"
         typed = (f"{sql.decoded(field, column)} as {field}" for field, column in by_field.items())
-        listed = frames.frame_of(self.engine.spark, records, schema).selectExpr(key, *typed)
-        return opened.frame.selectExpr("*", key).join(listed.hint("broadcast"), FILE_KEY)
+        return frames.frame_of(self.engine.spark, records, schema).selectExpr(key, *typed)
 
 
 def _parts(converted: Converted, checks: bool) -> list[str]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import reduce
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -64,6 +66,15 @@ def input_files(frame: DataFrame) -> list[str]:
     jvm = jvm_of(frame.sparkSession)
     joined: str = jvm.org.apache.hadoop.util.StringUtils.join(_SEPARATOR, java_frame(frame).inputFiles())
     return joined.split(_SEPARATOR) if joined else []
+
+
+def collect_strings(spark: SparkSession, rdds: Sequence[Any]) -> list[list[str]]:
+    """Of the JVM's RDDs that have one string in each partition. They run as one query, with the session's settings."""
+    whole = reduce(lambda first, second: first.union(second), rdds)
+    strings = java_session(spark).createDataset(whole, jvm_of(spark).org.apache.spark.sql.Encoders.STRING())
+    joined = jvm_of(spark).org.apache.hadoop.util.StringUtils.join(_SEPARATOR, strings.collectAsList())
+    found = iter(joined.split(_SEPARATOR))
+    return [list(islice(found, rdd.getNumPartitions())) for rdd in rdds]
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:

@@ -24,7 +24,7 @@ _EXTERNAL_ID = (3, 4, 2)
 _STORAGE_CLASS = _REQUESTER_PAYS = (3, 3, 5)
 _DEFAULT_REGION = "us-east-1"
 _S3A = "org.apache.hadoop.fs.s3a"
-_PLUGIN = "icelift.s3a"  # the classes of spark/java
+_PLUGIN = "icelift.s3a"  # the classes of spark/java/s3a
 _AGENT = "icelift-agent"
 _V1_CHAIN = "com.amazonaws.auth.DefaultAWSCredentialsProviderChain"
 _V2_CHAIN = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"

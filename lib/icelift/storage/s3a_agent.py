@@ -1,6 +1,6 @@
 """The process that renews keys and has requests signed for S3A. Each JVM starts its own, and asks it through a pipe.
 
-A question and its answer are each one line of JSON. The other end is `spark/java/Agent.java`.
+A question and its answer are each one line of JSON. The other end is `spark/java/s3a/Agent.java`.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 Spark's own `xxhash64` skips nulls, flattens arrays, refuses maps and takes -0.0 for 0.0. Here every value is
 hashed with a marker for its state, and every element on its own. Hashes are summed, as XOR would cancel doubles.
+
+`spark/java/tally` gives the same hashes to the rows of a table without nested columns.
 """
 
 from __future__ import annotations
@@ -36,7 +38,7 @@ class _Marker(str):
 
 def _hash(parts: Sequence[str]) -> str:
     masks = sql.bit_masks([part for part in parts if isinstance(part, _Marker)])
-    return f"xxhash64({', '.join((*masks, *(part for part in parts if not isinstance(part, _Marker))))})"
+    return f"xxhash64({', '.join((*(part for part in parts if not isinstance(part, _Marker)), *masks))})"
 
 
 def _parts(value: str, column: Column, depth: int, floats: bool = True) -> list[str]:

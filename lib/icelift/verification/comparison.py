@@ -36,7 +36,6 @@ from icelift.verification.full import (
     checksums,
     compare_checksums,
     describe_counts,
-    on_source,
     scan_table,
     source_checksums,
     unequal,
@@ -109,7 +108,7 @@ def compare(
     sources = expected.sources if isinstance(expected, SourceFiles) else ()
     surveyed = [source.files.select(_SURVEYED.names) for source in sources]
     is_partial = isinstance(expected, SourceFiles) and expected.request and expected.request.is_partial
-    more = quick.entry_columns(view) if level == "full" and not is_partial and quick.fits_the_driver(view) else []
+    more = quick.entry_columns(view) if level == "full" and not is_partial else []
     checked = _check_files(view, pa.concat_tables([_SURVEYED.empty_table(), *surveyed]), more)
     verdict = ComparisonResult(Verification(level, passed=True, files_checked=checked.files), [])
     if checked.findings:
@@ -171,11 +170,7 @@ def _reconcile(
 
 def _compare_every_row(view: TableView, verdict: ComparisonResult, sources: Sequence[SourceRows]) -> ComparisonResult:
     listed, readers, notes = verdict.verification.rows_compared, set[str](), list[Finding]()
-
-    def sums() -> quick.Sums:
-        summed = partial(quick.sums_of, columns=view.columns)
-        return quick.added([on_source(source, summed, readers, notes) for source in sources])
-
+    sums = partial(quick.sums_of_sources, sources, view.columns, readers, notes)
     if (sound := quick.sound_table(view)) and sound.sums[0] == listed and quick.agrees(sound, sums):
         figures = {"partitions_compared": len(sound.partitions), "probes": sound.probes}
         return _with_figures(verdict, source_readers=tuple(sorted(readers)), **figures)._replace(notes=notes)

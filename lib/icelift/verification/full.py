@@ -64,14 +64,20 @@ def source_checksums(view: TableView, sources: Sequence[SourceRows]) -> SourceSc
     return result
 
 
-def on_source(source: SourceRows, work: Callable[[DataFrame], T], readers: set[str], notes: list[Finding]) -> T:
-    """Adds the readers that gave the rows to `readers`."""
+def on_source(
+    source: SourceRows,
+    work: Callable[[DataFrame], T],
+    readers: set[str],
+    notes: list[Finding],
+    of_files: Callable[[SourceRows], T] | None = None,
+) -> T:
+    """Adds the readers that gave the rows to `readers`. `of_files` stands in for `work` where we read the files."""
     found = through_own_reader(source, work, notes)
     readers.update(source.readers if found is None else source.own_readers)
     if found is not None:
         return found
     with source.explaining_failures():
-        return work(source.frame())
+        return of_files(source) if of_files else work(source.frame())
 
 
 def checksums(view: TableView, rows: DataFrame) -> Checksums:
@@ -143,6 +149,22 @@ def compare_checksums(view: TableView, source: Checksums, table: Checksums) -> I
         yield fault(Code.ROWS_DIFFER, f"Rows also differ in {counted(rest, 'more partition')}.", count=rest)
 
 
+def columns_read_alone(view: TableView) -> list[tuple[Path, Column]]:
+    """The first column is right either way, and an identity partition's is not read from the files."""
+    constant = {bound.term.path for bound in view.arrangement.partition if bound.term.transform == "identity"}
+    stored = [
+        (path, column)
+        for path, column in walk(view.columns, into_collections=False)
+        if column.kind is not Kind.STRUCT and path not in constant
+    ][1:]
+    if view.has_orc:  # whose reader does go by position in some files, and those may lack the last columns
+        return stored if len(stored) <= _MOST_IN_ORC else [*stored[: _MOST_IN_ORC // 2], *stored[-_MOST_IN_ORC // 2 :]]
+    if view.size and view.size.rows >= _LARGE:  # Parquet goes by field id, and the probes try that too
+        return []
+    quick = [pair for pair in stored if not pair[1].nested and pair[1].kind not in (Kind.STRING, Kind.BINARY)]
+    return (quick or stored)[-1:]
+
+
 @dataclass(frozen=True)
 class _Projections:
     """Each chosen column is summed in the scan of whole rows, and again in a scan of its own."""
@@ -151,21 +173,7 @@ class _Projections:
 
     @cached_property
     def _chosen(self) -> list[tuple[Path, Column]]:
-        """The first column is right either way, and an identity partition's is not read from the files."""
-        constant = {bound.term.path for bound in self.view.arrangement.partition if bound.term.transform == "identity"}
-        stored = [
-            (path, column)
-            for path, column in walk(self.view.columns, into_collections=False)
-            if column.kind is not Kind.STRUCT and path not in constant
-        ][1:]
-        if self.view.has_orc:  # whose reader does go by position in some files, and those may lack the last columns
-            return (
-                stored if len(stored) <= _MOST_IN_ORC else [*stored[: _MOST_IN_ORC // 2], *stored[-_MOST_IN_ORC // 2 :]]
-            )
-        if self.view.size and self.view.size.rows >= _LARGE:  # Parquet goes by field id, and the probes try that too
-            return []
-        quick = [pair for pair in stored if not pair[1].nested and pair[1].kind not in (Kind.STRING, Kind.BINARY)]
-        return (quick or stored)[-1:]
+        return columns_read_alone(self.view)
 
     def _sums(self) -> list[str]:
         # Halved, a hash can be summed without overflow.

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from icelift.core.columns import FLOATS, Column, Kind, Path, dotted
 from icelift.core.findings import Code, Finding, fault
+from icelift.core.values import encode_value
 from icelift.spark import frames, sql
+from icelift.spark.tallies import Extreme
 from icelift.verification.table_view import TableView
 
 _MAX_PROBES = 4
@@ -22,19 +24,29 @@ class Probe(NamedTuple):
     condition: str
 
 
-def probed_columns(view: TableView, candidates: Sequence[tuple[Path, Column]]) -> list[int]:
-    """Indices into `candidates`: the columns that the layout is built on, then one of each other type."""
+def probed_columns(
+    view: TableView, candidates: Sequence[tuple[Path, Column]], costs: Sequence[float] = ()
+) -> list[int]:
+    """Indices into `candidates`: the columns that the layout is built on, then the cheapest of each other type."""
     layout = {bound.term.path for bound in (*view.arrangement.partition, *(b for b, _ in view.arrangement.sort))}
     chosen = [index for index, (path, _) in enumerate(candidates) if path in layout][: _MAX_PROBES // 2]
-    for index, (_, column) in enumerate(candidates):
-        if column.kind not in {candidates[other][1].kind for other in chosen}:
-            chosen.append(index)
+    kinds = [column.kind for _, column in candidates]
+    for kind in dict.fromkeys(kinds):
+        if all(kinds[index] is not kind for index in chosen):
+            alike = [index for index, other in enumerate(kinds) if other is kind]
+            chosen.append(min(alike, key=costs.__getitem__) if costs else alike[0])
     return [index for index in chosen if candidates[index][1].kind not in _AUDITED_ONLY][:_MAX_PROBES]
 
 
 def portable(value: str, column: Column) -> str:
     """SQL for text that survives the trip to the driver, whatever bytes a string holds."""
     return f"hex({sql.encoded(value, column)})"
+
+
+def portable_extreme(end: Extreme, column: Column) -> str:
+    """As `portable` would give it."""
+    is_text = column.kind in (Kind.STRING, Kind.UUID)
+    return (end.key if is_text else str(encode_value(end.value(column))).encode()).hex()
 
 
 def literal(portable_value: str, column: Column) -> str:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from icelift.core.columns import FLOATS, Column, Kind, Path, dotted, walk
+from icelift.core.columns import FLOATS, INTEGERS, MAX_PRECISION, Column, Kind, Path, dotted, walk
 from icelift.core.results.verification import ColumnProfile, Figures
 from icelift.spark import frames, sql
+from icelift.spark.tallies import ColumnTally
 from icelift.verification.labels import as_text, shown
-from icelift.verification.probes import literal
+from icelift.verification.probes import literal, portable_extreme
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
 _TAG, _VALUE = "__icelift_tag", "__icelift_value"
 _WHOLE = "decimal(38, 0)"
@@ -33,7 +35,6 @@ class Profiler:
     table: tuple[Column, ...]
     keys: tuple[Path, ...]
     shows_values: bool
-    known_ends: Mapping[Path, tuple[str, str]] = field(default_factory=dict)  # of text, which Spark is slow to find
 
     @cached_property
     def columns(self) -> list[tuple[Path, Column]]:
@@ -46,7 +47,7 @@ class Profiler:
     def _measure(self, index: int, path: Path, column: Column) -> Iterator[_Measure]:
         value = sql.path(path)
         yield _Measure(f"values{index}", f"count({value})", f"sum(values{index})")
-        if column.nested or not self.shows_values or path in self.known_ends:
+        if column.nested or not self.shows_values:
             return
         for end in ("min", "max"):
             yield _Measure(f"{end}{index}", sql.extreme(end, value, column), f"{end}({end}{index})")
@@ -88,9 +89,24 @@ class Profiler:
         for index, (path, column) in enumerate(self.columns):
             for name, _, merged in self._measure(index, path, column):
                 results.append(f"{merged if name.startswith('values') else shown(merged, column)} as {name}")
-            for end, value in zip(("min", "max"), self.known_ends.get(path, ()), strict=False):
-                results.append(f"{shown(literal(value, column), column)} as {end}{index}")
         return results
+
+    def of_tallies(
+        self, spark: SparkSession, tallies: Mapping[Path, ColumnTally], rows: int
+    ) -> tuple[ColumnProfile, ...]:
+        """For a profile without keys. Spark spells the extremes, as it does those that it has found."""
+        results, spelled = dict[str, Any](), dict[str, str]()
+        for index, (path, column) in enumerate(self.columns):
+            seen = tallies[path]
+            results[f"values{index}"] = rows - seen.nulls
+            if self.shows_values and not column.nested and seen.nulls < rows:
+                results[f"sum{index}"] = _sum_of(seen, column)
+                for name, end in ((f"min{index}", seen.low), (f"max{index}", seen.high)):
+                    spelled |= {name: shown(literal(portable_extreme(end, column), column), column)} if end else {}
+        if spelled:
+            [[texts]] = spark.sql(f"select array({', '.join(spelled.values())}) from values (0)").collect()
+            results |= zip(spelled, texts, strict=True)
+        return self.read(results, rows)
 
     def read(self, results: Mapping[str, Any], rows: int) -> tuple[ColumnProfile, ...]:
         def profile(index: int, path: Path, column: Column) -> ColumnProfile:
@@ -102,3 +118,12 @@ class Profiler:
             return ColumnProfile(dotted(path), column.type_name, len(path) > 1, figures)
 
         return tuple(profile(index, path, column) for index, (path, column) in enumerate(self.columns))
+
+
+def _sum_of(seen: ColumnTally, column: Column) -> bytes | None:
+    if column.kind is Kind.DECIMAL:
+        fits = abs(seen.whole_sum) < 10**MAX_PRECISION
+        return f"{Decimal(f'{seen.whole_sum}e-{column.scale}'):f}".encode() if fits else None
+    if column.kind in INTEGERS:
+        return str(seen.whole_sum).encode()
+    return str(seen.float_sum).encode() if column.kind in FLOATS else None

@@ -1,7 +1,7 @@
 """The quick way to pass the `full` level, for a table of Parquet files under one partition spec, with no deletes.
 
-Equal rows have equal partitions, so each side is summed as a whole, with no grouping and no shuffle. Arrow audits the
-bounds first, and its extremes let the probes' expected counts ride on the one scan of the table.
+Equal rows have equal partitions, so each side is summed as a whole, with no grouping of rows. The one pass over the
+table also audits its bounds, and counts the rows that the probes must find.
 
 It only ever passes. On any difference, doubt or failure the scans in `full.py` run, and those say what is wrong.
 """
@@ -9,23 +9,23 @@ It only ever passes. On any difference, doubt or failure the scans in `full.py` 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import pyarrow as pa
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from icelift.catalogs.metadata_parser import read_metadata
-from icelift.core.columns import BYTES, Column, Kind, Path
+from icelift.core.columns import Column, Kind, Path
 from icelift.core.file_tables import where
+from icelift.core.findings import Finding
 from icelift.core.inventory import rows_of
-from icelift.core.values import encode_value
-from icelift.spark import failures, frames, sql
-from icelift.spark.isolation import CrashError
+from icelift.readers.source_rows import SourceRows, StoredRows
+from icelift.spark import failures, sql
+from icelift.spark.tallies import ENTRY_COLUMNS, ColumnTally, Pass, Use, tally
 from icelift.verification.bounds import audited_columns
 from icelift.verification.checksum import SUMS, row_hash
-from icelift.verification.file_audit import Ends, NoVerdictError, audit_files, claim_columns
-from icelift.verification.probes import Probe, extremes_probe, probed_columns
+from icelift.verification.full import columns_read_alone, on_source
+from icelift.verification.probes import extremes_probe, portable_extreme, probed_columns
 from icelift.verification.scan import Partition
 from icelift.verification.table_view import TableView
 
@@ -33,13 +33,14 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Sums = tuple[int, ...]  # as those of a partition
-TOTALS = [f"coalesce({total}, 0)" for total in SUMS.values()]
-_MAX_CLAIMS = 20_000_000  # files times columns, which the driver holds
 _HIDDEN = "_partition"
-_ONE_JOB = {
-    "spark.sql.adaptive.enabled": "false"
-}  # totals leave nothing to adapt, and each stage would be planned anew
+_FILE = "input_file_name()"
+_FEW_FILES = 100  # for a probe to open
 _log = logging.getLogger(__name__)
+
+
+class _NoVerdictError(Exception):
+    """The long way must say whether the table is sound."""
 
 
 class SoundTable(NamedTuple):
@@ -48,26 +49,20 @@ class SoundTable(NamedTuple):
     sums: Sums
     partitions: dict[Partition, int]  # the rows of each
     probes: int
-    text_ends: dict[Path, tuple[str, str]]  # of the audited text and binary columns, as `probes.literal` takes them
+    columns: dict[Path, ColumnTally]
 
 
 def entry_columns(view: TableView) -> list[str]:
     """SQL over the table's `files`, for what `sound_table` needs of each. Nothing where there is no quick way."""
-    columns = audited_columns(view)
-    if any(column.kind in (Kind.TIME, Kind.UNSUPPORTED) for _, column in columns):
+    if any(column.kind in (Kind.TIME, Kind.UNSUPPORTED) for _, column in audited_columns(view)):
         return []
     if any(column.name.lower() == _HIDDEN for column in view.columns):
         return []
-    return ["spec_id", f"{view.claimed_partition} as claimed", *claim_columns(view, columns)]
+    return ["spec_id", f"{view.claimed_partition} as claimed"]
 
 
-def fits_the_driver(view: TableView) -> bool:
-    snapshot = read_metadata(view.stores.file_io(), view.metadata_location).current_snapshot()
-    files = snapshot and snapshot.summary and snapshot.summary["total-data-files"]
-    return int(files or 0) * len(audited_columns(view)) <= _MAX_CLAIMS
-
-
-def sound_table(view: TableView) -> SoundTable | None:
+def sound_table(view: TableView, watched: Sequence[tuple[Path, Column]] = ()) -> SoundTable | None:
+    """With the figures of the audited columns, and of those that are `watched`."""
     entries = view.entries
     if entries is None or "claimed" not in entries.column_names or not entries.num_rows:
         return None
@@ -75,8 +70,12 @@ def sound_table(view: TableView) -> SoundTable | None:
         where(where(entries, "content", 0), "file_format", "PARQUET"), "spec_id", view.arrangement.spec.spec_id
     )
     if plain.num_rows == entries.num_rows:
+        partitions = dict[Partition, int]()
+        for claimed, rows in rows_of(entries, "claimed", "rows"):
+            if rows:
+                partitions[tuple(claimed)] = partitions.get(tuple(claimed), 0) + rows
         with _or_the_long_way():
-            return _sound_table(view, entries)
+            return _sound_table(view, partitions, dict(watched), entries.num_rows)
     return None
 
 
@@ -87,8 +86,21 @@ def agrees(table: SoundTable, expected: Callable[[], Sums]) -> bool:
 
 
 def sums_of(rows: DataFrame, columns: Sequence[Column]) -> Sums:
-    with frames.with_settings(rows, _ONE_JOB):
-        return tuple(rows.selectExpr(row_hash(columns)).selectExpr(*TOTALS).collect()[0])
+    return tally([_pass(rows, columns)])[0].sums
+
+
+def sums_of_sources(
+    sources: Sequence[SourceRows], columns: Sequence[Column], readers: set[str], notes: list[Finding]
+) -> Sums:
+    """Adds the readers that gave the rows to `readers`."""
+
+    def of_files(source: SourceRows) -> Sums:
+        if any(column.nested for column in columns) or (parts := source.stored_rows()) is None:
+            return sums_of(source.frame(), columns)
+        return added([found.sums for found in tally([_pass_with_constants(part, columns) for part in parts])])
+
+    summed = partial(sums_of, columns=columns)
+    return added([on_source(source, summed, readers, notes, of_files) for source in sources])
 
 
 def added(parts: Sequence[Sums]) -> Sums:
@@ -100,59 +112,102 @@ def _or_the_long_way() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not (isinstance(error, NoVerdictError | CrashError) or failures.is_spark_failure(error)):
+        if not (isinstance(error, _NoVerdictError) or failures.is_spark_failure(error)):
             raise
-        _log.debug("Verifying the long way: %s", error if isinstance(error, NoVerdictError) else type(error).__name__)
+        _log.debug("Verifying the long way: %s", error if isinstance(error, _NoVerdictError) else type(error).__name__)
 
 
-def _sound_table(view: TableView, entries: pa.Table) -> SoundTable:
-    columns, mapping = (
-        audited_columns(view),
-        read_metadata(view.stores.file_io(), view.metadata_location).name_mapping(),
+def _pass(
+    rows: DataFrame,
+    hashed: Sequence[Column],
+    watched: Mapping[Path, Column] = {},
+    audited: Mapping[Path, Column] = {},
+) -> Pass:
+    """The figures come in the order of `_in_order`."""
+    is_flat = not any(column.nested for column in hashed)
+    values, uses = ([], []) if is_flat else ([row_hash(hashed)], [Use(0, is_the_hash=True)])
+    for path in _in_order(hashed, watched):
+        is_hashed = is_flat and bool(hashed)
+        field_id = audited[path].field_id if path in audited else None
+        if is_hashed or path in watched:
+            uses.append(Use(len(values), is_hashed, is_watched=path in watched, field_id=field_id))
+            is_nested = path in watched and watched[path].nested  # of which only the nulls count
+            values.append(f"if({sql.path(path)} is null, null, true)" if is_nested else sql.path(path))
+    return Pass(rows.selectExpr(*values, _FILE), uses)
+
+
+def _in_order(hashed: Sequence[Column], watched: Mapping[Path, Column]) -> list[Path]:
+    return list(dict.fromkeys([*((column.name,) for column in hashed), *watched]))
+
+
+def _pass_with_constants(part: StoredRows, columns: Sequence[Column]) -> Pass:
+    ordinals = {name: index for index, name in enumerate(part.stored)}
+    ordinals |= {name: -index for index, name in enumerate(part.constant, 1)}
+    return Pass(part.rows, [Use(ordinals[column.name], is_hashed=True) for column in columns], part.constants)
+
+
+def _sound_table(
+    view: TableView, partitions: dict[Partition, int], watched: dict[Path, Column], files: int
+) -> SoundTable:
+    rows, audited, alone = view.rows(), audited_columns(view), _read_alone(view)
+    watched = dict(audited) | watched | alone
+    whole = _pass(rows, view.columns, watched, dict(audited))
+    [found] = tally([whole._replace(entries=view.files().selectExpr(*ENTRY_COLUMNS), files=files)])
+    if found.is_disputed or found.sums[0] != sum(partitions.values()):
+        raise _NoVerdictError("a file contradicts its entry")
+    figures = dict(
+        zip((path for path in _in_order(view.columns, watched) if path in watched), found.columns, strict=True)
     )
-    ends = audit_files(view, columns, entries.drop_columns("claimed"), mapping.root if mapping else ())
-    portable = _portable(columns, ends)
-    probes = [extremes_probe(*columns[i], *portable[i]) for i in probed_columns(view, columns) if i in portable]
-    sums, partitions = _scan(view, probes), dict[Partition, int]()
-    for claimed, rows in rows_of(entries, "claimed", "rows"):
-        if rows:
-            partitions[tuple(claimed)] = partitions.get(tuple(claimed), 0) + rows
-    if sums[0] != sum(partitions.values()):
-        raise NoVerdictError("the entries count other rows")
-    text = {columns[i][0]: pair for i, pair in portable.items() if columns[i][1].kind in (Kind.STRING, *BYTES)}
-    return SoundTable(sums, partitions, len(probes), text)
+    return SoundTable(found.sums, partitions, _probe(view, rows, figures, alone), figures)
 
 
-def _portable(columns: Sequence[tuple[Path, Column]], ends: Ends) -> dict[int, tuple[str, str]]:
-    """As `probes.portable` would give them."""
-
-    def text(value: Any, column: Column) -> str:
-        return bytes.hex(value if column.kind is Kind.STRING else str(encode_value(value)).encode())
-
-    return {i: (text(low, columns[i][1]), text(high, columns[i][1])) for i, (low, high) in ends.items()}
+def _read_alone(view: TableView) -> dict[Path, Column]:
+    """Under a name mapping, no Parquet file's columns are paired by position."""
+    if read_metadata(view.stores.file_io(), view.metadata_location).name_mapping():
+        return {}
+    return dict(columns_read_alone(view))
 
 
-def _scan(view: TableView, probes: Sequence[Probe]) -> Sums:
-    """Each filter must find as many rows as the same condition counts in the scan of whole rows."""
-    rows, conditions = view.rows(), [*(probe.condition for probe in probes), _misplaced(view)]
-    flags = (f"{condition} as __icelift_flag{index}" for index, condition in enumerate(conditions))
-    figures = [*TOTALS, *(f"count_if(__icelift_flag{index})" for index in range(len(conditions)))]
-    whole = rows.selectExpr(row_hash(view.columns), *flags).selectExpr("-1", f"array({', '.join(figures)})")
-    filtered = [rows.where(probe.condition).selectExpr(str(i), "array(count(1))") for i, probe in enumerate(probes)]
-    with frames.with_settings(rows, _ONE_JOB):
-        results = {row[0]: row[1] for row in frames.union([whole, *filtered]).collect()}
-    if results[-1][len(TOTALS) :] != [*(results[index][0] for index in range(len(probes))), 0]:
-        raise NoVerdictError("a filter misses rows, or a row lies in another partition")
-    return tuple(results[-1][: len(TOTALS)])
+def _probe(view: TableView, rows: DataFrame, figures: Mapping[Path, ColumnTally], alone: Mapping[Path, Column]) -> int:
+    """A filter on a column's extremes must find as many rows of each as the whole pass did. Gives their number."""
+    audited, probed, passes = audited_columns(view), list[ColumnTally](), list[Pass]()
+    for index in probed_columns(view, audited, [_breadth(figures[path]) for path, _ in audited]):
+        path, column = audited[index]
+        if (seen := figures[path]).low and seen.high:
+            probe = extremes_probe(path, column, *(portable_extreme(end, column) for end in (seen.low, seen.high)))
+            passes.append(_pass(rows.where(probe.condition), (), {path: column})._replace(may_keep_more=True))
+            probed.append(seen)
+    passes += [_pass(rows, (), {path: column}) for path, column in alone.items()]
+    if misplaced := _misplaced(view):
+        passes.append(Pass(rows.where(sql.any_of(misplaced)).selectExpr("1", "''"), [Use(0, is_hashed=True)]))
+    results = iter(tally(passes))
+    if any(_ends(next(results).columns[0]) != _ends(seen) for seen in probed):
+        raise _NoVerdictError("a filter misses rows")
+    if any(_exactly(next(results).columns[0]) != _exactly(figures[path]) for path in alone):
+        raise _NoVerdictError("a column has other values when it is read alone")
+    if any(result.sums[0] for result in results):
+        raise _NoVerdictError("a row lies in another partition")
+    return len(probed)
 
 
-def _misplaced(view: TableView) -> str:
+def _breadth(seen: ColumnTally) -> float:
+    """How many files a probe has to open. One that finds its values everywhere tests the least pruning, and slowly."""
+    return max(_FEW_FILES, seen.low.files + seen.high.files) if seen.low and seen.high else float("inf")
+
+
+def _ends(seen: ColumnTally) -> list[tuple[bytes, int]]:
+    return [(end.key, end.rows) for end in (seen.low, seen.high) if end]
+
+
+def _exactly(seen: ColumnTally) -> tuple[object, ...]:
+    return seen.nulls, seen.whole_sum, _ends(seen)
+
+
+def _misplaced(view: TableView) -> list[str]:
     """SQL for a row that Iceberg's own transforms put elsewhere. An identity's value comes from the entry anyway."""
     fields = zip(view.arrangement.spec.fields, view.arrangement.partition, strict=True)
-    return sql.any_of(
-        [
-            f"not ({bound.sql} <=> {_HIDDEN}.{sql.name(field.name)})"
-            for field, bound in fields
-            if bound.term.transform not in ("identity", "void")
-        ]
-    )
+    return [
+        f"not ({bound.sql} <=> {_HIDDEN}.{sql.name(field.name)})"
+        for field, bound in fields
+        if bound.term.transform not in ("identity", "void")
+    ]

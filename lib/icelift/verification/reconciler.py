@@ -34,7 +34,7 @@ from icelift.verification.labels import partition_label
 from icelift.verification.profiler import Profiler
 from icelift.verification.queries import Query, QuerySide, compare_query, queries_of
 from icelift.verification.row_diff import SURPLUS, Explanation, Pairer, Sides, explain
-from icelift.verification.scan import PARTITION, Checksums, Partition, Scan, scan, totals
+from icelift.verification.scan import PARTITION, Checksums, Partition, Scan, scan
 from icelift.verification.scope import ComparedPart, in_partitions, scope_of
 from icelift.verification.table_view import TableView
 from icelift.verification.user_sql import blaming
@@ -171,16 +171,17 @@ class Reconciler:
             return work(self._source_rows(sources)), {reader for source in sources for reader in source.readers}
 
     def _if_equal(self, profiler: Profiler | None, listed: int) -> ReconcileResult | None:
-        """Equal rows have equal partitions and figures, so each side gives one of the two."""
-        view, notes = self.view, list[Finding]()
-        if not (view.size and view.size.rows == listed and (sound := quick.sound_table(view))):
+        """Equal rows have equal partitions and figures, so the table gives those for both."""
+        view, readers, notes = self.view, set[str](), list[Finding]()
+        if not (view.size and view.size.rows == listed):
             return None
-        ends = sound.text_ends if profiler and profiler.shows_values else {}
-        rider = profiler and replace(profiler, known_ends=ends)
-        whole, readers = self._on_source(partial(totals, columns=view.columns, profiler=rider), notes)
-        if whole.sums != sound.sums:
+        sound = quick.sound_table(view, profiler.columns if profiler else ())
+        if not (
+            sound and quick.agrees(sound, partial(quick.sums_of_sources, self._sources, view.columns, readers, notes))
+        ):
             return None
-        columns = tuple(ColumnComparison(column.name, column.figures, column.figures) for column in whole.profile)
+        profile = profiler.of_tallies(view.engine.spark, sound.columns, listed) if profiler else ()
+        columns = tuple(ColumnComparison(column.name, column.figures, column.figures) for column in profile)
         counts: Checksums = {partition: (rows,) for partition, rows in sound.partitions.items()}
         result = Reconciliation(source_rows=listed, table_rows=listed, columns=columns)
         return ReconcileResult(result, Observation(counts, counts), (), notes, readers, sound.probes)

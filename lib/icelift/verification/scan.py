@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,23 +59,6 @@ class Scan:
         wanted = self._files.filter(pa.array([partition in partitions for partition in self.checksums], pa.bool_()))
         uris: list[str] = pc.unique(wanted.flatten()).to_pylist()
         return uris
-
-
-class Totals(NamedTuple):
-    """The checksum and the profile of a whole side."""
-
-    sums: tuple[int, ...]  # as those of a partition
-    profile: tuple[ColumnProfile, ...]
-
-
-def totals(rows: DataFrame, columns: Sequence[Column], profiler: Profiler | None) -> Totals:
-    """Without groups, whose hash map would store each decimal sum as bytes again for every row."""
-    sums, hashed = [f"{total} as {name}" for name, total in SUMS.items()], rows.selectExpr("*", row_hash(columns))
-    observed = profiler.observe(hashed, [], sums) if profiler else frames.aggregate(hashed, [], sums)
-    results = profiler.results() if profiler else []
-    merged = observed.selectExpr(*(f"coalesce(sum({name}), 0) as {name}" for name in SUMS), *results)
-    [figures] = frames.to_arrow(merged).to_pylist()
-    return Totals(tuple(figures[name] for name in SUMS), profiler.read(figures, figures["rows"]) if profiler else ())
 
 
 def scan(
