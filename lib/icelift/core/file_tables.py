@@ -12,6 +12,10 @@ def total(files: pa.Table, column: str) -> int:
     return int(pc.sum(files[column]).as_py() or 0) if column in files.column_names else 0
 
 
+def most(files: pa.Table, column: str) -> int:
+    return int(pc.max(files[column]).as_py() or 0)
+
+
 def amount_of(files: pa.Table) -> Amount:
     return Amount(files.num_rows, total(files, "size"), total(files, "rows"))
 

@@ -108,6 +108,15 @@ def read_footer(
         return _interpret(metadata, schema, habits, path, size - len(raw) - _TRAILER_BYTES, doubts_all)
 
 
+def read_layout(storage: Readable, path: str, size: int) -> Layout:
+    """For a reader that takes any codec and encoding, and checks the row groups itself."""
+    raw = read_footer_bytes(storage, path, size)
+    with _decoding():
+        metadata, schema = _decode(raw)
+        writer = _habits(metadata, schema, None)
+        return _layout(schema, writer, _hints(metadata, writer), (), False)
+
+
 def read_habits(storage: Readable, path: str, size: int) -> Habits:
     raw = read_footer_bytes(storage, path, size)
     with _decoding():
@@ -158,13 +167,17 @@ def _habits(metadata: Any, schema: _Schema, calendar: str | None) -> Habits:
     return replace(habits, dates=dates, int96=int96)
 
 
+def _hints(metadata: Any, writer: Habits) -> Hints:
+    pairs = {pair.key: pair.value or b"" for pair in metadata.pairs or ()}
+    return Hints.of(pairs, categoricals=writer.stale_categorical_statistics)
+
+
 def _text(raw: bytes | None) -> str:
     return (raw or b"").decode(errors="replace")
 
 
 def _interpret(metadata: Any, schema: _Schema, writer: Habits, path: str, data_end: int, doubts_all: bool) -> Footer:
-    pairs = {pair.key: pair.value or b"" for pair in metadata.pairs or ()}
-    hints = Hints.of(pairs, categoricals=writer.stale_categorical_statistics)
+    hints = _hints(metadata, writer)
     leaves = _leaves(schema, writer, hints, doubts_all)
     if not leaves:  # what pandas writes for a day without records
         if metadata.rows:

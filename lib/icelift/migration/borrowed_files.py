@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from icelift.core.file_tables import where
 from icelift.core.findings import Code, Finding, warning
@@ -43,5 +44,8 @@ def damaged(stores: Stores, files: pa.Table, *, by_token: bool) -> pa.Table:
     def is_damaged(file: tuple[str, int, str]) -> bool:
         return has_changed(stores, *file, by_token=by_token)
 
+    listed = rows_of(files, "path", "size", "token")
+    if pc.all(pc.starts_with(files["path"], "/")).as_py():  # threads would only slow a local disk down
+        return files.filter(pa.array(map(is_damaged, listed), pa.bool_()))
     with ThreadPoolExecutor(_THREADS) as pool:
-        return files.filter(pa.array(pool.map(is_damaged, rows_of(files, "path", "size", "token")), pa.bool_()))
+        return files.filter(pa.array(pool.map(is_damaged, listed), pa.bool_()))

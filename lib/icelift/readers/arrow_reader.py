@@ -14,7 +14,7 @@ from icelift.core.units import KB, MB
 from icelift.formats import text
 from icelift.formats.footer import Digits, Layout
 from icelift.formats.parquet_for_arrow import arrow_metadata
-from icelift.readers.calendar import JULIAN_LIMITS, in_gregorian_calendar
+from icelift.readers.calendar import JULIAN_LIMITS, in_gregorian_calendar, in_julian_calendar
 from icelift.readers.carrier_types import carrier, is_too_wide
 from icelift.storage.base import Readable, Storage
 
@@ -62,8 +62,21 @@ def read_parquet(
     storage: Readable, path: str, size: int, layout: Layout, wanted: Sequence[Column], part: Part = WHOLE
 ) -> Iterator[tuple[int, list[pa.Array]]]:
     """Each batch's row count, and columns that the file has, in their carrier types."""
+    types = [_type_if_plain(column, layout) for column in wanted]
     for rows, columns in _read(storage, path, size, layout, wanted, part):
-        yield rows, [_carry(values, column, layout) for values, column in zip(columns, wanted, strict=True)]
+        yield (
+            rows,
+            [
+                values.array if plain and values.array.type == plain else _carry(values, column, layout)
+                for values, column, plain in zip(columns, wanted, types, strict=True)
+            ],
+        )
+
+
+def _type_if_plain(column: Column, layout: Layout) -> pa.DataType | None:
+    """In which its values need nothing done to them. A small file's would cost more to carry than to decode."""
+    is_plain = column.kind in (*_TYPES, Kind.DECIMAL) and carrier(column) is column
+    return arrow_type(column) if is_plain and not in_julian_calendar(column, layout) else None
 
 
 def read_batches(
@@ -164,7 +177,7 @@ def _read(
     int96 = {column.name for column in wanted if any(leaf.stored in INT96S for leaf in leaves([column]))}
     selections = {"us": indices, "ns": [index for index, owner in enumerate(owners) if owner.name in int96]}
     options = {"metadata": metadata, "page_checksum_verification": True, "pre_buffer": False}
-    options["buffer_size"] = max(16 * KB, min(8 * MB, _BUFFERS_BYTES // len(indices)))
+    options["buffer_size"] = max(16 * KB, min(8 * MB, _BUFFERS_BYTES // len(indices))) if size > _BUFFERS_BYTES else 0
 
     with storage.open(path) as file:
         readers = {

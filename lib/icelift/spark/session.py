@@ -63,6 +63,7 @@ _SETTINGS = {
     "spark.sql.orc.mergeSchema": "false",
     "orc.force.positional.evolution": "false",
     "parquet.page.verify-checksum.enabled": "true",
+    "io.file.buffer.size": "8192",  # Parquet allocates one for every page, and Spark's 64 KB slow small files down
     "fs.defaultFS": "file:///",  # a path without a scheme is local, on a cluster too
 }
 # These would send our writes to a branch, change what a literal means, or override the table's own settings.

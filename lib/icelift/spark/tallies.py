@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 PLANNER = "icelift.tally.Tallies"
 ENTRY_COLUMNS = ("file_path", "lower_bounds", "upper_bounds", "value_counts", "null_value_counts", "nan_value_counts")
-_ANY_WIDTH = {"spark.sql.codegen.maxFields": str(2**30)}  # beyond which Spark's reader would give rows
+_BATCH_ROWS, _BATCH_VALUES = 4096, 1_000_000
 _FILES_PER_TASK = 5_000
 _LARGE_ZERO = 3 << 127
 
@@ -89,19 +89,25 @@ class Pass(NamedTuple):
     may_keep_more: bool = False  # than its filter passes: all that the reader has not skipped
 
 
-def tally(passes: Sequence[Pass]) -> list[Tally]:
-    """All in one job."""
+def tally(passes: Sequence[Pass], longest: int | None = None) -> list[Tally]:
+    """All in one job. `longest` is the most rows in one file, if that is known."""
     if not passes:
         return []
     spark = passes[0].rows.sparkSession
     java_classes.install(spark, PLANNER, ["tally"])
     planner = reduce(getattr, PLANNER.split("."), jvm_of(spark))
     planned = [planner(_query(one.rows)) for one in passes]
-    with frames.with_settings(passes[0].rows, _ANY_WIDTH):
+    with frames.with_settings(passes[0].rows, _batching(max(len(one.uses) for one in passes), longest)):
         for plan, one in zip(planned, passes, strict=True):
             plan.preferBatches(one.may_keep_more)
     answers = frames.collect_strings(spark, [_run(*pair) for pair in zip(planned, passes, strict=True)])
     return [_added(map(json.loads, texts), one) for texts, one in zip(answers, passes, strict=True)]
+
+
+def _batching(columns: int, longest: int | None) -> dict[str, str]:
+    """Spark's reader allocates a whole batch for each file, and gives no batches for a wide table by default."""
+    rows = min(_BATCH_ROWS, _BATCH_VALUES // columns, longest or _BATCH_ROWS)
+    return {"spark.sql.parquet.columnarReaderBatchSize": str(rows), "spark.sql.codegen.maxFields": str(2**30)}
 
 
 def _query(frame: DataFrame | None) -> Any:

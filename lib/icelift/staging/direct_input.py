@@ -15,7 +15,7 @@ from icelift.core.findings import Code
 from icelift.core.inventory import decode_folder
 from icelift.core.values import Value
 from icelift.formats.footer import Layout
-from icelift.formats.parquet import read_footer
+from icelift.formats.parquet import read_layout
 from icelift.planning.partitioning import Bound
 from icelift.planning.placement import Partition
 from icelift.planning.reader_compatibility import UNMAPPED
@@ -133,10 +133,10 @@ class TableInputs:
         return {index: term.path[0] for index, term in terms if term.transform == "identity" and len(term.path) == 1}
 
     def open(self, storage: Readable, file: Mapping[str, Any], partition: Partition) -> InputFile:
-        footer = read_footer(storage, file["path"], file["size"])
-        if footer.layout not in self._recipes:
-            self._recipes[footer.layout] = self._recipe(footer.layout)
-        if not (recipe := self._recipes[footer.layout]):
+        layout = read_layout(storage, file["path"], file["size"])
+        if layout not in self._recipes:
+            self._recipes[layout] = self._recipe(layout)
+        if not (recipe := self._recipes[layout]):
             raise DeclinedError("Arrow might read it otherwise than Iceberg does")
         constants = {name: partition[index] for index, name in self._identities.items()}
         # A compaction is the remedy for wrong statistics, whoever wrote them.

@@ -35,17 +35,15 @@ def remove_files(
 ) -> Remainder:
     """`removed` gives each file's path, and the manifest that lists it."""
     manifests = live_manifests(metadata.current_snapshot(), stores.file_io())
-    affected = set(removed["manifest"].unique().to_pylist())
-    counts = dict(rows_of(removed.group_by("manifest").aggregate([([], "count_all")]), "manifest", "count_all"))
+    counts = _by_manifest(removed)
     # A manifest of delete files that loses them all goes whole.
     touched = [
         m
         for m in manifests
-        if m.manifest_path in affected
-        and (m.content is ManifestContent.DATA or counts[m.manifest_path] < live_count(m))
+        if m.manifest_path in counts and (m.content is ManifestContent.DATA or counts[m.manifest_path] < live_count(m))
     ]
     rewrite = partial(_rewritten, stores, _slim(metadata), snapshot_id, _listed(removed), folder, False)
-    untouched = [manifest for manifest in manifests if manifest.manifest_path not in affected]
+    untouched = [manifest for manifest in manifests if manifest.manifest_path not in counts]
     return Remainder(untouched, over_manifests(engine, touched).collect(rewrite))
 
 
@@ -53,13 +51,24 @@ def only_files(
     engine: Engine, stores: Stores, metadata: TableMetadata, kept: pa.Table, folder: str
 ) -> list[ManifestFile]:
     """Manifests of main that list these files and no others. They are for private tables alone."""
-    head, wanted = metadata.current_snapshot(), set(kept["manifest"].unique().to_pylist())
-    manifests = [m for m in (head.manifests(stores.file_io()) if head else ()) if m.manifest_path in wanted]
+    head, counts = metadata.current_snapshot(), _by_manifest(kept)
+    wanted = [m for m in (head.manifests(stores.file_io()) if head else ()) if m.manifest_path in counts]
+    # Format version 1 may leave the counts out.
+    whole = [
+        m
+        for m in wanted
+        if None not in (m.added_files_count, m.existing_files_count) and counts[m.manifest_path] == live_count(m)
+    ]
+    in_part = [m for m in wanted if m not in whole]
     rewrite = partial(_rewritten, stores, _slim(metadata), metadata.new_snapshot_id(), _listed(kept), folder, True)
-    written = over_manifests(engine, manifests).collect(rewrite)
-    for new, old in zip(written, manifests, strict=True):
+    written = over_manifests(engine, in_part).collect(rewrite)
+    for new, old in zip(written, in_part, strict=True):
         new.sequence_number = old.sequence_number
-    return written
+    return [*whole, *written]
+
+
+def _by_manifest(files: pa.Table) -> dict[str, int]:
+    return dict(rows_of(files.group_by("manifest").aggregate([([], "count_all")]), "manifest", "count_all"))
 
 
 def _slim(metadata: TableMetadata) -> TableMetadata:

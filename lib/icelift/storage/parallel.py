@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -50,12 +51,13 @@ def read_ahead(stores: Stores, files: Iterable[tuple[str, int]]) -> Iterator[Rea
 
     def fetch(path: str, size: int) -> Readable:
         storage = stores.at(path)
-        return _Held(storage.read(path)) if size <= _SMALL and scheme_of(path) != "file" else storage
+        return _Held(storage.read(path)) if size <= _SMALL else storage
 
-    waiting: deque[Future[Readable]] = deque()
+    waiting: deque[Callable[[], Readable]] = deque()
     with ThreadPoolExecutor(_AHEAD) as pool:
-        for file in files:
-            waiting.append(pool.submit(fetch, *file))
+        for path, size in files:
+            is_local = scheme_of(path) == "file"
+            waiting.append(partial(fetch, path, size) if is_local else pool.submit(fetch, path, size).result)
             if len(waiting) > _AHEAD:
-                yield waiting.popleft().result()
-        yield from (fetched.result() for fetched in waiting)
+                yield waiting.popleft()()
+        yield from (fetched() for fetched in waiting)

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from icelift.catalogs.metadata_parser import read_metadata
 from icelift.core.columns import Column, Kind, Path
-from icelift.core.file_tables import where
+from icelift.core.file_tables import most, where
 from icelift.core.findings import Finding
 from icelift.core.inventory import rows_of
 from icelift.readers.source_rows import SourceRows, StoredRows
@@ -97,7 +97,8 @@ def sums_of_sources(
     def of_files(source: SourceRows) -> Sums:
         if any(column.nested for column in columns) or (parts := source.stored_rows()) is None:
             return sums_of(source.frame(), columns)
-        return added([found.sums for found in tally([_pass_with_constants(part, columns) for part in parts])])
+        passes = [_pass_with_constants(part, columns) for part in parts]
+        return added([found.sums for found in tally(passes, most(source.files, "rows"))])
 
     summed = partial(sums_of, columns=columns)
     return added([on_source(source, summed, readers, notes, of_files) for source in sources])

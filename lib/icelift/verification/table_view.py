@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from icelift.core.columns import Column
 from icelift.core.errors import DataDiffersError, IceliftError, RetryableError
+from icelift.core.file_tables import most
 from icelift.core.findings import Code, fault
 from icelift.core.results.migration import Amount
 from icelift.core.units import KB
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _OPEN_COST = 256 * KB
+_BATCH_ROWS = 5000  # Iceberg's default
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class TableView:
     def rows(self) -> DataFrame:
         # At Iceberg's own cost of 4 MB a file, small files make many tasks, and each generates its code anew.
         reader = self.engine.spark.read.format("iceberg").option("file-open-cost", _OPEN_COST)
+        if self.entries is not None and 0 < (longest := most(self.entries, "rows")) < _BATCH_ROWS:
+            reader = reader.option("batch-size", longest)  # it allocates a whole batch for each file
         return reader.load(self.metadata_location)
 
     def files(self) -> DataFrame:

@@ -4,10 +4,13 @@ import java.io.Serializable;
 import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DecimalType;
 
-/** Where a column's values are found, and what is to be learned from them. */
-final class Column implements Serializable {
-  static final int BOOLEAN = 0, INT = 1, LONG = 2, DECIMAL = 3, FLOAT = 4, DOUBLE = 5;
-  static final int STRING = 6, BINARY = 7, LARGE_DECIMAL = 8;
+/**
+ * Where a column's values are found, and what is to be learned from them. It is public since Janino reads the constants
+ * from the loaded class, where an earlier Python process has used the same JVM.
+ */
+public final class Column implements Serializable {
+  public static final int BOOLEAN = 0, INT = 1, LONG = 2, DECIMAL = 3, FLOAT = 4, DOUBLE = 5;
+  public static final int STRING = 6, BINARY = 7, LARGE_DECIMAL = 8;
 
   final int kind;
   final int precision;
