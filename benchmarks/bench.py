@@ -25,6 +25,8 @@ CASES = {
     "new-layout": "rewriting.new_layout",
     "compare": "comparing.equal_rows",
     "many-files": "scale.many_files",
+    "many-commits": "scale.many_commits",
+    "executors": "scale.executors",
     "awkward": "scale.awkward_tables",
     "sync": "live.sync_and_cutover",
     "advise": "layout.advised",

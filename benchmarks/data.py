@@ -35,9 +35,13 @@ class Data:
         """The files hold their folder's `part` too, without which PyIceberg cannot place them."""
         return self._built(_small_files, self.lineitem(), files, partitions, rows, name=(files, partitions, rows))
 
-    def linked_tenfold(self, files: int, partitions: int) -> Path:
-        """Ten hard links to each of the small files, and a partition for every ten."""
-        return self._built(_linked, self.small_files(files, partitions), name=(files, partitions))
+    def linked(self, files: int) -> Path:
+        """Hard links to 20,000 small files, and a partition for every ten."""
+        return self._built(_linked, self.small_files(20_000, 500), files // 20_000, name=files)
+
+    def small_tables(self, tables: int) -> Path:
+        """A folder for each, with three partitions of one small file."""
+        return self._built(_small_tables, self.small_files(20_000, 500), tables, name=tables)
 
     def wide(self) -> Path:
         return self._built(_wide, self.lineitem(), name=1)
@@ -93,14 +97,22 @@ def _small_files(folder: Path, lineitem: Path, files: int, partitions: int, each
         _write(piece, folder / f"part={number % partitions}" / f"{number:06}.parquet")
 
 
-def _linked(folder: Path, small_files: Path) -> None:
+def _linked(folder: Path, small_files: Path, copies: int) -> None:
     """The links to one file lie far apart, or their entries would compress to nothing."""
-    for copy, partition in product(range(10), list(small_files.iterdir())):
+    for copy, partition in product(range(copies), list(small_files.iterdir())):
         for number, path in enumerate(sorted(partition.iterdir())):
             (place := folder / f"copy={copy}" / partition.name / f"shelf={number // 10}").mkdir(
                 parents=True, exist_ok=True
             )
             os.link(path, place / path.name)
+
+
+def _small_tables(folder: Path, small_files: Path, tables: int) -> None:
+    partitions = [sorted((small_files / f"part={number}").iterdir()) for number in range(500)]
+    for table, number in product(range(tables), range(3)):
+        path = partitions[(3 * table + number) % 500][(3 * table + number) // 500]
+        (place := folder / f"t{table}" / path.parent.name).mkdir(parents=True)
+        os.link(path, place / path.name)
 
 
 def _wide(folder: Path, lineitem: Path) -> None:

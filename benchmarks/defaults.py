@@ -1,5 +1,6 @@
 """Migrating and compacting with no flags, so with the full proof, beside the stock tools, which prove nothing."""
 
+import json
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from icelift.core.locations import canonical
 CTAS, SCAN, SNAPSHOT = "Spark CTAS", "one Spark scan with a hash of each row", "icelift snapshot"
 
 
-def _as_spark_writes(bench: Bench, timestamps: str) -> Path:
+def as_spark_writes(bench: Bench, timestamps: str) -> Path:
     """lineitem with a timestamp, in 12 partitions."""
     session, folder = bench.spark.newSession(), bench.folder / timestamps
     session.conf.set("spark.sql.parquet.outputTimestampType", timestamps)
@@ -43,7 +44,7 @@ def _race(bench: Bench, source: Path, peers: dict[str, Any], **options: Any) -> 
 
 def int96(bench: Bench) -> None:
     """Migrate 6M rows that Spark wrote with INT96 timestamps"""
-    source, names = _as_spark_writes(bench, "INT96"), list[str]()
+    source, names = as_spark_writes(bench, "INT96"), list[str]()
     seconds, report = _race(bench, source, {CTAS: lambda: names.append(_ctas(bench, source, "PARTITIONED BY (month)"))})
     bench.at_least("times as fast", seconds[CTAS] / seconds[SNAPSHOT], 2.5)
     bench.agree(bench.rows_of(report), bench.spark.table(names[-1]))
@@ -51,7 +52,7 @@ def int96(bench: Bench) -> None:
 
 def in_place(bench: Bench) -> None:
     """Migrate 6M rows whose files can all stay where they are"""
-    source = _as_spark_writes(bench, "TIMESTAMP_MICROS")
+    source = as_spark_writes(bench, "TIMESTAMP_MICROS")
 
     def scan() -> None:
         bench.spark.read.parquet(str(source)).selectExpr("sum(shiftright(xxhash64(*), 32))").collect()
@@ -99,21 +100,26 @@ def compaction(bench: Bench) -> None:
 
 
 def small_tables(bench: Bench) -> None:
-    """Migrate a table of 3 small files, 30 times over"""
-    source, names, reports = bench.data.small_files(3, 3), list[str](), list[icelift.Report]()
+    """Migrate an estate of 1,000 tables, each of 3 small files"""
+    sources, names, reports = sorted(bench.data.small_tables(1000).iterdir()), list[str](), list[icelift.Report]()
 
-    def ours() -> None:
-        reports.extend(icelift.snapshot(source, new_name(), warehouse=bench.warehouse) for _ in range(30))
+    def ours(chosen: list[Path]) -> None:
+        tables = [{"source": str(source), "target": new_name()} for source in chosen]
+        (estate := bench.folder / "estate.json").write_text(json.dumps({"tables": tables}))
+        reports.append(icelift.run(estate, warehouse=bench.warehouse))
 
-    def stock() -> None:
-        names.extend(_ctas(bench, source, "PARTITIONED BY (part)") for _ in range(30))
+    def stock(chosen: list[Path]) -> None:
+        names.extend(_ctas(bench, source, "PARTITIONED BY (part)") for source in chosen)
 
-    ours()
-    stock()
-    seconds = race({SNAPSHOT: ours, CTAS: stock})
-    print(f"  icelift's stages: {stages(reports[-1])}")
-    bench.at_most("times as long", seconds[SNAPSHOT] / seconds[CTAS], 2)
-    bench.agree(bench.rows_of(reports[-1]), bench.spark.table(names[-1]))
+    ours(sources[:20])
+    stock(sources[:20])
+    work = {"icelift run": partial(ours, sources), CTAS: partial(stock, sources)}
+    seconds = race(work, once=work)
+    bench.at_most("times as long", seconds["icelift run"] / seconds[CTAS], 2)
+    outcomes = reports[-1].estate or ()
+    bench.check("all are fully verified", sum(outcome.verified for outcome in outcomes) == len(sources))
+    last = bench.spark.read.format("iceberg").load(outcomes[-1].metadata_location)
+    bench.agree(last, bench.spark.table(names[-1]))
 
 
 def wide(bench: Bench) -> None:

@@ -8,7 +8,9 @@ import pyarrow as pa
 import pytest
 from pyiceberg.typedef import Record
 
-from icelift.verification import comparison, file_audit, reconciler
+from icelift.core.iceberg_types import from_schema
+from icelift.verification import comparison, quick, reconciler
+from icelift.verification.checksum import SUMS, row_hash
 from support.foreign_files import register_edited, table_of
 
 EVERY_TYPE = {
@@ -56,15 +58,58 @@ def test_a_sound_table_needs_no_other(lake, only_the_quick_way, command):
     ]
 
 
+FLAT = {name: values for name, values in EVERY_TYPE.items() if name not in ("tags", "who")} | {
+    "small": pa.array([Decimal("-1.50"), None, Decimal(3)], pa.decimal128(18, 2)),
+    "single": pa.array([float("-inf"), 0.0, -0.0], pa.float32()),
+    "nan": [float("nan"), None, float("nan")],
+    "big": [2**63 - 1, 2**63 - 1, -(2**63)],
+    "widest": pa.array([Decimal(10**38 - 1)] * 3, pa.decimal128(38, 0)),
+}
+
+
+@pytest.mark.core
+def test_batches_and_rows_are_hashed_as_sql_hashes_them(lake, spark):
+    lake.write("a", FLAT | {f"more{n}": [n, None, None] for n in range(120)})
+    lake.run("ctas", "--verify", "metadata")
+    columns, rows = from_schema(lake.table().schema()), lake.frame()
+    expected = tuple(rows.selectExpr(row_hash(columns)).selectExpr(*SUMS.values()).first())
+    assert quick.sums_of(rows, columns) == quick.sums_of(rows.where("rand() < 2"), columns) == expected
+
+
+@pytest.mark.core
+def test_a_flat_table_gets_the_figures_that_the_long_way_finds(lake, monkeypatch, request):
+    lake.write("p=x/a", FLAT | {"single": pa.array([float("-inf"), 0.1, -0.0], pa.float32())})
+    lake.write("p=__HIVE_DEFAULT_PARTITION__/b", {"n": pa.array([7], pa.int32())})
+    with monkeypatch.context() as patched:
+        patched.setattr(quick, "sound_table", lambda *_: None)
+        lake.run("snapshot", "--verify", "metadata")
+        usual = lake.run("verify")["reconciliation"]
+    request.getfixturevalue("only_the_quick_way")
+    assert lake.run("verify")["reconciliation"] == usual
+
+
+def test_among_many_files_the_probes_take_the_columns_that_open_the_fewest(lake, monkeypatch, only_the_quick_way):
+    probed, make = [], quick.extremes_probe
+    monkeypatch.setattr(quick, "_FEW_FILES", 2)
+    monkeypatch.setattr(quick, "extremes_probe", lambda path, *rest: probed.append(path) or make(path, *rest))
+    for number in range(3):
+        lake.write(str(number), {"empty": pa.nulls(2, pa.int64()), "everywhere": [0, 1], "id": [number, number]})
+    lake.run("snapshot")
+    assert probed == [("id",)]
+
+
 def test_executors_share_a_large_file_and_each_share_is_audited(lake, monkeypatch):
-    monkeypatch.setattr("icelift.spark.shards.DRIVER_BYTES", 0)
-    monkeypatch.setattr(file_audit, "SHARE_BYTES", 1000)
     data = {"n": list(range(600))}
     lake.write("a", data, row_group_size=100)
-    register_edited(lake, table_of(lake, data), lambda file: file.upper_bounds.update({1: struct.pack("<q", 598)}))
+    table = table_of(lake, data)
+    table.transaction().set_properties({"read.split.target-size": "1000"}).commit_transaction()
+    register_edited(lake, table, lambda file: file.upper_bounds.update({1: struct.pack("<q", 598)}))
     assert lake.run("verify", expect=1).codes == {"wrong-bounds"}
     monkeypatch.delattr(comparison, "scan_table")
-    assert lake.run("snapshot", target="db.sound")["verification"]["rows_compared"] == 600
+    assert (
+        lake.run("snapshot", "--property", "read.split.target-size=1000", target="db.sound")["verification"]["probes"]
+        == 1
+    )
 
 
 FAULTS = {
@@ -75,6 +120,32 @@ FAULTS = {
     "bound beside a NaN": lambda file: file.upper_bounds.update({2: struct.pack("<d", 1.5)}),
     "bound of a decimal": lambda file: file.lower_bounds.update({3: b"\x00"}),
 }
+
+
+FLAT_FAULTS = {
+    "text": lambda file: file.upper_bounds.update({1: b"z"}),
+    "bytes": lambda file: file.lower_bounds.update({2: b"\x80"}),
+    "date": lambda file: file.lower_bounds.update({3: struct.pack("<i", 0)}),
+    "small decimal": lambda file: file.upper_bounds.update({4: b"\xff"}),
+    "float": lambda file: file.lower_bounds.update({5: struct.pack("<f", -1)}),
+    "boolean": lambda file: file.lower_bounds.update({6: b"\x01"}),
+    "no nulls": lambda file: file.null_value_counts.update({1: 0}),
+}
+
+
+@pytest.mark.parametrize("fault", FLAT_FAULTS)
+def test_each_wrong_claim_is_caught_in_batches_too(lake, fault):
+    data = {
+        "text": ["a", "é", None],
+        "raw": [b"\x7f", b"\xff", b"\x90"],
+        "day": [date(1969, 12, 31)] * 3,
+        "price": pa.array([Decimal(-1), Decimal(0), Decimal(1)], pa.decimal128(9, 0)),
+        "x": pa.array([-2, 0, 1], pa.float32()),
+        "ok": [True, False, True],
+    }
+    lake.write("a", data, store_decimal_as_integer=True)
+    register_edited(lake, table_of(lake, data), FLAT_FAULTS[fault])
+    assert lake.run("verify", expect=1).codes == {"wrong-bounds"}
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -124,9 +124,9 @@ def test_a_large_tables_quicker_way_gives_the_same_report(lake, monkeypatch, cha
         table.append(pa.Table.from_pylist(part, rows.schema))
 
     with monkeypatch.context() as patched:
-        patched.setattr(reconciler.quick, "sound_table", lambda view: None)
+        patched.setattr(reconciler.quick, "sound_table", lambda *_: None)
         usual = lake.run("verify", expect=bool(change))
-    once_before(monkeypatch, reconciler, "totals", lambda: columns.clear())
+    once_before(monkeypatch, reconciler.quick, "sound_table", lambda: columns.clear())
     quick = lake.run("verify", expect=bool(change))
 
     assert not columns

@@ -805,6 +805,7 @@ def run(
 def sync(
     target: str | None = None,
     *,
+    partition_filter: str | None = None,
     repair: bool | None = None,
     discard_changes: bool | None = None,
     emptied_partitions: Literal["restore", "accept"] | None = None,
@@ -845,6 +846,8 @@ def sync(
     Args:
         target: The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog. It is needed unless there
             is an `estate`.
+        partition_filter: List and follow only these partitions: `"dt = 2026-01-01"`. The conditions are those of
+            `add-files`. It is not for Delta, and the next sync without it follows the rest.
         repair: Compare every partition, rebuild those that differ, and write a new ledger.
         discard_changes: With `repair=True`, give up the rows that only the Iceberg table has kept.
         emptied_partitions: After a cutover, what to do about the partitions that an overwrite has emptied.

@@ -83,6 +83,31 @@ def is_root(snapshot: Snapshot) -> bool:
     return added == held and removed == "0"
 
 
+def telling(metadata: TableMetadata) -> list[Snapshot]:
+    """The snapshots that between them name every data file which any does.
+
+    Each lists all of its parent's manifests again, so reading them all takes the square of their number. An append
+    removes nothing: its parent shows the removals that it knows of, and a further append all of its files.
+    """
+    by_id = {snapshot.snapshot_id: snapshot for snapshot in metadata.snapshots}
+    appends = {
+        one.snapshot_id: parent.snapshot_id
+        for one in metadata.snapshots
+        if (parent := by_id.get(one.parent_snapshot_id or 0)) and _only_adds(one, parent)
+    }
+    between = appends.keys() & set(appends.values()) - {metadata.current_snapshot_id}
+    return [snapshot for snapshot in metadata.snapshots if snapshot.snapshot_id not in between]
+
+
+def _only_adds(snapshot: Snapshot, parent: Snapshot) -> bool:
+    """By its counts too, since whatever is deleted on the strength of this is gone."""
+    own, earlier = snapshot.summary, parent.summary
+    if not (own and earlier and own.operation is Operation.APPEND and own["deleted-data-files"] in (None, "0")):
+        return False
+    counts = list(map(str, (earlier["total-data-files"], own["added-data-files"] or 0, own["total-data-files"])))
+    return all(map(str.isdecimal, counts)) and int(counts[0]) + int(counts[1]) == int(counts[2])
+
+
 def files_ever_held(metadata: TableMetadata, io: FileIO) -> pa.Table:
     """Every data file that any snapshot names, and whether main holds it now."""
     on_main = {manifest.manifest_path for manifest in live_manifests(metadata.current_snapshot(), io)}
@@ -96,6 +121,6 @@ def files_ever_held(metadata: TableMetadata, io: FileIO) -> pa.Table:
         return [entry.status is deleted and str(entry.snapshot_id) in rollbacks for entry in entries]
 
     columns = PATH, SIZE, EntryColumn("live", pa.bool_(), live), EntryColumn("taken_back", pa.bool_(), taken_back)
-    named = {manifest.manifest_path: manifest for snapshot in metadata.snapshots for manifest in snapshot.manifests(io)}
+    named = {manifest.manifest_path: manifest for snapshot in telling(metadata) for manifest in snapshot.manifests(io)}
     of_data = [manifest for manifest in named.values() if manifest.content is ManifestContent.DATA]
     return read_manifests(None, io, of_data, columns, with_deleted=True).sort_by([("live", "descending")])

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyiceberg.conversions import from_bytes
 from pyiceberg.io import FileIO
-from pyiceberg.manifest import DataFile, DataFileContent, ManifestEntry, ManifestFile
+from pyiceberg.manifest import DataFile, DataFileContent, ManifestEntry, ManifestFile, PartitionFieldSummary
 from pyiceberg.table.snapshots import Snapshot
 
 from icelift.catalogs.manifest_entries import entries_of
+from icelift.core.columns import Column
+from icelift.core.iceberg_types import iceberg_type
 from icelift.core.locations import canonical
-from icelift.core.values import encode_value
+from icelift.core.values import decode_value, encode_value
 from icelift.spark.session import Engine
 from icelift.spark.shards import Shards, on_driver, spread
 from icelift.storage import Stores
@@ -97,6 +101,20 @@ def live_count(manifest: ManifestFile) -> int:
     """Format version 1 may leave the counts out, and then the manifest may hold anything."""
     counts = manifest.added_files_count, manifest.existing_files_count
     return sum(1 if count is None else count for count in counts)
+
+
+def may_list(manifest: ManifestFile, values: Mapping[int, Collection[str]], types: Sequence[Column]) -> bool:
+    """By its summaries: whether it may list a file whose partition has one of these values at each position."""
+
+    def may_have(position: int, summary: PartitionFieldSummary) -> bool:
+        if position not in values or summary.lower_bound is None or summary.upper_bound is None:
+            return True
+        column = types[position]
+        decode: Callable[..., Any] = from_bytes
+        low, high = (decode(iceberg_type(column), end) for end in (summary.lower_bound, summary.upper_bound))
+        return any(low <= decode_value(text, column) <= high for text in values[position])
+
+    return all(starmap(may_have, enumerate(manifest.partitions or ())))
 
 
 def over_manifests(engine: Engine, manifests: list[ManifestFile]) -> Shards[ManifestFile]:

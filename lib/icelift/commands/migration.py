@@ -27,6 +27,7 @@ from icelift.core.options import (
     InPlaceGroup,
     LevelGroup,
     MigrationGroup,
+    PartitionFilter,
     RememberedGroup,
     RewriteLimitGroup,
     RewrittenColumnGroup,
@@ -100,6 +101,10 @@ class SyncOptions(
     command = "sync"
     positional = ("target",)
 
+    partition_filter: PartitionFilter | None = option(
+        'List and follow only these partitions: `"dt = 2026-01-01"`.',
+        "The conditions are those of `add-files`. It is not for Delta, and the next sync without it follows the rest.",
+    )
     repair: bool = option("Compare every partition, rebuild those that differ, and write a new ledger.")
     discard_changes: bool = option("With `--repair`, give up the rows that only the Iceberg table has kept.")
     emptied_partitions: Literal["restore", "accept"] | None = option(

@@ -1,4 +1,4 @@
-"""Small operations on Arrow tables with one row a file."""
+"""Small operations on Arrow tables with one row a file. They copy and hash no more than they must."""
 
 from collections import Counter
 
@@ -20,16 +20,32 @@ def amount_of(files: pa.Table) -> Amount:
     return Amount(files.num_rows, total(files, "size"), total(files, "rows"))
 
 
+def kept(files: pa.Table, mask: pa.Array | pa.ChunkedArray) -> pa.Table:
+    return files if pc.all(mask, skip_nulls=False).as_py() else files.filter(mask)
+
+
 def where(files: pa.Table, column: str, value: object) -> pa.Table:
-    return files.filter(pc.equal(files[column], value))
+    return kept(files, pc.equal(files[column], value))
 
 
 def among(files: pa.Table, paths: pa.ChunkedArray) -> pa.Table:
-    return files.filter(pc.is_in(files["path"], value_set=paths.combine_chunks()))
+    return kept(files, _are_in(files, paths))
 
 
 def excluding(files: pa.Table, paths: pa.ChunkedArray) -> pa.Table:
-    return files.filter(pc.invert(pc.is_in(files["path"], value_set=paths.combine_chunks())))
+    return kept(files, pc.invert(_are_in(files, paths)))
+
+
+def _are_in(files: pa.Table, paths: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if not files.num_rows or files["path"].equals(paths):
+        return pa.repeat(True, files.num_rows)
+    return pc.is_in(files["path"], value_set=paths.combine_chunks())
+
+
+def in_order(files: pa.Table) -> pa.Table:
+    """Of their paths."""
+    paths = files["path"]
+    return files.sort_by("path") if len(paths) > 1 and pc.any(pc.greater(paths[:-1], paths[1:])).as_py() else files
 
 
 def no_paths() -> pa.ChunkedArray:
@@ -49,6 +65,8 @@ def with_value(files: pa.Table, column: str, value: object) -> pa.Table:
 
 def lookup(files: pa.Table, other: pa.Table, column: str) -> pa.ChunkedArray:
     """`other`'s column for each of `files`, by path; null where `other` lacks the path."""
+    if files["path"].equals(other["path"]):
+        return other[column]
     return other[column].take(pc.index_in(files["path"], value_set=other["path"].combine_chunks()))
 
 

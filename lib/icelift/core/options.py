@@ -385,12 +385,15 @@ class InPlaceGroup(RewriteLimitGroup):
     )
 
 
+PartitionFilter = Annotated[tuple[Condition, ...], _FILTER]
+
+
 class AppendGroup(OptionModel):
     """For adding some of a source's files to a table, run after run."""
 
     section = "Adding files"
 
-    partition_filter: Annotated[tuple[Condition, ...], _FILTER] | None = option(
+    partition_filter: PartitionFilter | None = option(
         'List only these partitions: `"dt >= 2026-01-01 and region in (eu, us)"`.',
         "Conditions on folder keys are joined by `and`, `,` or `/`. The tests are `=`, `!=`, `<`, `<=`, `>`, `>=`, "
         "`in (...)`, `not in (...)`, `is null` and `is not null`. Equality is of text, so `1` is not `01`.",

@@ -2,35 +2,60 @@
 
 from __future__ import annotations
 
-import pyarrow as pa
+from collections.abc import Sequence
 
-from icelift.catalogs.manifests import held_files
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from icelift.catalogs.manifests import HELD_COLUMNS, held_files, live_manifests, may_list, read_manifests
 from icelift.core.errors import RefusedError
 from icelift.core.file_tables import among, excluding, first_path, paths_of, total, where
 from icelift.core.findings import Code, fault, warning
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options
-from icelift.migration.new_files import PendingFiles
+from icelift.core.partition_filter import Condition
+from icelift.migration.new_files import PendingFiles, changes_since
 from icelift.migration.target_state import TargetState
-from icelift.planning.partitioning import arrangement_of
+from icelift.planning.partitioning import Arrangement, arrangement_of
 from icelift.planning.placement import Action
-from icelift.planning.rebuild import Rebuild, everything, follow
+from icelift.planning.rebuild import Rebuild, everything, follow, values_by_position
 from icelift.state.context import Context
 from icelift.state.ledger import Changes
+from icelift.state.ledger_parts import feeding
 from icelift.state.source_identity import aliases
 
 
-def check_not_emptied(context: Context, standing: TargetState, inventory: Inventory) -> None:
+def check_not_emptied(
+    context: Context, standing: TargetState, inventory: Inventory, conditions: Sequence[Condition]
+) -> None:
     """A lost mount or permission, or an overwrite half done, looks just like a source that was emptied."""
-    rows = total(where(standing.ledger, "source", inventory.source), "rows")
-    if not inventory.files.num_rows and (rows or context.controls.repair) and not context.controls.follow_empty:
+    if inventory.files.num_rows or context.controls.follow_empty:
+        return
+    if conditions and changes_since(standing.ledger, inventory, conditions).removed.num_rows:
+        message = (
+            f"{inventory.source} lists no files that match --partition-filter, and following it would take their rows "
+            "out of the table. If they were removed on purpose, pass --empty-source follow."
+        )
+        raise RefusedError.because(fault(Code.SOURCE_EMPTY, message))
+    if not conditions and (
+        total(where(standing.ledger, "source", inventory.source), "rows") or context.controls.repair
+    ):
         message = (
             f"{inventory.source} lists no files, and following it would empty the table. "
             "Check its location and your access. If it was emptied on purpose, run sync --empty-source follow. "
             "To make the table the table of record as it is, run cutover --switch mark --yes."
         )
         raise RefusedError.because(fault(Code.SOURCE_EMPTY, message))
+
+
+def require_listed(inventory: Inventory, paths: pa.ChunkedArray, why: str) -> None:
+    """Under a filter, the rows of a file in another partition could leave the table, but not come back."""
+    if (outside := excluding(pa.table({"path": paths}), inventory.files["path"])).num_rows:
+        message = (
+            f"{first_path(outside)} {why}, and is not among the listed files. Run sync without --partition-filter."
+        )
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(outside)))
 
 
 def follow_changes(
@@ -46,20 +71,46 @@ def follow_changes(
     assert metadata
     stale, rebuild = among(ledger, paths_of(changes.changed, changes.removed, outdated)), Rebuild()
     if stale.num_rows or why_all:
-        held = held_files(context.engine, context.stores, metadata.current_snapshot())
         arrangement = arrangement_of(metadata, from_schema(metadata.schema()), Options(), with_order=False)
-        rebuild = (
-            everything(ledger, stale, held, why_all, keep_borrowed=False)
-            if why_all
-            else follow(ledger, stale, held, arrangement)
-        )
-    if (others := excluding(among(ledger, rebuild.reread), inventory.files["path"])).num_rows:
+        if why_all or not (near := _follow_nearby(context, standing, stale, arrangement)):
+            ledger = standing.with_whole_ledger(context.stores).ledger
+            held = held_files(context.engine, context.stores, metadata.current_snapshot())
+            rebuild = (
+                everything(ledger, stale, held, why_all, keep_borrowed=False)
+                if why_all
+                else follow(ledger, stale, held, arrangement)
+            )
+        else:
+            ledger, rebuild = near
+    others = excluding(among(ledger, rebuild.reread), inventory.files["path"])
+    require_listed(inventory, where(others, "source", inventory.source)["path"], "feeds the partitions to rebuild")
+    if others.num_rows:
         message = (
             f"{first_path(stale if stale.num_rows else others)} has changed or gone, and its partitions also hold rows "
             f"of another source, from {first_path(others)}. Restore it, or migrate to a new --target."
         )
         raise RefusedError.because(fault(Code.SOURCE_CHANGED, message, file=first_path(others)))
     return rebuilding(standing, inventory, changes.new["path"], stale, rebuild)
+
+
+def _follow_nearby(
+    context: Context, standing: TargetState, stale: pa.Table, arrangement: Arrangement
+) -> tuple[pa.Table, Rebuild] | None:
+    """From just the manifests, and the parts of the ledger, that can bear on the partitions of the stale files.
+
+    That needs a table that has only ever had one spec. None where all of it must be looked at.
+    """
+    metadata, io = standing.metadata, context.stores.file_io()
+    assert metadata
+    manifests = live_manifests(metadata.current_snapshot(), io)
+    is_plain = [spec.spec_id for spec in metadata.partition_specs] == [0] and not any(m.content for m in manifests)
+    if not (standing.excerpt.parts and is_plain) or stale["partitions"].null_count:
+        return None
+    values = values_by_position(pc.list_flatten(stale["partitions"]).to_pylist(), arrangement.partition_types)
+    ledger = standing.excerpt.with_parts(context.stores, feeding(standing.excerpt.parts, values)).files
+    nearby = [manifest for manifest in manifests if may_list(manifest, values, arrangement.partition_types)]
+    rebuild = follow(ledger, stale, read_manifests(context.engine, io, nearby, HELD_COLUMNS), arrangement)
+    return None if rebuild.why_all else (ledger, rebuild)
 
 
 def rebuilding(

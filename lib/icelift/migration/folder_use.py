@@ -18,6 +18,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple, cast
 from urllib.parse import unquote
 
+from icelift.catalogs.history import telling
 from icelift.catalogs.manifest_entries import entries_of
 from icelift.catalogs.spec import CatalogSpec
 from icelift.core.locations import canonical, join, parent, resolve
@@ -199,7 +200,7 @@ class IcebergSearch:
             return self.folders.first_held((*(entry.data_file.file_path for entry in entries), manifest.manifest_path))
 
         seen: set[str] = set()
-        for snapshot in reversed(metadata.snapshots):
+        for snapshot in reversed(telling(metadata)):
             fresh = [manifest for manifest in snapshot.manifests(io) if manifest.manifest_path not in seen]
             seen.update(manifest.manifest_path for manifest in fresh)
             results = cast("Generator[str | None]", self.pool.map(first_in, fresh))

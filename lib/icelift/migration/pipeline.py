@@ -45,6 +45,8 @@ from icelift.staging.definition import Definition, data_folder, define_addition,
 from icelift.staging.snapshots import now_ms
 from icelift.state import ledger
 from icelift.state.context import Context
+from icelift.state.ledger import Excerpt
+from icelift.state.ledger_parts import stored_as
 from icelift.state.locate import safeguard
 from icelift.state.model import Phase, State, now, who
 from icelift.state.transitions import moved, require_legal
@@ -117,23 +119,26 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
     epoch = str(before.snapshot_id if before else table and table.metadata.table_uuid)
     attempt = Attempt(plan, source, definition, target.state_folder, epoch, options.batch_size, prepared.tracked.scheme)
     ledger_path = join(target.state_folder, "ledgers", f"{attempt.snapshot_id}-{uuid.uuid4().hex[:8]}.parquet")
-    written = [ledger_path]  # beside the attempt's own files
+    written: list[str] = []  # beside the attempt's own files
     try:
         _stage(context, prepared, attempt)
         new = produce(context, definition, attempt.update())
         written += new.files
         candidate = attempt.candidate(new.snapshot, new.manifests)
-        files, retired = _next_ledger(prepared, attempt)
+        following = _next_ledger(prepared, attempt)
         state = _next_state(prepared, attempt.snapshot_id, ledger_path)
         try:
-            verify_candidate(context, prepared, source, candidate, state, files)
+            verify_candidate(context, prepared, source, candidate, state, following)
         except (DataDiffersError, RefusedError) as error:
             check_source_unchanged(context, prepared)  # a file that moved meanwhile is no difference
             _distrust_liars(context, prepared, error)
             raise
         with context.step("publish", "Publishing"):
             check_source_unchanged(context, prepared)
-            context.stores.write_table(ledger_path, pa.concat_tables([files, retired]))
+            rows = pa.concat_tables([following.files, following.retired])
+            for path, content in stored_as(ledger_path, rows, following.parts, following.unread):
+                written.append(path)
+                context.stores.at(path).write(path, content)
             _check_table_unchanged(target, table)
             context.before_publishing()
     except BaseException as error:
@@ -217,7 +222,7 @@ def _abandon(context: Context, attempt: Attempt, written: list[str], *, keep_bat
 
 
 def verify_candidate(
-    context: Context, prepared: Prepared, rows: SourceRows, candidate: CandidateTable, state: State, ledger: pa.Table
+    context: Context, prepared: Prepared, rows: SourceRows, candidate: CandidateTable, state: State, ledger: Excerpt
 ) -> None:
     """`state` and `ledger` are the candidate's own."""
     plan, level = prepared.plan, prepared.options.verify
@@ -230,7 +235,7 @@ def verify_candidate(
             with view.explaining_failures():
                 whole.rows().head()
                 if plan.rebuild.removed.num_rows or prepared.pending.stale.num_rows:
-                    verdict = _with_row_count(verdict, whole, total(ledger, "rows"))
+                    verdict = _with_row_count(verdict, whole, ledger.rows)
     shared = set(verdict.verification.source_readers) - source.own_readers
     if shared and (rewritten := _read_alike(plan, candidate)).num_rows:
         readers = " and ".join(sorted(reader.title() for reader in plan.source.only(rewritten).readers))
@@ -243,7 +248,8 @@ def verify_candidate(
     if prepared.standing.unproven and prepared.standing.state:
         with context.step("verify", "Checking what others wrote to the table"):
             table = context.open_metadata(candidate.location)
-            found = compare_with_ledger(context, table, state, ledger, "full", allow_own_rows=False).verdict.differences
+            files = ledger.whole(context.stores).files
+            found = compare_with_ledger(context, table, state, files, "full", allow_own_rows=False).verdict.differences
         if found:
             refuse_foreign_write(prepared.standing.name, prepared.standing.state, found[0].message)
     pass_gate(context, whole, " Nothing was published.")
@@ -266,8 +272,7 @@ def _with_row_count(verdict: ComparisonResult, whole: TableView, expected: int) 
     return verdict.with_differences(fault(Code.ROWS_DIFFER, message))
 
 
-def _next_ledger(prepared: Prepared, attempt: Attempt) -> tuple[pa.Table, pa.Table]:
-    """The files whose rows the table will hold, and the borrowed ones that it will have let go."""
+def _next_ledger(prepared: Prepared, attempt: Attempt) -> Excerpt:
     plan, before, stale = prepared.plan, prepared.standing.ledger, prepared.pending.stale
     files = ledger.extended(
         excluding(before, stale["path"]),
@@ -278,7 +283,9 @@ def _next_ledger(prepared: Prepared, attempt: Attempt) -> tuple[pa.Table, pa.Tab
         source=prepared.tracked.source,
     )
     leaving = ledger.retire(among(before, paths_of(stale, plan.rebuild.reread)))
-    return files, pa.concat_tables([prepared.standing.retired, leaving])
+    return replace(
+        prepared.standing.excerpt, files=files, retired=pa.concat_tables([prepared.standing.retired, leaving])
+    )
 
 
 def _next_state(prepared: Prepared, snapshot_id: int, ledger_path: str) -> State:

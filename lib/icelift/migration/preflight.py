@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 import pyarrow.compute as pc
 
 from icelift.core.errors import RetryableError, UsageError
-from icelift.core.file_tables import where
+from icelift.core.file_tables import kept, where
 from icelift.core.locations import join, scheme_of
 from icelift.planning.plan import Plan
 from icelift.spark import failures, frames
@@ -80,7 +80,7 @@ def _delete(stores: Stores, path: str) -> None:
 
 def _one_file_a_bucket(plan: Plan) -> list[str]:
     """Local disk counts as one bucket."""
-    paths = plan.source.files.filter(pc.greater(plan.source.files["rows"], 0))["path"]
+    paths = kept(plan.source.files, pc.greater(plan.source.files["rows"], 0))["path"]
     buckets = pc.replace_substring_regex(paths, "(?s)^([^/]*://[^/]*)?.*", r"\1", max_replacements=1)
     first: list[str] = paths.take(pc.index_in(buckets.unique(), value_set=buckets.combine_chunks())).to_pylist()
     return first

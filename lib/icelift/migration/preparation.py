@@ -26,7 +26,7 @@ from icelift.core.reporter import Reporter
 from icelift.core.results.migration import Amount, ColumnSummary, PlanSummary
 from icelift.migration import guards, new_files
 from icelift.migration.borrowed_files import lifecycle_warnings
-from icelift.migration.changed_files import check_not_emptied, follow_changes
+from icelift.migration.changed_files import check_not_emptied, follow_changes, require_listed
 from icelift.migration.foreign_writes import proved
 from icelift.migration.late_writes import clear_doubt, touched_in_source
 from icelift.migration.ledger_comparison import listing_or_nothing, present_listing
@@ -49,6 +49,7 @@ from icelift.planning.strategy import Choice, choose_by_files
 from icelift.spark.shards import Shards
 from icelift.state.context import Context
 from icelift.state.ledger import Changes
+from icelift.state.ledger_parts import covering, matching
 from icelift.state.model import TrackedSource
 
 _MAY_BE_IN_FLIGHT = (Code.DAMAGED_FILE, Code.UNREADABLE_FILE, Code.NOT_DATA)
@@ -88,6 +89,9 @@ def _prepare(
     reporter, checked = context.reporter, check_target(context, strategy, source, target, options, syncing=syncing)
     options, metadata = checked.options, checked.standing.metadata
     inventory = _list(context, checked, syncing=syncing)
+    checked = checked._replace(standing=_with_listed_parts(context, checked, inventory))
+    if checked.follows:
+        check_not_emptied(context, checked.standing, inventory, options.partition_filter)
     location, scheme = _check_places(context, checked, target, inventory)
 
     def planner_for(pending: PendingFiles) -> Planner:
@@ -109,6 +113,9 @@ def _prepare(
         choice, planner, (plan, decided) = _plan(reporter, planner_for(pending), checked.choice)
         checked = checked._replace(options=(options := planner.options))
         if metadata and not context.controls.repair and (why := _outdating(context, checked, metadata, plan, pending)):
+            standing = standing.with_whole_ledger(context.stores)
+            if options.partition_filter:
+                require_listed(inventory, standing.ledger["path"], f"must be written again, because {why}")
             changes = changes_since(standing.ledger, inventory, options.partition_filter)
             planner = planner_for(pending := follow_changes(context, standing, inventory, changes, no_paths(), why))
             plan, decided = planner.plan(choice.strategy)
@@ -127,6 +134,16 @@ def _prepare(
     return inventory, Prepared(
         plan, decided, options, tracked, standing, inventory, pending, checked.follows, command, summary
     )
+
+
+def _with_listed_parts(context: Context, checked: TargetCheck, inventory: Inventory) -> TargetState:
+    """Those of the ledger that the listing could meet, or miss. A retired file may come back under any name."""
+    excerpt = checked.standing.excerpt
+    if not excerpt.unread:
+        return checked.standing
+    wanted = covering(excerpt.parts, inventory.files["path"].to_pylist())
+    wanted |= matching(excerpt.parts, checked.options.partition_filter) | {p for p in excerpt.parts if p.has_retired}
+    return replace(checked.standing, excerpt=excerpt.with_parts(context.stores, wanted))
 
 
 def _check_places(
@@ -171,8 +188,8 @@ def _list(context: Context, checked: TargetCheck, *, syncing: bool) -> Inventory
             inventory = context.list_source(source, options.partition_filter, options.source_version)
     context.reporter.add(*inventory.findings)
     if checked.follows:
-        check_not_emptied(context, checked.standing, inventory)
-    elif may_be_gone and not inventory.files.num_rows:
+        return inventory
+    if may_be_gone and not inventory.files.num_rows:
         context.reporter.add(warning(Code.SOURCE_EMPTY, f"{source} lists no files. The table keeps its rows."))
     elif not checked.standing.is_record:
         guards.check_not_empty(inventory, options)
@@ -194,10 +211,13 @@ def _find_work(
     declared = redeclared(context, inventory, unfiltered, checked.standing, rebuilds=checked.follows)
     read = reread(context, unfiltered, checked.standing, inventory.source, rebuilds=checked.follows)
     outdated = paths_of(*(change.outdated for change in (declared, read) if change))
+    if checked.follows and options.partition_filter:
+        require_listed(inventory, outdated, "reads otherwise than when it was migrated")
     others = excluding(checked.standing.ledger, where(checked.standing.ledger, "source", inventory.source)["path"])
     new_files.refuse_aliases(changes.new, others if checked.follows else pa.concat_tables([others, changes.removed]))
     standing, is_whole = checked.standing, not (changes.stale.num_rows or declared or len(outdated))
     if not standing.unproven and (doubted := touched_in_source(context, standing, inventory, changes)).num_rows:
+        standing = standing.with_whole_ledger(context.stores)
         if is_whole:
             clear_doubt(context, standing, doubted, record_in)
         elif checked.follows:  # only the candidate can be compared

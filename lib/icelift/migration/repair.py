@@ -33,6 +33,7 @@ from icelift.staging.file_removal import remove_files
 from icelift.staging.snapshots import SnapshotWriter
 from icelift.state import ledger
 from icelift.state.context import Context
+from icelift.state.ledger_parts import RETIRED
 from icelift.verification.full import scan_table, source_checksums
 from icelift.verification.table_view import TableView
 
@@ -61,7 +62,8 @@ def find_repairs(
         raise RefusedError.because(fault(Code.STATE_UNREADABLE, message))
     held = held_files(context.engine, context.stores, metadata.current_snapshot())
     files, retired = _ledger_of(context, metadata, inventory, whole, held)
-    standing, stale = replace(standing, ledger=files, retired=retired, has_own_rows=False), ledger.LEDGER.empty_table()
+    standing = replace(standing, excerpt=ledger.Excerpt(files=files, retired=retired), has_own_rows=False)
+    stale = ledger.LEDGER.empty_table()
     if has_deletes(held):
         rebuild = everything(files, stale, held, "the table has delete files", keep_borrowed=False)
     elif to_schema(whole.source.shape.columns).fields != metadata.schema().fields:
@@ -101,7 +103,7 @@ def _ledger_of(
 
     ever = excluding(files_ever_held(metadata, context.stores.file_io()), borrowed["path"])
     outside = {path: size for path, size in rows_of(ever, "path", "size") if not contains(data_folder(metadata), path)}
-    gone = [{"path": path, "size": size, "action": ledger.RETIRED} for path, size in outside.items()]
+    gone = [{"path": path, "size": size, "action": RETIRED} for path, size in outside.items()]
     return live, pa.Table.from_pylist(gone, ledger.LEDGER)
 
 

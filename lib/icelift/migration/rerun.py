@@ -91,6 +91,8 @@ def _check_existing(
     tracked = state.tracked_source(source) if state else None
     if syncing and not tracked:
         raise LostRaceError(f"{target} was replaced meanwhile. Run the command again.")
+    if syncing and tracked and options.partition_filter:
+        _check_part_can_sync(context, tracked)
     if state:
         context.recall(state)
         _require_takes_files(context, name, state, source, syncing=syncing)
@@ -107,9 +109,21 @@ def _check_existing(
     standing = examine(context, choice.strategy, name, table, state)
     asked_to_add = asked is not None and asked.strategy == "add-files"
     only_adds = asked_to_add or (options.partition_filter and not syncing) or options.keep_removed
-    return TargetCheck(
-        source, choice, options, standing, follows=bool(tracked and standing.mirrors_sources and not only_adds)
-    )
+    follows = bool(tracked and standing.mirrors_sources and not only_adds)
+    # Only then does nothing depend on the files of other partitions.
+    if not (follows and options.partition_filter and not standing.unproven and state and len(state.sources) == 1):
+        standing = standing.with_whole_ledger(context.stores)
+    return TargetCheck(source, choice, options, standing, follows)
+
+
+def _check_part_can_sync(context: Context, tracked: TrackedSource) -> None:
+    if context.controls.repair:
+        raise UsageError("--repair writes a new ledger of the whole source. Leave out --partition-filter.")
+    if tracked.kind.has_log:
+        raise UsageError(
+            f"A {tracked.kind.title} update can carry rows to any partition, so a sync follows whole versions. "
+            "Leave out --partition-filter."
+        )
 
 
 def _require_takes_files(context: Context, name: str, state: State, source: str, *, syncing: bool) -> None:
@@ -133,7 +147,7 @@ def _as_recorded(tracked: TrackedSource, given: Options) -> Options:
     return replace(
         recorded,
         source_version=given.source_version,
-        partition_filter=given.partition_filter,  # a dual writer's, for the partitions that it has touched
+        partition_filter=given.partition_filter,
         max_rewrite=given.max_rewrite,
         batch_size=given.batch_size,
         verify=given.verify,
@@ -234,7 +248,8 @@ def reread(
     inventory = listed()
     then = context.require_source(source).list(context.stores, (), inventory.version, Silent(), earlier)
     then = replace(then, readings=tuple(replace(reading, contested=Contest.NONE) for reading in then.readings))
-    old, new = (_layouts(context, one, standing.ledger) for one in (then, inventory))
+    ledger = standing.with_whole_ledger(context.stores).ledger
+    old, new = (_layouts(context, one, ledger) for one in (then, inventory))
     outdated = [path for path, layout in new.items() if old.get(path, layout) != layout]
     if outdated and not rebuilds:
         message = f"With these options {outdated[0]} reads otherwise than when it was migrated. {SYNC_FOLLOWS}"

@@ -69,13 +69,13 @@ def redeclared(
     rebuilds: bool,
 ) -> Redeclared | None:
     """None if the schema is as it was. A change that the table cannot follow is refused."""
-    tracked, ledger = standing.tracked_source(inventory.source), standing.ledger
+    tracked = standing.tracked_source(inventory.source)
     before, now = tracked and tracked.declared, record_of(inventory.declared)
     if not (tracked and before and now and inventory.declared and standing.metadata):
         return None
     if list(before.items()) == list(now.items()):
         return None
-    whole = unfiltered()
+    whole, ledger = unfiltered(), standing.with_whole_ledger(context.stores).ledger
     if change := breaking_change(tracked, whole, ledger, standing.metadata, rebuilds=rebuilds):
         raise RefusedError.because(change)
     added = {keys: column for keys, column in walk_keys(inventory.declared.columns) if show_path(keys) not in before}

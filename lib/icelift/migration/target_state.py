@@ -13,8 +13,9 @@ from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
 from icelift.core.options import Strategy
 from icelift.state.context import Context
-from icelift.state.ledger import LEDGER, read_with_retired
+from icelift.state.ledger import Excerpt, open_ledger
 from icelift.state.model import State, TrackedSource
+from icelift.storage import Stores
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,21 @@ class TargetState:
     name: str = ""  # empty while there is no table
     table: Table | None = None
     state: State | None = None
-    ledger: pa.Table = field(default_factory=LEDGER.empty_table)
-    retired: pa.Table = field(default_factory=LEDGER.empty_table)
+    excerpt: Excerpt = field(default_factory=Excerpt)  # the whole ledger, but in a sync of some partitions
     has_own_rows: bool = False
     unproven: bool = False  # nothing shows yet that main holds exactly the ledger's rows
     is_record: bool = False  # it has taken the source's place
+
+    @property
+    def ledger(self) -> pa.Table:
+        return self.excerpt.files
+
+    @property
+    def retired(self) -> pa.Table:
+        return self.excerpt.retired
+
+    def with_whole_ledger(self, stores: Stores) -> TargetState:
+        return replace(self, excerpt=self.excerpt.whole(stores))
 
     @property
     def metadata(self) -> TableMetadata | None:
@@ -50,13 +61,13 @@ class TargetState:
 
 
 def examine(context: Context, strategy: Strategy, name: str, table: Table, state: State | None) -> TargetState:
+    """The parts of a large ledger are left unread."""
     if state is None:
         return TargetState(name, table, has_own_rows=table.metadata.current_snapshot() is not None)
     standing = TargetState(name, table, state, has_own_rows=state.has_own_rows, is_record=state.is_record(name))
     if context.controls.repair:
         return standing
-    ledger, retired = read_with_retired(context.stores, state.ledger)
-    standing = replace(standing, ledger=ledger, retired=retired)
+    standing = replace(standing, excerpt=open_ledger(context.stores, state.ledger))
     if is_untouched(table.metadata, state):
         return standing
     if strategy != "add-files" and not standing.is_record:

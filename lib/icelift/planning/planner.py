@@ -195,7 +195,7 @@ def advise(plan: Plan, inventory: Inventory) -> Iterator[Finding]:
         message = f"Skipped {counted(empty.num_rows, 'file')} with no rows, such as {first_path(empty)}."
         yield note(Code.NO_ROWS, message, file=first_path(empty), count=empty.num_rows)
     kept, how = plan.unchanged, "copied" if plan.copies else "registered"
-    small = kept.filter(pc.less(kept["size"], _SMALL_FILE)).num_rows
+    small = pc.sum(pc.less(kept["size"], _SMALL_FILE)).as_py() or 0
     if small >= _MANY_FILES and 2 * small > kept.num_rows:
         message = f"{counted(small, f'{how} file')} are under 8 MB, which slows queries. ctas would pack them."
         yield note(Code.SMALL_FILES, message, count=small)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -10,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from icelift.catalogs.manifests import HELD, has_deletes
+from icelift.core.columns import INTEGERS, TIMESTAMPS, Column, Kind
 from icelift.core.file_tables import among, excluding, no_paths, where
 from icelift.core.inventory import rows_of
 from icelift.planning.partitioning import Arrangement
 from icelift.planning.placement import Action
 from icelift.readers.partitions import Key, key_of
+
+_SPELLED_ALIKE = (*INTEGERS, *TIMESTAMPS, Kind.DATE, Kind.STRING)
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,13 @@ def is_mixed(ledger: pa.Table, held: pa.Table, arrangement: Arrangement) -> bool
     dissolved = _with_rows(excluding(ledger, borrowed))
     specs = {*dissolved["spec_id"].unique().to_pylist(), *excluding(held, borrowed)["spec_id"].unique().to_pylist()}
     return bool(specs - {arrangement.spec.spec_id} or dissolved["partitions"].null_count)
+
+
+def values_by_position(partitions: Sequence[Sequence[str | None]], types: Sequence[Column]) -> dict[int, set[str]]:
+    """For the positions at which none is null, and a value has only one spelling."""
+    plain = (position for position, column in enumerate(types) if column.kind in _SPELLED_ALIKE)
+    found = {position: {values[position] for values in partitions} for position in plain}
+    return {position: set(map(str, texts)) for position, texts in found.items() if None not in texts}
 
 
 def _with_rows(files: pa.Table) -> pa.Table:

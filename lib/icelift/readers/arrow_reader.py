@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from icelift.core.columns import INT96S, Column, Kind, Stored, by_key, leaves
+from icelift.core.columns import BYTES, INT96S, Column, Kind, Stored, by_key, leaves
 from icelift.core.units import KB, MB
 from icelift.formats import text
 from icelift.formats.footer import Digits, Layout
@@ -20,6 +20,7 @@ from icelift.storage.base import Readable, Storage
 
 _BATCH_BYTES = 16 * 1024 * 1024
 _FIRST_BATCH_ROWS = 256
+_WORST_BATCH_BYTES = 512 * MB
 _MAX_BATCH_ROWS = 65_536
 _BUFFERS_BYTES = 32 * MB  # for all columns, which would otherwise be read a whole row group at a time
 _TYPES = {
@@ -180,15 +181,14 @@ def _read(
     options["buffer_size"] = max(16 * KB, min(8 * MB, _BUFFERS_BYTES // len(indices))) if size > _BUFFERS_BYTES else 0
 
     with storage.open(path) as file:
-        readers = {
-            unit: pq.ParquetFile(file, coerce_int96_timestamp_unit=unit, **options).reader
-            for unit, selected in selections.items()
-            if selected
-        }
-        rows = _FIRST_BATCH_ROWS
+        readers = {unit: pq.ParquetReader() for unit, selected in selections.items() if selected}
+        for unit, reader in readers.items():
+            reader.open(file, coerce_int96_timestamp_unit=unit, **options)
+        rows = 0
         for number, group in groups.items():
             if not group.num_rows:
                 continue
+            rows = rows or _first_rows(group, [(index, owners[index]) for index in indices])
             rows = max(1, min(rows, _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)))
             # By index, since a selection by name takes a dot for nesting.
             streams = [r.iter_batches(rows, [number], selections[unit], False) for unit, r in readers.items()]
@@ -207,6 +207,15 @@ def _read(
                 raise ValueError(
                     f"a row group holds {group.num_rows - left} rows, and the footer says {group.num_rows}"
                 )
+
+
+def _first_rows(group: pq.RowGroupMetaData, owners: Sequence[tuple[int, Column]]) -> int:
+    """As many as would fit if each had a value as large as its whole chunk. A list can be larger still."""
+    if any(column.nested for _, column in owners):
+        return _FIRST_BATCH_ROWS
+    of_bytes = (index for index, column in owners if column.kind in (Kind.STRING, *BYTES))
+    worst = sum(group.column(index).total_uncompressed_size for index in of_bytes) + 16 * len(owners)
+    return max(_FIRST_BATCH_ROWS, min(16 * _FIRST_BATCH_ROWS, _WORST_BATCH_BYTES // worst))
 
 
 def _children(values: _Values, column: Column) -> Iterator[tuple[_Values, Column]]:

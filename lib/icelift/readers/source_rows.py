@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from icelift.core.columns import Column, Kind, by_key, fold
 from icelift.core.errors import IceliftError
-from icelift.core.file_tables import among, excluding, total
+from icelift.core.file_tables import among, excluding, kept, total
 from icelift.core.inventory import decode_folder, rows_of
 from icelift.core.source_kind import PLAIN_FILES, SourceKind
 from icelift.core.values import encode_value
@@ -84,12 +84,12 @@ class SurveyedFiles:
     def groups(self) -> Iterator[ScanGroup]:
         used = {index: self.layouts[index] for index in self.files["layout"].unique().to_pylist()}
         for family, members in families(used):
-            files = self.files.filter(pc.is_in(self.files["layout"], pa.array(members, pa.int32())))
+            files = kept(self.files, pc.is_in(self.files["layout"], pa.array(members, pa.int32())))
             folders = defaultdict(list)
             for folder in files["folder"].unique().to_pylist():
                 folders[frozenset(decode_folder(folder))].append(folder)
             for keys, alike in folders.items():
-                yield ScanGroup(family, keys, files.filter(pc.is_in(files["folder"], pa.array(alike))))
+                yield ScanGroup(family, keys, kept(files, pc.is_in(files["folder"], pa.array(alike))))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,16 +10,19 @@ from icelift.catalogs.target import Target
 from icelift.commit.state_commit import commit_state
 from icelift.core.errors import RefusedError
 from icelift.core.findings import Code, fault
-from icelift.core.locations import parent
+from icelift.core.locations import join, parent
 from icelift.core.options import Options
 from icelift.core.partition_filter import Condition
 from icelift.migration.preparation import Prepared
 from icelift.migration.sync import catch_up
 from icelift.state.context import Context
+from icelift.state.ledger import open_ledger
+from icelift.state.ledger_parts import parts_folder
 from icelift.state.locate import LocatedTable, require_table
 from icelift.state.model import Phase, now
 from icelift.state.shadow_records import ShadowRecords
 from icelift.state.transitions import moved
+from icelift.storage import Stores
 from icelift.writers.journal import Journal
 
 
@@ -87,11 +90,23 @@ def _repairing(context: Context, repair: bool) -> Iterator[None]:
 
 
 def drop_old_ledgers(context: Context, before: LocatedTable) -> None:
-    """Every sync writes a whole ledger, and a stream syncs all day. Those of the steps in the history are kept."""
-    state = require_table(context, before.target).state
+    """Every sync writes one, and a stream syncs all day. Those of the steps in the history are kept."""
+    state, stores = require_table(context, before.target).state, context.stores
     kept = {step.snapshot_id for step in state.history}
-    old = tuple(f"{step.snapshot_id}-" for step in before.state.history if step.snapshot_id not in kept)
-    if old:
+    if old := tuple(f"{step.snapshot_id}-" for step in before.state.history if step.snapshot_id not in kept):
         folder = parent(state.ledger)
-        paths = [entry.path for entry in context.stores.at(folder).walk(folder) if entry.path != state.ledger]
-        context.stores.delete(path for path in paths if path.rpartition("/")[2].startswith(old))
+        paths = [entry.path for entry in stores.at(folder).walk(folder) if entry.path.endswith(".parquet")]
+        dropped = [path for path in paths if path != state.ledger and path.rpartition("/")[2].startswith(old)]
+        if unused := _parts_of(stores, dropped):
+            others = [path for path in paths if path not in dropped and path != state.ledger]
+            unused -= {*_parts_of(stores, others), *(part.name for part in open_ledger(stores, state.ledger).parts)}
+        stores.delete([*(join(parts_folder(state.ledger), name) for name in sorted(unused)), *dropped])
+
+
+def _parts_of(stores: Stores, ledgers: Sequence[str]) -> set[str]:
+    """Of earlier ledgers, which nothing needs, and which another writer may be deleting."""
+    names = set[str]()
+    for path in ledgers:
+        with suppress(RefusedError):
+            names.update(part.name for part in open_ledger(stores, path).parts)
+    return names

@@ -23,6 +23,7 @@ from icelift.core.results.migration import Amount
 from icelift.core.units import counted
 from icelift.formats.writer_signs import Marker, marker_of
 from icelift.sources.commit_markers import check_no_leftovers, manifest_urls, uncommitted
+from icelift.sources.executor_listing import Walker
 from icelift.sources.folder_values import is_hidden, is_partition_folder
 from icelift.storage import Entry, Storage, Stores
 from icelift.storage.s3_paths import is_s3
@@ -129,15 +130,14 @@ class Tally:
 
 
 def data_files(
-    storage: Storage,
+    walker: Walker,
     root: str,
     tally: Tally,
     descend: Callable[[str], bool] | None = None,
     named: Callable[[str], bool] = lambda _: False,
 ) -> Iterator[Entry]:
     """Walk `root`, counting what is skipped. Only names below it can hide a file, and none that a catalog `named`."""
-    excluded, note_staging = tally.excluded, partial(tally.note_staging, root)
-
+    storage, excluded, note_staging = walker.stores.at(root), tally.excluded, partial(tally.note_staging, root)
     check_linked = cache(partial(check_not_inside_a_table, storage))
 
     def pruning(folder: str) -> bool:
@@ -150,7 +150,7 @@ def data_files(
     # listed whole.
     is_flat = is_s3(root) or is_gcs(root)
     with explaining_listing(root):
-        for entry in storage.walk(root, pruning if excluded and not is_flat else descend, note_staging):
+        for entry in walker.walk(root, pruning if excluded and not is_flat else descend, note_staging):
             *folders, name = entry.path[len(root) + 1 :].split("/")
             if excluded and _is_excluded(entry.path, name, excluded):
                 tally.add(Code.EXCLUDED, entry.path, entry.size)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from icelift.core.columns import Column, Kind, fold
 from icelift.core.errors import RefusedError, UsageError
-from icelift.core.file_tables import first_path, where
+from icelift.core.file_tables import first_path, in_order, where
 from icelift.core.findings import Code, fault
 from icelift.core.globs import Globs, exclude_flag
 from icelift.core.inventory import (
@@ -35,10 +35,12 @@ from icelift.formats.footer import UnusableFileError
 from icelift.formats.parquet import read_habits
 from icelift.formats.writer_signs import DUCKDB_FILE, NullFolder
 from icelift.sources.commit_markers import committed_names
+from icelift.sources.executor_listing import Walker
 from icelift.sources.folder_values import infer_column, is_hidden, is_partition_folder, parse_folder_name
 from icelift.sources.listing import Tally, check_not_inside_a_table, committed, data_files
 from icelift.sources.source import ListRequest, Source
-from icelift.storage import Storage, Stores
+from icelift.spark.session import Engine
+from icelift.storage import Stores
 from icelift.storage.parallel import for_each
 
 
@@ -58,8 +60,9 @@ class ParquetFolder(Source):
         return self.name
 
     def list_files(self, request: ListRequest) -> Inventory:
-        inventory = list_parquet(request.stores, self.name, request.conditions, request.progress, request.read)
-        check_not_inside_a_table(request.stores.at(inventory.root), inventory.root)
+        stores, conditions, _, progress, read, engine = request
+        inventory = list_parquet(stores, self.name, conditions, progress, read, engine)
+        check_not_inside_a_table(stores.at(inventory.root), inventory.root)
         return inventory
 
 
@@ -93,14 +96,14 @@ class _Folders:
 class _Walk:
     """One pass over a folder, which notes what it skips and the keys that it meets."""
 
-    def __init__(self, storage: Storage, root: str, conditions: Sequence[Condition], excluded: Globs) -> None:
-        self._storage, self._root, self._conditions = storage, root, conditions
+    def __init__(self, walker: Walker, root: str, conditions: Sequence[Condition], excluded: Globs) -> None:
+        self._walker, self._root, self._conditions = walker, root, conditions
         self.tally, self.folders = Tally(excluded=excluded), _Folders(root)
         self.archived: list[str] = []
 
     def rows(self, progress: Progress) -> Iterator[tuple[Any, ...]]:
-        tally, logged = self.tally, committed_names(self._storage, self._root)
-        entries = data_files(self._storage, self._root, tally, self._descends if self._conditions else None)
+        tally, logged = self.tally, committed_names(self._walker.stores.at(self._root), self._root)
+        entries = data_files(self._walker, self._root, tally, self._descends if self._conditions else None)
         folder, encoded, is_wanted, is_plain = "", "", False, False
         for count, entry in enumerate(entries):
             progress.advance(count, None)
@@ -132,7 +135,12 @@ class _Walk:
 
 
 def list_parquet(
-    stores: Stores, root: str, conditions: Sequence[Condition], progress: Progress, read: ReadOptions = BY_SIGNS
+    stores: Stores,
+    root: str,
+    conditions: Sequence[Condition],
+    progress: Progress,
+    read: ReadOptions = BY_SIGNS,
+    engine: Engine | None = None,
 ) -> Inventory:
     storage, readings = stores.at(root), (Reading(calendar=read.calendar),)
     if single := storage.stat(root):
@@ -143,9 +151,9 @@ def list_parquet(
     if not storage.is_folder(root):
         raise UsageError(f"The source {root} does not exist. Check the path.")
 
-    walk = _Walk(storage, root, conditions, Globs.below(root, read.exclude))
+    walk = _Walk(Walker(stores, engine), root, conditions, Globs.below(root, read.exclude))
     tally, keys = walk.tally, walk.folders.keys
-    files, _ = committed(stores, table_of(walk.rows(progress), FILES).sort_by("path"), tally)
+    files, _ = committed(stores, in_order(table_of(walk.rows(progress), FILES)), tally)
     files = _with_nulls(stores, files, keys, conditions, read.null_folders)
     _check_filter_keys(conditions, keys, root)
     for folder in files["folder"].unique().to_pylist():

@@ -20,6 +20,7 @@ from icelift.core.source_kind import SourceKind
 from icelift.core.syntax import Scanner, show_path
 from icelift.metastore.spark_table import stated_location
 from icelift.metastore.table import HiveTable, Partition
+from icelift.spark.session import Engine
 from icelift.storage import Stores
 from icelift.storage.keys import storage_part
 
@@ -38,6 +39,7 @@ class ListRequest(NamedTuple):
     version: int | None
     progress: Progress
     read: ReadOptions
+    engine: Engine | None = None  # whose executors may share a large listing
 
 
 @dataclass(frozen=True)
@@ -101,13 +103,16 @@ class Source(ABC):
         version: int | None,
         progress: Progress,
         read: ReadOptions,
+        engine: Engine | None = None,
     ) -> Inventory:
         """Its files in order of path, at the latest version unless one is given. Nothing is written."""
 
         def listing(version: int | None) -> Inventory:
             if version is not None and not self.kind.has_versions:
                 raise UsageError(f"--source-version is for Delta tables, and {self.name} is none. Leave it out.")
-            inventory = self.list_files(ListRequest(self.reachable(stores), conditions, version, progress, read))
+            inventory = self.list_files(
+                ListRequest(self.reachable(stores), conditions, version, progress, read, engine)
+            )
             return replace(inventory, kind=self.kind, scheme=self._scheme)
 
         return self.interceptor(listing, version) if self.interceptor else listing(version)

@@ -67,6 +67,11 @@ def spark_is_running() -> bool:
     return _active_context() is not None
 
 
+def spark_is_at_hand() -> bool:
+    """Whether it runs, or spark-submit has made its JVM."""
+    return spark_is_running() or "PYSPARK_GATEWAY_PORT" in os.environ
+
+
 def running_hadoop_configuration() -> Any:
     """None unless Spark runs, and so while another thread is starting it."""
     java_context = getattr(_active_context(), "_jsc", None)
@@ -75,7 +80,7 @@ def running_hadoop_configuration() -> Any:
 
 def submitted_jvm() -> Any:
     """That of a running Spark or of spark-submit, or None. It starts neither a JVM nor Spark."""
-    if not (spark_is_running() or "PYSPARK_GATEWAY_PORT" in os.environ):
+    if not spark_is_at_hand():
         return None
     from pyspark import SparkContext
 

@@ -108,7 +108,8 @@ class Context:
         self, source: str | Source, conditions: Sequence[Condition] = (), version: int | None = None
     ) -> Inventory:
         source = self.require_source(source) if isinstance(source, str) else source
-        inventory = source.list(self.stores, conditions, version, self.engine.progress, self.read_options(source.name))
+        read = self.read_options(source.name)
+        inventory = source.list(self.stores, conditions, version, self.engine.progress, read, self.engine)
         self.note_folders(inventory.roots)
         buckets = {bucket_of(root) for root in inventory.other_roots if is_s3(root) or _is_in_clouds(root)}
         self.admit((inventory.root, *sorted(buckets)), source.access, writes=False)

@@ -7,24 +7,27 @@ new.
 from __future__ import annotations
 
 import uuid
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs.history import EVER_HELD
-from icelift.core.file_tables import among, excluding, lookup, total, unlike, where, with_value
+from icelift.core.file_tables import among, excluding, in_order, kept, lookup, total, unlike, where, with_value
 from icelift.core.inventory import FILES
 from icelift.core.locations import join, parent
 from icelift.core.results.migration import Lag
 from icelift.planning.decisions import PARTITIONS
 from icelift.planning.placement import Action
+from icelift.state.ledger_parts import RETIRED, Part, parts_folder, parts_in
 from icelift.state.model import read_state
 from icelift.storage import Stores
+from icelift.storage.parallel import for_each
 from icelift.storage.records import unreadable
 
-RETIRED = "retired"
 LEDGER = pa.schema(
     [
         *(FILES.field(name) for name in ("path", "size", "token", "format", "folder")),
@@ -57,21 +60,68 @@ class Changes:
         return pa.concat_tables([self.changed, self.removed])
 
 
+@dataclass(frozen=True)
+class Excerpt:
+    """What has been read of a ledger. Of a small one, that is everything."""
+
+    path: str = ""
+    files: pa.Table = field(default_factory=LEDGER.empty_table)  # that the table holds the rows of
+    retired: pa.Table = field(default_factory=LEDGER.empty_table)  # borrowed ones that it has let go
+    parts: tuple[Part, ...] = ()
+    unread: frozenset[Part] = frozenset()
+
+    def with_parts(self, stores: Stores, wanted: Collection[Part]) -> Excerpt:
+        paths = [
+            join(parts_folder(self.path), part.name) for part in self.parts if part in self.unread and part in wanted
+        ]
+
+        def read(path: str) -> pa.Table:
+            with _reading(path):
+                return stores.read_table(path).select(LEDGER.names).cast(LEDGER)
+
+        return replace(self.with_rows(*for_each(read, paths)), unread=self.unread.difference(wanted)) if paths else self
+
+    def with_rows(self, *tables: pa.Table) -> Excerpt:
+        rows = pa.concat_tables(tables)
+        is_retired = pc.equal(rows["action"], RETIRED)
+        files = in_order(pa.concat_tables([self.files, kept(rows, pc.invert(is_retired))]))
+        return replace(self, files=files, retired=pa.concat_tables([self.retired, rows.filter(is_retired)]))
+
+    def whole(self, stores: Stores) -> Excerpt:
+        return self.with_parts(stores, self.unread)
+
+    @property
+    def rows(self) -> int:
+        """That all of its files have given the table, read or not."""
+        return total(self.files, "rows") + sum(part.rows for part in self.unread)
+
+
+def open_ledger(stores: Stores, path: str) -> Excerpt:
+    """Without any of its parts."""
+    with _reading(path):
+        if parts := parts_in(stored := stores.read_table(path)):
+            return Excerpt(path, parts=parts, unread=frozenset(parts))
+        return Excerpt(path).with_rows(stored.select(LEDGER.names).cast(LEDGER))
+
+
 def read_ledger(stores: Stores, path: str) -> pa.Table:
     return read_with_retired(stores, path)[0]
 
 
 def read_with_retired(stores: Stores, path: str) -> tuple[pa.Table, pa.Table]:
-    """The files that the table holds the rows of, and the borrowed files that it has let go."""
+    whole = open_ledger(stores, path).whole(stores)
+    return whole.files, whole.retired
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
     try:
-        whole = stores.read_table(path).select(LEDGER.names).cast(LEDGER)
+        yield
     except ConnectionError:
         raise
     except (OSError, KeyError, pa.ArrowException) as error:
         remedy = "It is unknown which files the table holds. Restore it, or run sync --repair to rebuild it."
         raise unreadable("The ledger", path, str(getattr(error, "strerror", None) or error), remedy) from error
-    is_retired = pc.equal(whole["action"], RETIRED)
-    return whole.filter(pc.invert(is_retired)), whole.filter(is_retired)
 
 
 def retire(files: pa.Table) -> pa.Table:
@@ -87,7 +137,7 @@ def compare(listed: pa.Table, ledger: pa.Table, in_scope: pa.Table) -> Changes:
     changed = among(known, pa.concat_tables([unlike(known, listed, "token"), moved])["path"])
     # A file that had no rows gave the table nothing, so it may go, or come again with rows.
     refilled = where(changed, "rows", 0)
-    new = pa.concat_tables([excluding(listed, ledger["path"]), among(listed, refilled["path"])]).sort_by("path")
+    new = in_order(pa.concat_tables([excluding(listed, ledger["path"]), among(listed, refilled["path"])]))
     return Changes(new, excluding(changed, refilled["path"]), excluding(removed, where(removed, "rows", 0)["path"]))
 
 
@@ -102,7 +152,7 @@ def extended(
         files = pa.concat_tables([excluding(files, fed["path"]), rewritten])
     for name, value in (("spec_id", spec_id), ("snapshot_id", snapshot_id), ("source", source)):
         files = files.append_column(name, pa.repeat(pa.scalar(value, LEDGER.field(name).type), files.num_rows))
-    return pa.concat_tables([excluding(ledger, files["path"]), files.select(LEDGER.names).cast(LEDGER)]).sort_by("path")
+    return in_order(pa.concat_tables([excluding(ledger, files["path"]), files.select(LEDGER.names).cast(LEDGER)]))
 
 
 def remember(stores: Stores, metadata: TableMetadata, files: pa.Table) -> None:

@@ -23,6 +23,7 @@ from icelift.storage.object_paths import ObjectPath
 
 PART_BYTES = 16 * 1024 * 1024
 _THREADS = 16
+_DIRECTORY_BUCKET = "--x-s3"
 _READ_AHEAD = 256 * 1024  # a request costs about as much time as this many bytes
 
 
@@ -130,6 +131,18 @@ class ObjectStorage(ABC):
                 for entries, subfolders in pool.map(partial(self._children, root, on_empty), folders):
                     yield from entries
                     waiting.extend(subfolder for subfolder in subfolders if descend(str(subfolder)[:-1]))
+
+    def walk_alike(self, start: str, folders: Sequence[str], on_empty: OnEmpty = None) -> Iterator[Entry]:
+        """Every file below these folders, which lie side by side and all start so, in one run of requests."""
+        if ObjectPath.of(start).bucket.endswith(_DIRECTORY_BUCKET):  # which lists only whole folders
+            for folder in folders:
+                yield from self.walk(folder, None, on_empty)
+            return
+        place = ObjectPath.of(start)
+        name_at = place.key.removesuffix("/").rfind("/") + 1
+        for page in self._pages(place):
+            below = (one for one in page.objects if "/" in one.key[name_at:] or one.is_marker)
+            yield from _entries(place, below, on_empty)
 
     def _children(
         self, root: ObjectPath, on_empty: OnEmpty, folder: ObjectPath

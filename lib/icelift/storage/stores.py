@@ -150,15 +150,23 @@ class Stores:
         return StoresFileIO(dict(self.properties), self.for_table_files)
 
     def read_table(self, path: str) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self.at(path).read(path)), page_checksum_verification=True).read()
+        return from_parquet(self.at(path).read(path))
 
     def write_table(self, path: str, table: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="zstd", data_page_version="1.0", write_page_checksum=True)
-        self.at(path).write(path, sink.getvalue().to_pybytes())
+        self.at(path).write(path, as_parquet(table))
 
     def __repr__(self) -> str:
         return f"Stores(properties={[key for key, _ in self.properties]}, scopes={[key for key, _ in self.scopes]})"
+
+
+def as_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", data_page_version="1.0", write_page_checksum=True)
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def from_parquet(content: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
 
 
 @contextmanager

@@ -30,6 +30,7 @@ from icelift.staging.definition import Definition, data_folder, metadata_folder
 from icelift.staging.snapshots import SnapshotUpdate
 from icelift.state.context import Context
 from icelift.state.ledger import read_ledger
+from icelift.state.ledger_parts import parts_folder
 from icelift.state.locate import LocatedTable, Note, leave_note, name_switch_of, read_entry, require_table
 from icelift.state.model import Phase, State
 from icelift.state.rollback_folders import is_written_back
@@ -143,9 +144,10 @@ def _own_files(context: Context, found: LocatedTable) -> tuple[pa.Table, bool]:
     sizes |= {file.statistics_path: file.file_size_in_bytes for file in metadata.statistics}
     sizes |= {entry.metadata_file: 0 for entry in metadata.metadata_log} | {found.table.metadata_location: 0}
     own = {canonical(path): size for path, size in sizes.items() if any(contains(folder, path) for folder in folders)}
-    ledgers = parent(found.state.ledger)
+    ledgers = parent(found.state.ledger), parts_folder(found.state.ledger)
     ours = tuple({f"{s.snapshot_id}-" for s in metadata.snapshots} | {f"{s.snapshot_id}-" for s in found.state.history})
-    listed = context.stores.at(ledgers).walk(ledgers)  # another table may have had this name, and so this folder
+    # Another table may have had this name, and so these folders.
+    listed = (entry for folder in ledgers for entry in context.stores.at(folder).walk(folder))
     own = {entry.path: entry.size for entry in listed if entry.path.rpartition("/")[2].startswith(ours)} | own
     return pa.table({"path": pa.array(own, pa.string()), "size": pa.array(own.values(), pa.int64())}), borrows
 

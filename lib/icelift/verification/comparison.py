@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from icelift.core.checks import Checks
-from icelift.core.file_tables import among, excluding, total, unlike, where
+from icelift.core.file_tables import among, excluding, in_order, total, unlike, where
 from icelift.core.findings import Code, Finding, Severity, fault, note, warning
-from icelift.core.inventory import Reading, rows_of
+from icelift.core.inventory import Reading, rows_of, table_of
 from icelift.core.locations import canonical
 from icelift.core.options import Level
 from icelift.core.results.migration import Amount, Verification
@@ -257,8 +257,10 @@ def _check_files(view: TableView, surveyed: pa.Table, more: Sequence[str]) -> Fi
     )
     with view.explaining_failures():
         whole = frames.to_arrow(view.files().selectExpr(*columns, *more))
-    paths = pa.array((canonical(path) for (path,) in rows_of(whole, "path")), pa.string())
-    whole = whole.set_column(0, "path", paths)
+    paths = table_of(((canonical(path),) for (path,) in rows_of(whole, "path")), pa.schema([("path", pa.string())]))
+    whole = whole.set_column(0, "path", paths["path"])
+    del paths  # or a million of them stay in memory beside their sorted copy
+    whole = in_order(whole)
     entries = whole.select(range(len(columns)))
     findings = [_differs(path, "is in the table more than once") for path in _repeated(where(entries, "content", 0))]
     known = among(entries, surveyed["path"])
@@ -273,9 +275,9 @@ def _check_files(view: TableView, surveyed: pa.Table, more: Sequence[str]) -> Fi
 
 
 def _repeated(entries: pa.Table) -> list[str]:
-    counts = entries.group_by("path").aggregate([([], "count_all")])
-    paths: list[str] = counts.filter(pc.greater(counts["count_all"], 1))["path"][:_NAMED].to_pylist()
-    return paths
+    """The entries are in order."""
+    paths = entries["path"]
+    return list(paths[1:].filter(pc.equal(paths[1:], paths[:-1])).unique()[:_NAMED].to_pylist()) if len(paths) else []
 
 
 def _inspect(stores: Stores, entries: pa.Table) -> list[Finding]:

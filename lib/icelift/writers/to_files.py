@@ -19,6 +19,7 @@ from icelift.core.values import Value, parse_value
 from icelift.metastore.factory import fetch_partitions
 from icelift.metastore.spark_table import provider_of, tracks_partitions
 from icelift.planning.table_schema import GivenSchema
+from icelift.sources.executor_listing import Walker
 from icelift.sources.folder_values import NULL_FOLDER, is_hidden, parse_folder_name
 from icelift.sources.hive.declaration import declare
 from icelift.sources.hive.locations import Places
@@ -196,7 +197,7 @@ class FileTable:
             return is_visible and self.typed(self.texts_of(folder, self.root)) in prefixes
 
         found: dict[Texts, PartitionFolder] = {}
-        for entry in data_files(stores.at(self.root), self.root, Tally(), descend):
+        for entry in data_files(Walker(stores), self.root, Tally(), descend):
             if self.typed(texts := self.texts_of(folder := parent(entry.path), self.root)) in wanted:
                 while folder != self.root and not parse_folder_name(folder.rpartition("/")[2]):
                     folder = parent(folder)
@@ -205,7 +206,7 @@ class FileTable:
 
 
 def _files_in(stores: Stores, folder: str, others: Collection[str] = ()) -> list[str]:
-    return [entry.path for entry in data_files(stores.at(folder), folder, Tally(), lambda below: below not in others)]
+    return [entry.path for entry in data_files(Walker(stores), folder, Tally(), lambda below: below not in others)]
 
 
 def file_table(stores: Stores, source: Source, keys: tuple[Column, ...], options: Options) -> FileTable:

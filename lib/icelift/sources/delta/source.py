@@ -68,7 +68,7 @@ class DeltaSource(Source):
         return replace(self, root=as_known(self.root, root))
 
     def list_files(self, request: ListRequest) -> Inventory:
-        stores, conditions, version, progress, read = request
+        stores, conditions, version, progress, read, _ = request
         inventory = list_delta(stores, self.root, self.name, version, conditions, progress)
         _check_none_excluded(inventory, read)
         readings = tuple(replace(reading, calendar=read.calendar) for reading in inventory.readings)

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from icelift.core.columns import Column
 from icelift.core.errors import RefusedError, UsageError
+from icelift.core.file_tables import in_order
 from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.globs import NOTHING, Globs
 from icelift.core.inventory import FILES, Inventory, Reading, encode_folder, table_of
@@ -23,6 +24,7 @@ from icelift.core.units import counted
 from icelift.metastore.spark_table import provider_of, tracks_partitions
 from icelift.metastore.table import Descriptor, HiveTable, Partition
 from icelift.sources.commit_markers import committed_names
+from icelift.sources.executor_listing import Walker
 from icelift.sources.hive.crawler import check_none_excluded, exclusions
 from icelift.sources.hive.declaration import declare
 from icelift.sources.hive.locations import Places
@@ -39,6 +41,7 @@ from icelift.sources.hive.schema import declared_avro_schema, table_schema
 from icelift.sources.hive.serdes import Readings, format_of, is_avro
 from icelift.sources.hive.table_types import COPY_IT, check_migratable
 from icelift.sources.listing import Tally, committed, data_files, exists, explaining_listing
+from icelift.spark.session import Engine
 from icelift.storage import Entry, Stores
 from icelift.storage.parallel import for_each
 
@@ -52,6 +55,7 @@ def list_table(
     progress: Progress,
     read: ReadOptions = BY_SIGNS,
     known_root: str | None = None,
+    engine: Engine | None = None,
 ) -> Inventory:
     """`partitions` is called only if the table's engines go by the registered ones."""
     check_migratable(table, source)
@@ -82,8 +86,8 @@ def list_table(
     excluded = Globs.below(root, read.exclude) + (crawlers if read.crawler_settings else NOTHING)
     tally = Tally(excluded)
     rows = _FileRows(layout, Readings(table, schema.data, avro_schema, read), root, source, tally)
-    entries = _counting(_walk(layout, root, stores, tally, prune=bool(conditions)), progress)
-    files, disowned = committed(stores, table_of(rows.of(entries, logged), FILES).sort_by("path"), tally)
+    entries = _counting(_walk(layout, root, Walker(stores, engine), tally, prune=bool(conditions)), progress)
+    files, disowned = committed(stores, in_order(table_of(rows.of(entries, logged), FILES)), tally)
     check_none_excluded(files, crawlers, source)
 
     tallied = list(tally.findings({Code.UNREGISTERED_FOLDER: rows.stray_advice}))
@@ -153,10 +157,10 @@ def _nothing_projected(layout: Projection, conditions: Sequence[Condition], sour
     return fault(Code.NO_DATA, message)
 
 
-def _walk(layout: PartitionLayout, root: str, stores: Stores, tally: Tally, *, prune: bool) -> Iterator[Entry]:
-    def entries(top: str, counts: Tally) -> Iterator[Entry]:
-        storage, empty = stores.at(top), True
-        for entry in data_files(storage, top, counts, layout.may_hold_wanted if prune else None, layout.names):
+def _walk(layout: PartitionLayout, root: str, walker: Walker, tally: Tally, *, prune: bool) -> Iterator[Entry]:
+    def entries(top: str, counts: Tally, walker: Walker) -> Iterator[Entry]:
+        storage, empty = walker.stores.at(top), True
+        for entry in data_files(walker, top, counts, layout.may_hold_wanted if prune else None, layout.names):
             empty = False
             yield entry
         with explaining_listing(top):
@@ -166,10 +170,10 @@ def _walk(layout: PartitionLayout, root: str, stores: Stores, tally: Tally, *, p
 
     def gathered(top: str) -> tuple[list[Entry], Tally]:
         counts = Tally(excluded=tally.excluded)
-        return list(entries(top, counts)), counts
+        return list(entries(top, counts, Walker(walker.stores))), counts
 
     largest = root if root in layout.tops else layout.tops[0]
-    yield from entries(largest, tally)
+    yield from entries(largest, tally, walker)
     for found, counts in for_each(gathered, [top for top in layout.tops if top != largest]):
         tally.absorb(counts)
         yield from found

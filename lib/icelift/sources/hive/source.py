@@ -40,9 +40,9 @@ class HiveSource(Source):
         return replace(self, known_root=root)
 
     def list_files(self, request: ListRequest) -> Inventory:
-        stores, conditions, _, progress, read = request
+        stores, conditions, _, progress, read, engine = request
         inventory = list_table(
-            self.entry, self.partitions, stores, self.name, conditions, progress, read, self.known_root
+            self.entry, self.partitions, stores, self.name, conditions, progress, read, self.known_root, engine
         )
         check_not_inside_a_table(stores.at(inventory.root), inventory.root)
         return inventory

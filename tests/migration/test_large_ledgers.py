@@ -1,0 +1,109 @@
+"""A ledger in parts, and the sync of one partition that reads and writes only a few of them."""
+
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from icelift.migration import changed_files
+from icelift.state import ledger_parts
+from icelift.state.ledger import read_ledger
+from icelift.storage import Stores
+
+DAYS = range(10, 18)
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(ledger_parts, "PART_FILES", 2)
+
+
+@pytest.fixture
+def parts_read(monkeypatch):
+    read, read_table = [], Stores.read_table
+
+    def noting(self, path):
+        read.extend([path] * ("ledger-parts" in path))
+        return read_table(self, path)
+
+    monkeypatch.setattr(Stores, "read_table", noting)
+    return read
+
+
+def fill(lake):
+    for day in DAYS:
+        lake.write(f"day={day}/a", {"id": [day], "shop": [day % 2]})
+
+
+def parts(lake):
+    return pq.read_table(lake.table().properties["icelift.ledger"])["part"].to_pylist()
+
+
+def sync(lake, *flags, **more):
+    return lake.run("sync", *flags, source=False, **more)
+
+
+def assert_ledger_is_whole(lake):
+    listed = read_ledger(Stores(), lake.table().properties["icelift.ledger"])["path"].to_pylist()
+    assert listed == sorted(str(path) for path in lake.source.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("command", ["snapshot", "ctas"])
+def test_a_sync_of_one_partition_leaves_the_other_parts_and_manifests_alone(lake, parts_read, monkeypatch, command):
+    fill(lake)
+    lake.run(command, "--verify", "metadata")
+    before = parts(lake)
+    lake.write("day=18/a", {"id": [18], "shop": [0]})
+    lake.write("day=10/late", {"id": [0], "shop": [0]})
+    sync(lake, "--partition-filter", "day = 18")
+    assert (len(before), len(parts_read), parts(lake)[:3]) == (4, 1, before[:3])
+
+    manifests, read = [], changed_files.read_manifests
+    monkeypatch.setattr(changed_files, "read_manifests", lambda *given: manifests.extend(given[2]) or read(*given))
+    (lake.source / "day=18/a").unlink()
+    lake.write("day=18/b", {"id": [19], "shop": [0]})
+    sync(lake, "--partition-filter", "day = 18")
+    assert (len(manifests), len(parts_read), parts(lake)[:3]) == (1, 2, before[:3])
+    assert lake.column("id") == [*DAYS, 19]
+
+    middle = parts(lake)[1:3]
+    sync(lake)
+    assert (lake.column("id"), parts(lake)[1:3]) == ([0, *DAYS, 19], middle)
+    assert_ledger_is_whole(lake)
+
+
+def test_a_rebuild_that_needs_the_files_of_an_unread_part_asks_for_a_whole_sync(lake):
+    lake.write("day=10/a", {"id": [10], "shop": [7]})
+    for day in DAYS[1:]:
+        lake.write(f"day={day}/a", {"id": [day], "shop": [7 if day == 17 else day]})
+    lake.run("ctas", "--partition-by", "shop", "--verify", "metadata")
+    lake.write("day=17/a", {"id": [1, 2], "shop": [7, 7]})
+    refused = lake.refused("sync", "--partition-filter", "day = 17", source=False)
+    assert "day=10/a feeds the partitions to rebuild" in refused["error"]
+    sync(lake, "--verify", "metadata")
+    assert lake.column("id") == [1, 2, *DAYS[:-1]]
+
+
+def test_a_partition_that_lists_nothing_is_followed_only_when_told(lake):
+    fill(lake)
+    lake.run("snapshot", "--verify", "metadata")
+    shutil.rmtree(lake.source / "day=13")
+    assert not sync(lake, "--partition-filter", "day = 99")["committed"]
+    assert "source-empty" in lake.refused("sync", "--partition-filter", "day = 13", source=False).codes
+    sync(lake, "--partition-filter", "day = 13", "--empty-source", "follow")
+    assert lake.column("id") == [day for day in DAYS if day != 13]
+    assert_ledger_is_whole(lake)
+    refused = lake.refused("sync", "--partition-filter", "day = 10", "--repair", source=False, expect=2)
+    assert "Leave out --partition-filter" in refused["error"]
+
+
+def test_a_lost_part_is_a_lost_ledger_which_a_repair_replaces(lake):
+    fill(lake)
+    lake.run("snapshot", "--verify", "metadata")
+    Path(ledger_parts.parts_folder(lake.table().properties["icelift.ledger"]), parts(lake)[1]).unlink()
+    assert "state-unreadable" in lake.refused("sync", source=False).codes
+    sync(lake, "--repair", "--yes")
+    assert_ledger_is_whole(lake)
+    lake.run("rollback", "--yes", source=False)
+    assert len(list(lake.warehouse.rglob("ledger-parts/*"))) == 0
