@@ -87,7 +87,7 @@ def executors(bench: Bench) -> None:
     """Migrate 6M rows with INT96 timestamps on a standalone cluster, with one executor and with two"""
     from support.servers.spark_cluster import spark_cluster
 
-    source, seconds, reports = as_spark_writes(bench, "INT96"), {}, list[icelift.Report]()
+    source, seconds, reports = as_spark_writes(bench, "INT96"), dict[str, float](), list[icelift.Report]()
     jars = bench.spark.conf.get("spark.jars")
     bench.spark.stop()
     os.environ["PYSPARK_PYTHON"] = sys.executable
@@ -97,7 +97,11 @@ def executors(bench: Bench) -> None:
 
     with spark_cluster(bench.folder, os.environ) as master:
         for count, label in enumerate(("one executor", "two executors"), 1):
-            settings = {"spark.jars": jars, "spark.cores.max": count, "spark.scheduler.minRegisteredResourcesRatio": 1}
+            settings: dict[str, Any] = {
+                "spark.jars": jars,
+                "spark.cores.max": count,
+                "spark.scheduler.minRegisteredResourcesRatio": 1,
+            }
             with SparkSession.Builder().master(master).config(map=settings).getOrCreate():
                 migrate()
                 seconds |= race({label: migrate})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from icelift.catalogs.history import EVER_HELD, files_ever_held
+from icelift.catalogs.history import EVER_HELD, files_ever_held, telling
 from icelift.catalogs.manifests import HELD, PATH, ROWS, held_files, live_manifests, read_manifests
 from icelift.staging.snapshot_diff import change_between, change_made_by
 from icelift.storage import Stores
@@ -41,3 +41,14 @@ def test_the_views_agree_on_what_came_and_went(table):
     ever = files_ever_held(table.metadata, table.io)
     assert ever.schema == EVER_HELD
     assert {(row["path"], row["live"]) for row in ever.to_pylist()} == {(kept.path, True), (gone.path, False)}
+
+
+def test_the_appends_between_two_others_need_not_be_read(table):
+    rows, gone = table.scan().to_arrow(), change_made_by(Stores(), table.snapshots()[2]).removed[0].path
+    for _ in range(4):
+        table.append(rows)
+    table.delete()
+    ids = [snapshot.snapshot_id for snapshot in table.snapshots()]
+    assert [ids.index(snapshot.snapshot_id) for snapshot in telling(table.metadata)] == [0, 1, 2, 6, 7]
+    added = {file.path for snapshot in table.snapshots() for file in change_made_by(Stores(), snapshot).added}
+    assert set(files_ever_held(table.metadata, table.io)["path"].to_pylist()) == added > {gone}

@@ -10,6 +10,8 @@ from icelift.migration import changed_files
 from icelift.state import ledger_parts
 from icelift.state.ledger import read_ledger
 from icelift.storage import Stores
+from support.live import Live
+from support.shadows import batch, start_shadow, writer_for
 
 DAYS = range(10, 18)
 
@@ -107,3 +109,45 @@ def test_a_lost_part_is_a_lost_ledger_which_a_repair_replaces(lake):
     assert_ledger_is_whole(lake)
     lake.run("rollback", "--yes", source=False)
     assert len(list(lake.warehouse.rglob("ledger-parts/*"))) == 0
+
+
+def test_the_parts_follow_a_ledger_to_another_state_folder(lake):
+    fill(lake)
+    lake.run("snapshot", "--verify", "metadata")
+    lake.write("day=18/a", {"id": [18], "shop": [0]})
+    sync(lake, "--partition-filter", "day = 18", "--verify", "metadata", "--state", lake.folder / "elsewhere")
+    shutil.rmtree(lake.warehouse / "_icelift")
+    assert_ledger_is_whole(lake)
+
+
+def test_a_repair_records_the_files_that_were_once_borrowed(lake):
+    fill(lake)
+    lake.run("snapshot", "--verify", "metadata")
+    (lake.source / "day=13/a").unlink()
+    sync(lake, "--verify", "metadata")
+    Path(lake.table().properties["icelift.ledger"]).unlink()
+    sync(lake, "--repair", "--yes")
+    assert_ledger_is_whole(lake)
+
+
+def test_a_part_of_a_table_that_others_have_written_to_is_not_synced(lake):
+    fill(lake)
+    lake.run("ctas", "--verify", "metadata")
+    lake.table().delete("id = 10")
+    lake.write("day=18/a", {"id": [18], "shop": [0]})
+    assert "others have committed" in lake.refused("sync", "--partition-filter", "day = 18", source=False)["error"]
+
+
+def test_a_dual_writer_deletes_the_parts_that_no_kept_ledger_names(lake, monkeypatch):
+    monkeypatch.setattr("icelift.state.model._STEPS_KEPT", 1)
+    live = Live(lake)
+    for p in range(6):
+        live.put(p, [p])
+    start_shadow(live)
+    for number in (7, 8, 9):
+        writer_for(live).append(batch(live, (number, 5)))
+    ledgers = list(lake.warehouse.rglob("ledgers/*"))
+    named = {name for path in ledgers for name in pq.read_table(path)["part"].to_pylist()}
+    assert (len(ledgers), {path.name for path in lake.warehouse.rglob("ledger-parts/*")}) == (2, named)
+    assert_ledger_is_whole(lake)
+    assert live.rows() == live.source_rows()

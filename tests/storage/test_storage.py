@@ -16,6 +16,10 @@ import pytest
 from pyarrow.fs import LocalFileSystem
 from pyiceberg.catalog.sql import SqlCatalog
 
+from icelift.core.progress import Silent
+from icelift.sources import executor_listing
+from icelift.spark.launch import LaunchSettings
+from icelift.spark.session import Engine
 from icelift.storage import Storage, Stores
 from icelift.storage.hdfs import ArrowStorage
 from support.servers.aws import s3_properties
@@ -378,3 +382,18 @@ def test_pyiceberg_keeps_a_table_through_our_file_io(place, tmp_path):
     catalog.create_table("db.t", rows.schema).append(rows)
     assert catalog.load_table("db.t").scan().to_arrow() == rows
     assert {name.rpartition(".")[2] for name in place.names()} == {"json", "avro", "parquet"}
+
+
+@pytest.mark.parametrize("place", ["moto", SEAWEED, *HDFS, *CLOUDS], indirect=True)
+def test_executors_list_what_one_walk_does(place, spark, monkeypatch):
+    monkeypatch.setattr(executor_listing, "DRIVER_ENTRIES", 2)
+    names = ["p=1", "p=10", "p=11", "p=1.x", "p=2", "p=é", "q", "qq", "_temporary", *(f"z={n}" for n in range(3))]
+    place.put(
+        "top", "only/p=1_$folder$", "only/q.file", *(f"only/{name}/{file}" for name in names for file in ("a", "b/c"))
+    )
+    with Engine(LaunchSettings(), Silent()) as engine:
+        jobs = spark.sparkContext._jsc.sc().dagScheduler().numTotalJobs()
+        assert sorted(executor_listing.Walker(place.stores, engine).walk(place.root)) == sorted(
+            place.storage.walk(place.root)
+        )
+    assert spark.sparkContext._jsc.sc().dagScheduler().numTotalJobs() > jobs

@@ -17,6 +17,7 @@ from icelift.formats.parquet_thrift import decode_footer, schema_end
 from icelift.storage.base import Readable
 
 _REQUIRED, _CONVERTED_LIST = 0, 3
+_TRAILER = 8
 _SCHEMA_START = 3  # after the version, and the header of the schema's field
 _LIST_OF_STRUCTS = b"\xfc"  # whose length follows
 
@@ -29,6 +30,14 @@ def arrow_metadata(storage: Readable, path: str, size: int, layout: Layout) -> p
         _mend(iter(schema))
         footer = footer[:_SCHEMA_START] + _encoded(schema) + footer[end:]
     return pq.read_metadata(pa.BufferReader(MAGIC + footer + len(footer).to_bytes(4, "little") + MAGIC))
+
+
+def without_hint(storage: Readable, path: str, size: int) -> bytes:
+    """The whole of a small file, whose schema needs no mending."""
+    content, footer = storage.read(path), read_footer_bytes(storage, path, size)
+    if HINT_KEY not in footer:
+        return content
+    return content[: -len(footer) - _TRAILER] + footer.replace(HINT_KEY, HINT_KEY.swapcase()) + content[-_TRAILER:]
 
 
 def _mend(elements: Iterator[Any]) -> tuple[Any, list[Any]]:

@@ -47,13 +47,13 @@ class PendingFiles:
 
 
 def changes_since(ledger: pa.Table, inventory: Inventory, conditions: Sequence[Condition] = ()) -> Changes:
-    in_scope = where(ledger, "source", inventory.source)
+    in_scope = own = where(ledger, "source", inventory.source)
     if conditions:
         keys = {fold(column.name): column.key for column in inventory.partition_columns}  # Delta may map them
         conditions = [replace(condition, key=keys.get(condition.key, condition.key)) for condition in conditions]
         folders = [f for f in in_scope["folder"].unique().to_pylist() if matches(conditions, decode_folder(f))]
         in_scope = in_scope.filter(pc.is_in(in_scope["folder"], pa.array(folders, pa.string())))
-    return compare(inventory.files, ledger, in_scope)
+    return compare(inventory.files, ledger, in_scope, own)
 
 
 def find_pending(

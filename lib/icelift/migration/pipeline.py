@@ -46,7 +46,6 @@ from icelift.staging.snapshots import now_ms
 from icelift.state import ledger
 from icelift.state.context import Context
 from icelift.state.ledger import Excerpt
-from icelift.state.ledger_parts import stored_as
 from icelift.state.locate import safeguard
 from icelift.state.model import Phase, State, now, who
 from icelift.state.transitions import moved, require_legal
@@ -135,8 +134,7 @@ def _publish(context: Context, target: Target, prepared: Prepared, table: Table 
             raise
         with context.step("publish", "Publishing"):
             check_source_unchanged(context, prepared)
-            rows = pa.concat_tables([following.files, following.retired])
-            for path, content in stored_as(ledger_path, rows, following.parts, following.unread):
+            for path, content in following.stored_at(context.stores, ledger_path):
                 written.append(path)
                 context.stores.at(path).write(path, content)
             _check_table_unchanged(target, table)
@@ -227,6 +225,8 @@ def verify_candidate(
     """`state` and `ledger` are the candidate's own."""
     plan, level = prepared.plan, prepared.options.verify
     source = rows.only(excluding(rows.files, plan.files_to(Action.SKIP)["path"]))
+    if plan.unchanged.num_rows == source.files.num_rows:
+        source = source.with_tiny_files_for_arrow()
     view = TableView(context.engine, context.stores, candidate.added_location, source.shape.columns, plan.arrangement)
     whole = replace(view, metadata_location=candidate.location)
     with context.step("verify", f"Verifying ({level})"):
@@ -248,8 +248,9 @@ def verify_candidate(
     if prepared.standing.unproven and prepared.standing.state:
         with context.step("verify", "Checking what others wrote to the table"):
             table = context.open_metadata(candidate.location)
-            files = ledger.whole(context.stores).files
-            found = compare_with_ledger(context, table, state, files, "full", allow_own_rows=False).verdict.differences
+            found = compare_with_ledger(
+                context, table, state, ledger.files, "full", allow_own_rows=False
+            ).verdict.differences
         if found:
             refuse_foreign_write(prepared.standing.name, prepared.standing.state, found[0].message)
     pass_gate(context, whole, " Nothing was published.")

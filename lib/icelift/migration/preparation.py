@@ -16,7 +16,7 @@ from icelift.catalogs.capabilities import Capabilities
 from icelift.catalogs.target import Target
 from icelift.core.columns import Column, Kind, fold, walk
 from icelift.core.errors import LostRaceError, RefusedError
-from icelift.core.file_tables import among, amount_of, excluding, no_paths, paths_of, where
+from icelift.core.file_tables import among, amount_of, excluding, first_path, no_paths, paths_of, where
 from icelift.core.findings import Code, fault, warning
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory, rows_of
@@ -216,8 +216,14 @@ def _find_work(
     others = excluding(checked.standing.ledger, where(checked.standing.ledger, "source", inventory.source)["path"])
     new_files.refuse_aliases(changes.new, others if checked.follows else pa.concat_tables([others, changes.removed]))
     standing, is_whole = checked.standing, not (changes.stale.num_rows or declared or len(outdated))
-    if not standing.unproven and (doubted := touched_in_source(context, standing, inventory, changes)).num_rows:
-        standing = standing.with_whole_ledger(context.stores)
+    doubted = (
+        standing.ledger.slice(0, 0) if standing.unproven else touched_in_source(context, standing, inventory, changes)
+    )
+    if checked.follows and options.partition_filter and (standing.unproven or doubted.num_rows):
+        why = "others have committed to it" if standing.unproven else f"{first_path(doubted)} was touched"
+        message = f"All of {standing.name} must be verified, since {why}. Run sync without --partition-filter."
+        raise RefusedError.because(fault(Code.SOURCE_CHANGED, message))
+    if doubted.num_rows:
         if is_whole:
             clear_doubt(context, standing, doubted, record_in)
         elif checked.follows:  # only the candidate can be compared

@@ -111,7 +111,7 @@ def _check_existing(
     only_adds = asked_to_add or (options.partition_filter and not syncing) or options.keep_removed
     follows = bool(tracked and standing.mirrors_sources and not only_adds)
     # Only then does nothing depend on the files of other partitions.
-    if not (follows and options.partition_filter and not standing.unproven and state and len(state.sources) == 1):
+    if not (follows and options.partition_filter and state and len(state.sources) == 1):
         standing = standing.with_whole_ledger(context.stores)
     return TargetCheck(source, choice, options, standing, follows)
 

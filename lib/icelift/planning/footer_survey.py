@@ -137,17 +137,17 @@ def _joined(shards: Shards[SurveyedShard], summaries: list[_Summary], files: pa.
 def read_footers(
     stores: Stores, readings: Sequence[Reading], files: pa.Table, kind: SourceKind = PLAIN_FILES
 ) -> SurveyedShard:
-    troubles: list[str] = []
+    troubles, storage_at = list[str](), stores.for_many_files()
 
     def read(file: tuple[str, int, str, int, str | None]) -> Footer | Finding | str | None:
         path, size, file_format, reading, deletes = file
         if troubles:  # each further file would wait out the same retries
             return None
         try:
-            footer = inspect_file(stores.at(path), path, size, file_format, readings[reading], deletes)
+            footer = inspect_file(storage_at(path), path, size, file_format, readings[reading], deletes)
             if footer.layout.row_deletes:
                 raise UnusableFileError(Code.OTHER_TABLE_FORMAT, "lists rows that an Iceberg table has deleted")
-            return _with_digits(stores.at(path), path, size, footer)
+            return _with_digits(storage_at(path), path, size, footer)
         except UnusableFileError as error:
             return _unusable(path, error, readings[reading], kind)
         except FileNotFoundError:

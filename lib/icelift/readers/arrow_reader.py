@@ -63,7 +63,7 @@ def read_parquet(
     storage: Readable, path: str, size: int, layout: Layout, wanted: Sequence[Column], part: Part = WHOLE
 ) -> Iterator[tuple[int, list[pa.Array]]]:
     """Each batch's row count, and columns that the file has, in their carrier types."""
-    types = [_type_if_plain(column, layout) for column in wanted]
+    types = [type_if_plain(column, layout) for column in wanted]
     for rows, columns in _read(storage, path, size, layout, wanted, part):
         yield (
             rows,
@@ -74,14 +74,14 @@ def read_parquet(
         )
 
 
-def _type_if_plain(column: Column, layout: Layout) -> pa.DataType | None:
+def type_if_plain(column: Column, layout: Layout) -> pa.DataType | None:
     """In which its values need nothing done to them. A small file's would cost more to carry than to decode."""
     is_plain = column.kind in (*_TYPES, Kind.DECIMAL) and carrier(column) is column
     return arrow_type(column) if is_plain and not in_julian_calendar(column, layout) else None
 
 
 def read_batches(
-    storage: Storage, path: str, size: int, layout: Layout, wanted: Sequence[Column]
+    storage: Readable, path: str, size: int, layout: Layout, wanted: Sequence[Column]
 ) -> Iterator[tuple[int, list[pa.Array]]]:
     """Each batch's row count, and the wanted columns in their carrier types: null where the file lacks one."""
     keys = by_key(wanted)
@@ -93,7 +93,7 @@ def read_batches(
 
 
 def _read_orc(
-    storage: Storage, path: str, size: int, layout: Layout, wanted: Sequence[Column]
+    storage: Readable, path: str, size: int, layout: Layout, wanted: Sequence[Column]
 ) -> Iterator[tuple[int, list[pa.Array]]]:
     for rows, arrays in read_stripes(storage, path, layout, wanted):
         yield rows, [_carry(_Values(a, a), column, layout) for a, column in zip(arrays, wanted, strict=True)]
@@ -270,7 +270,7 @@ def _carry_scalar(values: _Values, column: Column, layout: Layout) -> pa.Array:
 
 
 def read_stripes(
-    storage: Storage, path: str, layout: Layout, wanted: Sequence[Column]
+    storage: Readable, path: str, layout: Layout, wanted: Sequence[Column]
 ) -> Iterator[tuple[int, list[pa.Array]]]:
     from pyarrow.orc import ORCFile
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
@@ -21,10 +22,12 @@ from icelift.formats.deletion_vector import deleted_rows
 from icelift.formats.footer import Layout, UnusableFileError
 from icelift.readers.arrow_reader import read_batches
 from icelift.readers.carrier_types import carrier
+from icelift.readers.tiny_files import Gatherer, is_plain
 from icelift.spark import frames, optional_jars, sql
 from icelift.spark.failures import UnreadableFileError
 from icelift.spark.session import Engine
 from icelift.storage import Stores
+from icelift.storage.parallel import read_ahead
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -109,20 +112,36 @@ def _read_on_executor(
     stores: Stores, layouts: Sequence[Layout], wanted: Sequence[Column], listings: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     names = [*(column.name for column in wanted), FILE]
+    gatherers = {index: Gatherer(layout, wanted) for index, layout in enumerate(layouts) if is_plain(layout)}
     for listing in listings:
-        for path, size, index, deletes in zip(*listing.to_pydict().values(), strict=True):
-            try:
+        files = list(zip(*listing.to_pydict().values(), strict=True))
+        storages = read_ahead(stores, (file[:2] for file in files))
+        for path, size, index, deletes in files:
+            gatherer, uri = None if deletes else gatherers.get(index), quote(path, safe="/:")
+            with _naming(path):
+                storage = next(storages)
+                if gatherer and gatherer.take(storage, path, size, uri):
+                    yield from gatherer.emptied(names) if gatherer.is_full else ()
+                    continue
                 batches = (
-                    pa.record_batch([*arrays, pa.repeat(quote(path, safe="/:"), rows)], names)
-                    for rows, arrays in read_batches(stores.at(path), path, size, layouts[index], wanted)
+                    pa.record_batch([*arrays, pa.repeat(uri, rows)], names)
+                    for rows, arrays in read_batches(storage, path, size, layouts[index], wanted)
                 )
                 yield from _without(deleted_rows(stores, deletes), batches) if deletes else batches
-            except UnusableFileError as error:
-                raise UnreadableFileError(f"{path}: it {error.complaint}") from None
-            except (ConnectionError, MemoryError):
-                raise
-            except (OSError, ValueError, pa.ArrowException) as error:
-                raise UnreadableFileError(f"{path}: {' '.join(str(error).split())}") from None
+    for gatherer in gatherers.values():
+        yield from gatherer.emptied(names)
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except UnusableFileError as error:
+        raise UnreadableFileError(f"{path}: it {error.complaint}") from None
+    except (ConnectionError, MemoryError):
+        raise
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise UnreadableFileError(f"{path}: {' '.join(str(error).split())}") from None
 
 
 def _without(deleted: BitMap64, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from itertools import starmap
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ from icelift.core.inventory import decode_folder, rows_of
 from icelift.core.source_kind import PLAIN_FILES, SourceKind
 from icelift.core.values import encode_value
 from icelift.formats.footer import Layout
+from icelift.readers import tiny_files
 from icelift.readers.conversion import Check, Converted, Converter, Flaw
 from icelift.readers.file_readers import FILE, FILE_KEY, Opened, open_files, read_through, reader_name
 from icelift.readers.own_reader import OwnReader
@@ -76,6 +78,16 @@ class SurveyedFiles:
     def read_with(self, engine: Engine, stores: Stores, own_reader: OwnReader | None = None) -> SourceRows:
         data = {field.name: getattr(self, field.name) for field in fields(SurveyedFiles)}
         return SourceRows(**data, engine=engine, stores=stores, own_reader=own_reader)
+
+    def with_tiny_files_for_arrow(self) -> Self:
+        """Not for checking what Arrow has written, which Spark should read as a second reader."""
+
+        def chosen(index: int, layout: Layout) -> Layout:
+            rows = self.files["rows"].filter(pc.equal(self.files["layout"], index))
+            pays = len(rows) >= tiny_files.MANY_FILES and pc.mean(rows).as_py() <= tiny_files.FEW_ROWS / 2
+            return replace(layout, needs_arrow=True) if pays and tiny_files.is_plain(layout) else layout
+
+        return replace(self, layouts=tuple(starmap(chosen, enumerate(self.layouts))))
 
     @property
     def readers(self) -> set[str]:

@@ -34,7 +34,7 @@ class CandidateTable:
 
     location: str  # the table as it will be
     added_location: str  # the same table with the new files alone
-    copied: pa.ChunkedArray  # the source files that Spark had no part in writing
+    copied: pa.ChunkedArray  # the source files that Spark's reader had no part in
 
 
 class Attempt:

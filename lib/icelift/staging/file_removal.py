@@ -59,7 +59,8 @@ def only_files(
         for m in wanted
         if None not in (m.added_files_count, m.existing_files_count) and counts[m.manifest_path] == live_count(m)
     ]
-    in_part = [m for m in wanted if m not in whole]
+    kept_whole = {m.manifest_path for m in whole}
+    in_part = [m for m in wanted if m.manifest_path not in kept_whole]
     rewrite = partial(_rewritten, stores, _slim(metadata), metadata.new_snapshot_id(), _listed(kept), folder, True)
     written = over_manifests(engine, in_part).collect(rewrite)
     for new, old in zip(written, in_part, strict=True):

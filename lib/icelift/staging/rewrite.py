@@ -79,6 +79,7 @@ class Rewriter:
     adopted: int = 0
     repaired: int = 0  # source files
     findings: list[Finding] = field(default_factory=list)
+    _by_arrow: list[pa.ChunkedArray] = field(default_factory=list)  # that it read for Spark to write
     _blocks: list[EntryBlock] = field(default_factory=list)
 
     def run(self, decided: Shards[list[Decided]]) -> None:
@@ -102,8 +103,8 @@ class Rewriter:
 
     @property
     def copied(self) -> pa.ChunkedArray:
-        """The source files that Spark had no part in writing."""
-        return paths_of(*(batch.inputs for batch in self.batches if batch.is_direct))
+        """The source files that Spark's reader had no part in."""
+        return paths_of(*(batch.inputs for batch in self.batches if batch.is_direct), *self._by_arrow)
 
     @property
     def fed_partitions(self) -> pa.Table | None:
@@ -163,7 +164,10 @@ class Rewriter:
                     self.repaired += inputs.num_rows
                 files = excluding(files, self._keep_direct(inputs, written, shared=shared))
         if files.num_rows:
-            self._rewrite(source.only(files), shared=shared)
+            rest = source.only(files).with_tiny_files_for_arrow()
+            self._rewrite(rest, shared=shared)
+            by_arrow = [index for index, layout in enumerate(rest.layouts) if layout.needs_arrow]
+            self._by_arrow.append(files["path"].filter(pc.is_in(files["layout"], pa.array(by_arrow, pa.int32()))))
 
     def _for_arrow(self, files: pa.Table, *, repairs: bool) -> pa.Table:
         files = copyable(self.source.only(files), self.plan.arrangement)

@@ -22,7 +22,7 @@ from icelift.core.locations import join, parent
 from icelift.core.results.migration import Lag
 from icelift.planning.decisions import PARTITIONS
 from icelift.planning.placement import Action
-from icelift.state.ledger_parts import RETIRED, Part, parts_folder, parts_in
+from icelift.state.ledger_parts import RETIRED, Part, parts_folder, parts_in, stored_as
 from icelift.state.model import read_state
 from icelift.storage import Stores
 from icelift.storage.parallel import for_each
@@ -90,6 +90,12 @@ class Excerpt:
     def whole(self, stores: Stores) -> Excerpt:
         return self.with_parts(stores, self.unread)
 
+    def stored_at(self, stores: Stores, path: str) -> Iterator[tuple[str, bytes]]:
+        """The files to write. A table that has changed its name, or its --state, takes all of its parts along."""
+        is_beside = bool(self.parts) and parts_folder(self.path) == parts_folder(path)
+        ledger = self if is_beside else replace(self.whole(stores), parts=())
+        return stored_as(path, pa.concat_tables([ledger.files, ledger.retired]), ledger.parts, ledger.unread)
+
     @property
     def rows(self) -> int:
         """That all of its files have given the table, read or not."""
@@ -128,12 +134,12 @@ def retire(files: pa.Table) -> pa.Table:
     return with_value(where(files, "action", Action.REGISTER.value), "action", RETIRED)
 
 
-def compare(listed: pa.Table, ledger: pa.Table, in_scope: pa.Table) -> Changes:
-    """`in_scope` is the part of the ledger that the listing could have found."""
+def compare(listed: pa.Table, ledger: pa.Table, in_scope: pa.Table, own: pa.Table) -> Changes:
+    """`own` is the listed source's part of the ledger, and `in_scope` what the listing could have found of that."""
     removed = excluding(in_scope, listed["path"])
     known = among(ledger, listed["path"])
     # A catalog can give a file's folder to another partition.
-    moved = unlike(among(in_scope, listed["path"]), listed, "folder")
+    moved = unlike(among(own, listed["path"]), listed, "folder")
     changed = among(known, pa.concat_tables([unlike(known, listed, "token"), moved])["path"])
     # A file that had no rows gave the table nothing, so it may go, or come again with rows.
     refilled = where(changed, "rows", 0)

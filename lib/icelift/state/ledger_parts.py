@@ -126,7 +126,7 @@ def _taken(rows: pa.Table, positions: pa.Array) -> pa.Table:
 
 def _described(name: str, rows: pa.Table, digest: str) -> Part:
     live = rows.filter(pc.not_equal(rows["action"], RETIRED))
-    folders = _bounds([decode_folder(folder) for folder in rows["folder"].unique().to_pylist()])
+    folders = _bounds([decode_folder(folder) for folder in live["folder"].unique().to_pylist()])
     fed = () if live["partitions"].null_count else set(map(tuple, pc.list_flatten(live["partitions"]).to_pylist()))
     partitions = _bounds([{str(position): text for position, text in enumerate(values)} for values in fed])
     return Part(

@@ -49,8 +49,10 @@ class _Held(NamedTuple):
 def read_ahead(stores: Stores, files: Iterable[tuple[str, int]]) -> Iterator[Readable]:
     """For each path and size in turn, where to read that file from."""
 
+    storage_at = stores.for_many_files()
+
     def fetch(path: str, size: int) -> Readable:
-        storage = stores.at(path)
+        storage = storage_at(path)
         return _Held(storage.read(path)) if size <= _SMALL else storage
 
     waiting: deque[Callable[[], Readable]] = deque()

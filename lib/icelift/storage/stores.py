@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -101,6 +101,11 @@ class Stores:
             f"{redact(location)}: icelift cannot reach {scheme}:// locations. "
             "Use a local path, s3://, abfss://, gs:// or hdfs://."
         )
+
+    def for_many_files(self) -> Callable[[str], Storage]:
+        """`at`, which is asked once for each folder. Finding a client takes nearly as long as a request."""
+        found: dict[str, Storage] = {}
+        return lambda path: found.get(folder := parent(path)) or found.setdefault(folder, self.at(path))
 
     def check_writable(self, location: str) -> None:
         """Refuses now what the platform's settings would not let us write later."""

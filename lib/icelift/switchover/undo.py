@@ -29,7 +29,7 @@ from icelift.migration.target_state import is_untouched
 from icelift.staging.definition import Definition, data_folder, metadata_folder
 from icelift.staging.snapshots import SnapshotUpdate
 from icelift.state.context import Context
-from icelift.state.ledger import read_ledger
+from icelift.state.ledger import open_ledger, read_ledger
 from icelift.state.ledger_parts import parts_folder
 from icelift.state.locate import LocatedTable, Note, leave_note, name_switch_of, read_entry, require_table
 from icelift.state.model import Phase, State
@@ -149,6 +149,8 @@ def _own_files(context: Context, found: LocatedTable) -> tuple[pa.Table, bool]:
     # Another table may have had this name, and so these folders.
     listed = (entry for folder in ledgers for entry in context.stores.at(folder).walk(folder))
     own = {entry.path: entry.size for entry in listed if entry.path.rpartition("/")[2].startswith(ours)} | own
+    with suppress(RefusedError):  # a part can outlive the record of the snapshot that it is named after
+        own = {join(ledgers[1], part.name): 0 for part in open_ledger(context.stores, found.state.ledger).parts} | own
     return pa.table({"path": pa.array(own, pa.string()), "size": pa.array(own.values(), pa.int64())}), borrows
 
 

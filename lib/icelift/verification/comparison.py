@@ -169,11 +169,10 @@ def _reconcile(
 
 
 def _compare_every_row(view: TableView, verdict: ComparisonResult, sources: Sequence[SourceRows]) -> ComparisonResult:
-    listed, readers, notes = verdict.verification.rows_compared, set[str](), list[Finding]()
-    sums = partial(quick.sums_of_sources, sources, view.columns, readers, notes)
+    listed, sums = verdict.verification.rows_compared, partial(quick.sums_of_sources, sources, view.columns)
     if (sound := quick.sound_table(view)) and sound.sums[0] == listed and quick.agrees(sound, sums):
         figures = {"partitions_compared": len(sound.partitions), "probes": sound.probes}
-        return _with_figures(verdict, source_readers=tuple(sorted(readers)), **figures)._replace(notes=notes)
+        return _with_figures(verdict, source_readers=tuple(sorted(quick.readers_of(sources))), **figures)
 
     expected, readers, notes = source_checksums(view, sources)
     read = _rows_in(expected)

@@ -16,6 +16,7 @@ from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.results.verification import ColumnProfile
 from icelift.core.units import counted
 from icelift.readers.file_readers import FILE
+from icelift.readers.own_reader import OwnReader
 from icelift.readers.source_rows import SourceRows
 from icelift.spark import failures, frames
 from icelift.verification.bounds import BoundsAudit
@@ -57,27 +58,15 @@ class TableScan(NamedTuple):
 def source_checksums(view: TableView, sources: Sequence[SourceRows]) -> SourceScan:
     result = SourceScan({}, set(), [])
     for source in sources:
-        found = on_source(source, lambda rows: checksums(view, rows), result.readers, result.notes)
+        found = through_own_reader(source, lambda rows: checksums(view, rows), result.notes)
+        result.readers.update(source.readers if found is None else source.own_readers)
+        if found is None:
+            with source.explaining_failures():
+                found = checksums(view, source.frame())
         for partition, sums in found.items():
             before = result.checksums.get(partition, (0,) * len(sums))
             result.checksums[partition] = tuple(map(sum, zip(before, sums, strict=True)))
     return result
-
-
-def on_source(
-    source: SourceRows,
-    work: Callable[[DataFrame], T],
-    readers: set[str],
-    notes: list[Finding],
-    of_files: Callable[[SourceRows], T] | None = None,
-) -> T:
-    """Adds the readers that gave the rows to `readers`. `of_files` stands in for `work` where we read the files."""
-    found = through_own_reader(source, work, notes)
-    readers.update(source.readers if found is None else source.own_readers)
-    if found is not None:
-        return found
-    with source.explaining_failures():
-        return of_files(source) if of_files else work(source.frame())
 
 
 def checksums(view: TableView, rows: DataFrame) -> Checksums:
@@ -88,10 +77,14 @@ def checksums(view: TableView, rows: DataFrame) -> Checksums:
     return {tuple(partition): tuple(sums) for partition, *sums in found}
 
 
+def usable_own_reader(source: SourceRows) -> OwnReader | None:
+    """It hides which values were INT96 or a partition's text, and only those are in the source's zone."""
+    return source.own_reader if source.shape.source_timezone == "UTC" else None
+
+
 def through_own_reader(source: SourceRows, work: Callable[[DataFrame], T], notes: list[Finding]) -> T | None:
     """None where its own reader cannot give the source's rows."""
-    # Such a reader hides which values were INT96 or a partition's text, and only those are in the source's zone.
-    if (reader := source.own_reader) is None or source.shape.source_timezone != "UTC":
+    if (reader := usable_own_reader(source)) is None:
         return None
     try:
         with reader.session(source.engine):

@@ -9,6 +9,7 @@ from icelift.core.values import show_value
 from icelift.planning.partitioning import Arrangement
 
 _MAX_LENGTH = 500
+SHOWN_BYTES = 4 * (_MAX_LENGTH + 1)  # of which `shown` needs no more
 
 
 def shown(value: str, column: Column) -> str:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from icelift.core.columns import FLOATS, INTEGERS, MAX_PRECISION, Column, Kind, Path, dotted, walk
 from icelift.core.results.verification import ColumnProfile, Figures
 from icelift.spark import frames, sql
-from icelift.spark.tallies import ColumnTally
-from icelift.verification.labels import as_text, shown
+from icelift.spark.tallies import ColumnTally, Extreme
+from icelift.verification.labels import SHOWN_BYTES, as_text, shown
 from icelift.verification.probes import literal, portable_extreme
 
 if TYPE_CHECKING:
@@ -102,7 +102,9 @@ class Profiler:
             if self.shows_values and not column.nested and seen.nulls < rows:
                 results[f"sum{index}"] = _sum_of(seen, column)
                 for name, end in ((f"min{index}", seen.low), (f"max{index}", seen.high)):
-                    spelled |= {name: shown(literal(portable_extreme(end, column), column), column)} if end else {}
+                    spelled |= (
+                        {name: shown(literal(portable_extreme(_cut(end), column), column), column)} if end else {}
+                    )
         if spelled:
             [[texts]] = spark.sql(f"select array({', '.join(spelled.values())}) from values (0)").collect()
             results |= zip(spelled, texts, strict=True)
@@ -118,6 +120,10 @@ class Profiler:
             return ColumnProfile(dotted(path), column.type_name, len(path) > 1, figures)
 
         return tuple(profile(index, path, column) for index, (path, column) in enumerate(self.columns))
+
+
+def _cut(end: Extreme) -> Extreme:
+    return end._replace(key=end.key[:SHOWN_BYTES])
 
 
 def _sum_of(seen: ColumnTally, column: Column) -> bytes | None:

@@ -11,20 +11,18 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from icelift.catalogs.metadata_parser import read_metadata
 from icelift.core.columns import Column, Kind, Path
 from icelift.core.file_tables import most, where
-from icelift.core.findings import Finding
 from icelift.core.inventory import rows_of
 from icelift.readers.source_rows import SourceRows, StoredRows
 from icelift.spark import failures, sql
 from icelift.spark.tallies import ENTRY_COLUMNS, ColumnTally, Pass, Use, tally
 from icelift.verification.bounds import audited_columns
 from icelift.verification.checksum import SUMS, row_hash
-from icelift.verification.full import columns_read_alone, on_source
+from icelift.verification.full import columns_read_alone, usable_own_reader
 from icelift.verification.probes import extremes_probe, portable_extreme, probed_columns
 from icelift.verification.scan import Partition
 from icelift.verification.table_view import TableView
@@ -35,7 +33,7 @@ if TYPE_CHECKING:
 Sums = tuple[int, ...]  # as those of a partition
 _HIDDEN = "_partition"
 _FILE = "input_file_name()"
-_FEW_FILES = 100  # for a probe to open
+_FEW_FILES = 1000  # for a probe to open. Up to here, the probes are those of the long way
 _log = logging.getLogger(__name__)
 
 
@@ -89,19 +87,25 @@ def sums_of(rows: DataFrame, columns: Sequence[Column]) -> Sums:
     return tally([_pass(rows, columns)])[0].sums
 
 
-def sums_of_sources(
-    sources: Sequence[SourceRows], columns: Sequence[Column], readers: set[str], notes: list[Finding]
-) -> Sums:
-    """Adds the readers that gave the rows to `readers`."""
+def sums_of_sources(sources: Sequence[SourceRows], columns: Sequence[Column]) -> Sums:
+    return added([_sums_of_source(source, columns) for source in sources])
 
-    def of_files(source: SourceRows) -> Sums:
-        if any(column.nested for column in columns) or (parts := source.stored_rows()) is None:
-            return sums_of(source.frame(), columns)
-        passes = [_pass_with_constants(part, columns) for part in parts]
-        return added([found.sums for found in tally(passes, most(source.files, "rows"))])
 
-    summed = partial(sums_of, columns=columns)
-    return added([on_source(source, summed, readers, notes, of_files) for source in sources])
+def readers_of(sources: Sequence[SourceRows]) -> set[str]:
+    """That give `sums_of_sources` its rows."""
+    return {
+        name for source in sources for name in (source.own_readers if usable_own_reader(source) else source.readers)
+    }
+
+
+def _sums_of_source(source: SourceRows, columns: Sequence[Column]) -> Sums:
+    if reader := usable_own_reader(source):
+        with reader.session(source.engine):
+            return sums_of(source.own_frame(), columns)
+    if any(column.nested for column in columns) or (parts := source.stored_rows()) is None:
+        return sums_of(source.frame(), columns)
+    passes = [_pass_with_constants(part, columns) for part in parts]
+    return added([found.sums for found in tally(passes, most(source.files, "rows"))])
 
 
 def added(parts: Sequence[Sums]) -> Sums:
@@ -166,7 +170,10 @@ def _read_alone(view: TableView) -> dict[Path, Column]:
     """Under a name mapping, no Parquet file's columns are paired by position."""
     if read_metadata(view.stores.file_io(), view.metadata_location).name_mapping():
         return {}
-    return dict(columns_read_alone(view))
+    alone = dict(columns_read_alone(view))
+    if any(column.nested for column in alone.values()):
+        raise _NoVerdictError("a list or a map has no figures by which to know it")
+    return alone
 
 
 def _probe(view: TableView, rows: DataFrame, figures: Mapping[Path, ColumnTally], alone: Mapping[Path, Column]) -> int:

@@ -172,19 +172,19 @@ class Reconciler:
 
     def _if_equal(self, profiler: Profiler | None, listed: int) -> ReconcileResult | None:
         """Equal rows have equal partitions and figures, so the table gives those for both."""
-        view, readers, notes = self.view, set[str](), list[Finding]()
+        view = self.view
         if not (view.size and view.size.rows == listed):
             return None
         sound = quick.sound_table(view, profiler.columns if profiler else ())
-        if not (
-            sound and quick.agrees(sound, partial(quick.sums_of_sources, self._sources, view.columns, readers, notes))
-        ):
+        if not (sound and quick.agrees(sound, partial(quick.sums_of_sources, self._sources, view.columns))):
             return None
         profile = profiler.of_tallies(view.engine.spark, sound.columns, listed) if profiler else ()
         columns = tuple(ColumnComparison(column.name, column.figures, column.figures) for column in profile)
         counts: Checksums = {partition: (rows,) for partition, rows in sound.partitions.items()}
         result = Reconciliation(source_rows=listed, table_rows=listed, columns=columns)
-        return ReconcileResult(result, Observation(counts, counts), (), notes, readers, sound.probes)
+        return ReconcileResult(
+            result, Observation(counts, counts), (), (), quick.readers_of(self._sources), sound.probes
+        )
 
     def _look_closer(
         self, outcome: ReconcileResult, theirs: Scan, differing: list[Partition], key: tuple[Path, ...]

@@ -27,7 +27,7 @@ from icelift.formats.text.json_serdes import HiveJson, OpenxJson
 from icelift.formats.text.lines import BadLineError, LineBlock
 from icelift.formats.text.quoted_csv import OpenCsv
 from icelift.formats.text.spark_sources import SparkCsv, SparkJson
-from icelift.storage import Storage
+from icelift.storage.base import Readable
 
 T = TypeVar("T")
 _DIALECTS: dict[str, Callable[[Sequence[Column], Settings], Dialect]] = {
@@ -66,7 +66,7 @@ def unsupported_setting(file_format: str, reading: Reading) -> str | None:
     return None
 
 
-def read_footer(storage: Storage, path: str, size: int, file_format: str, reading: Reading) -> Footer:
+def read_footer(storage: Readable, path: str, size: int, file_format: str, reading: Reading) -> Footer:
     """Text has no footer, so this reads the whole file to count its rows."""
     if words := unsupported_setting(file_format, reading):
         raise UnusableFileError(Code.UNREADABLE_FILE, f"cannot be read with {words}")
@@ -80,7 +80,7 @@ def read_footer(storage: Storage, path: str, size: int, file_format: str, readin
 
 
 def read_batches(
-    storage: Storage, path: str, size: int, layout: Layout, wanted: Sequence[Column]
+    storage: Readable, path: str, size: int, layout: Layout, wanted: Sequence[Column]
 ) -> Iterator[tuple[int, list[pa.Array]]]:
     """Each batch's row count, and the wanted columns."""
     assert layout.reading is not None
@@ -103,7 +103,7 @@ def read_batches(
         raise ValueError(f"the file {error.complaint}") from error
 
 
-def _blocks(storage: Storage, path: str, size: int, dialect: Dialect) -> Iterator[LineBlock]:
+def _blocks(storage: Readable, path: str, size: int, dialect: Dialect) -> Iterator[LineBlock]:
     return dialect.blocks(_read_chunks(storage, path, size))
 
 
@@ -177,14 +177,14 @@ class _Source(io.RawIOBase):
             raise
 
 
-def _read_chunks(storage: Storage, path: str, size: int) -> Iterator[bytes]:
+def _read_chunks(storage: Readable, path: str, size: int) -> Iterator[bytes]:
     for index, chunk in enumerate(_decompressed(storage, path, size)):
         if not index:
             _check_is_text(chunk[:_HEAD_BYTES], lambda: storage.read(path, max(0, size - 8), min(size, 8)))
         yield chunk
 
 
-def _decompressed(storage: Storage, path: str, size: int) -> Iterator[bytes]:
+def _decompressed(storage: Readable, path: str, size: int) -> Iterator[bytes]:
     extension = path.rpartition(".")[2]
     if extension in ("lzo", "lzo_deflate"):
         raise UnusableFileError(Code.UNREADABLE_FILE, "is compressed with LZO, which Spark and Arrow both lack")

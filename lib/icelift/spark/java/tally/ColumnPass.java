@@ -24,13 +24,13 @@ final class ColumnPass {
     this.marker = marker;
   }
 
-  void take(SpecializedGetters cells, int first, int step, int rows) {
+  void take(SpecializedGetters cells, int first, int step, int rows, boolean mayBeNull) {
     if (column.kind >= Column.STRING) {
-      takeBytes(cells, first, step, rows);
+      takeBytes(cells, first, step, rows, mayBeNull);
     } else if (column.isFloating()) {
-      takeFloats(cells, first, step, rows);
+      takeFloats(cells, first, step, rows, mayBeNull);
     } else {
-      takeIntegers(cells, first, step, rows);
+      takeIntegers(cells, first, step, rows, mayBeNull);
     }
   }
 
@@ -47,11 +47,11 @@ final class ColumnPass {
     return found;
   }
 
-  private void takeIntegers(SpecializedGetters cells, int at, int step, int rows) {
+  private void takeIntegers(SpecializedGetters cells, int at, int step, int rows, boolean mayBeNull) {
     long[] sums = hashes.values;
     int kind = column.kind;
     for (int row = 0; row < rows; row++, at += step) {
-      if (cells.isNullAt(at)) {
+      if (mayBeNull && cells.isNullAt(at)) {
         takeNull(row);
         continue;
       }
@@ -78,10 +78,10 @@ final class ColumnPass {
     }
   }
 
-  private void takeFloats(SpecializedGetters cells, int at, int step, int rows) {
+  private void takeFloats(SpecializedGetters cells, int at, int step, int rows, boolean mayBeNull) {
     long[] sums = hashes.values;
     for (int row = 0; row < rows; row++, at += step) {
-      if (cells.isNullAt(at)) {
+      if (mayBeNull && cells.isNullAt(at)) {
         takeNull(row);
         continue;
       }
@@ -107,15 +107,16 @@ final class ColumnPass {
     }
   }
 
-  private void takeBytes(SpecializedGetters cells, int at, int step, int rows) {
+  private void takeBytes(SpecializedGetters cells, int at, int step, int rows, boolean mayBeNull) {
     long[] sums = hashes.values;
     for (int row = 0; row < rows; row++, at += step) {
-      if (cells.isNullAt(at)) {
+      if (mayBeNull && cells.isNullAt(at)) {
         takeNull(row);
       } else if (column.kind == Column.LARGE_DECIMAL) {
         takeLarge(cells.getDecimal(at, column.precision, column.scale).toJavaBigDecimal().unscaledValue(), row);
       } else {
-        UTF8String value = column.kind == Column.STRING ? cells.getUTF8String(at) : UTF8String.fromBytes(cells.getBinary(at));
+        UTF8String value =
+            column.kind == Column.STRING ? cells.getUTF8String(at) : UTF8String.fromBytes(cells.getBinary(at));
         if (column.isHashed) {
           sums[row] = hash(value, sums[row]);
         }

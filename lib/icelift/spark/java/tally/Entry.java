@@ -77,7 +77,10 @@ final class Entry {
       double number = ((Number) value).doubleValue();
       return Keys.ofLong(Keys.ordered(number == 0 ? Math.copySign(0d, map == LOWER ? -1d : 1d) : number));
     }
-    return Keys.ofLong(column.kind == Column.BOOLEAN ? (Boolean.TRUE.equals(value) ? 1L : 0L) : ((Number) value).longValue());
+    if (column.kind == Column.BOOLEAN) {
+      return Keys.ofLong(Boolean.TRUE.equals(value) ? 1L : 0L);
+    }
+    return Keys.ofLong(((Number) value).longValue());
   }
 
   private static Type typeOf(Column column) {

@@ -32,7 +32,8 @@ final class Extreme implements Serializable {
     }
     StringBuilder hex = new StringBuilder();
     for (int index = 0; index < one.key.length; index++) {
-      hex.append(Character.forDigit((one.key[index] >> 4) & 15, 16)).append(Character.forDigit(one.key[index] & 15, 16));
+      hex.append(Character.forDigit((one.key[index] >> 4) & 15, 16));
+      hex.append(Character.forDigit(one.key[index] & 15, 16));
     }
     return "[\"" + hex + "\", " + one.rows + ", " + one.files + "]";
   }

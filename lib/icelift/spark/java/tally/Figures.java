@@ -33,6 +33,7 @@ final class Figures implements Serializable {
   }
 
   String json() {
-    return "[" + nulls + ", " + Extreme.json(low) + ", " + Extreme.json(high) + ", " + wholeSum() + ", " + floatSum + "]";
+    String ends = Extreme.json(low) + ", " + Extreme.json(high);
+    return "[" + nulls + ", " + ends + ", " + wholeSum() + ", " + floatSum + "]";
   }
 }

@@ -8,6 +8,8 @@ import org.apache.spark.api.java.function.PairFlatMapFunction;
 import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.rdd.InputFileBlockHolder;
 import org.apache.spark.sql.catalyst.InternalRow;
+import org.apache.spark.sql.execution.vectorized.WritableColumnVector;
+import org.apache.spark.sql.vectorized.ColumnVector;
 import org.apache.spark.sql.vectorized.ColumnarArray;
 import org.apache.spark.sql.vectorized.ColumnarBatch;
 import org.apache.spark.unsafe.types.UTF8String;
@@ -24,7 +26,7 @@ final class FilePass implements PairFlatMapFunction {
   }
 
   public Iterator call(Object input) {
-    RowHashes hashes = new RowHashes(markersBefore(columns.length));
+    RowHashes hashes = new RowHashes(markers());
     ColumnPass[] passes = new ColumnPass[columns.length];
     for (int index = 0, marker = 0; index < columns.length; marker += columns[index++].markers()) {
       passes[index] = new ColumnPass(columns[index], hashes, marker);
@@ -49,9 +51,12 @@ final class FilePass implements PairFlatMapFunction {
       for (int index = 0; index < passes.length; index++) {
         Column column = columns[index];
         if (column.isConstant || row != null) {
-          passes[index].take(column.isConstant ? own : row, column.ordinal, 0, rows);
+          passes[index].take(column.isConstant ? own : row, column.ordinal, 0, rows, true);
         } else {
-          passes[index].take(new ColumnarArray(((ColumnarBatch) item).column(column.ordinal), 0, rows), 0, 1, rows);
+          ColumnVector vector = ((ColumnarBatch) item).column(column.ordinal);
+          // Iceberg's vectors are on trial, so they are asked what a query would ask them.
+          boolean mayBeNull = !(vector instanceof WritableColumnVector) || vector.hasNull() || vector.isNullAt(0);
+          passes[index].take(new ColumnarArray(vector, 0, rows), 0, 1, rows, mayBeNull);
         }
       }
       hashes.addTo(tally, rows);
@@ -68,9 +73,9 @@ final class FilePass implements PairFlatMapFunction {
     return count;
   }
 
-  private int markersBefore(int end) {
+  private int markers() {
     int count = 0;
-    for (int index = 0; index < end; index++) {
+    for (int index = 0; index < columns.length; index++) {
       count += columns[index].markers();
     }
     return count;

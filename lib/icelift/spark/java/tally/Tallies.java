@@ -85,7 +85,8 @@ public final class Tallies {
   public RDD run(String uses, QueryExecution constants, QueryExecution entries, int groups) {
     Column[] columns = columns(uses.split("\n"), constants);
     JavaRDD input = (batches == null ? query.toRdd() : batches).toJavaRDD();
-    JavaPairRDD files = input.mapPartitionsToPair(new FilePass(columns, constants == null ? null : sent(constants, input)));
+    FilePass pass = new FilePass(columns, constants == null ? null : sent(constants, input));
+    JavaPairRDD files = input.mapPartitionsToPair(pass);
     if (entries != null) {
       files = files.cogroup(entries.toRdd().toJavaRDD().mapToPair(new ByFile()), groups);
     }
