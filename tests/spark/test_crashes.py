@@ -14,7 +14,7 @@ import ctypes, os, sys
 
 def trap(event, arguments):
     if event == "open" and str(arguments[0]).endswith("poison"):
-        if "in-footer" in str(arguments[0]) or any(name == "arrow_metadata" for name in callers()):
+        if "in-footer" in str(arguments[0]) or any(name == "read_ahead" for name in callers()):
             ctypes.string_at(0)
 
 def callers():

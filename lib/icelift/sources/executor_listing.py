@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from icelift.core.inventory import rows_of, table_of
 from icelift.core.locations import parent, scheme_of
-from icelift.spark.internals import spark_is_at_hand
 from icelift.spark.session import Engine
 from icelift.spark.shards import spread
 from icelift.storage import Entry, Stores
@@ -24,8 +23,17 @@ from icelift.storage.stores import as_parquet, from_parquet
 
 DRIVER_ENTRIES = 10_000  # up to this many, a Spark job costs more than the listing
 _SHARES_PER_CORE = 4
-_TYPES = (pa.string(), pa.int64(), pa.string(), pa.string(), pa.bool_(), pa.float64(), pa.float64())
-_ENTRIES = pa.schema(zip(Entry._fields, _TYPES, strict=True))
+_ENTRIES = pa.schema(
+    [
+        ("path", pa.string()),
+        ("size", pa.int64()),
+        ("token", pa.string()),
+        ("link_to", pa.string()),
+        ("archived", pa.bool_()),
+        ("modified", pa.float64()),
+        ("touched", pa.float64()),
+    ]
+)
 
 
 class _Share(NamedTuple):
@@ -49,7 +57,7 @@ class Walker:
 
     def walk(self, folder: str, descend: Descend = None, on_empty: OnEmpty = None) -> Iterator[Entry]:
         entries = self.stores.at(folder).walk(folder, descend, on_empty)
-        if descend or self.engine is None or scheme_of(folder) == "file" or not spark_is_at_hand():
+        if descend or self.engine is None or scheme_of(folder) == "file" or not self.engine.is_at_hand:
             return entries
         first = list(islice(entries, DRIVER_ENTRIES + 1))
         return iter(first) if len(first) <= DRIVER_ENTRIES else self._spread(self.engine, folder, on_empty)

@@ -22,6 +22,7 @@ from icelift.spark.internals import (
     activate,
     java_session,
     jvm_of,
+    spark_is_at_hand,
     spark_is_running,
 )
 from icelift.spark.launch import LaunchSettings, cores_of, frees_vectors_in_use, is_local, spark_session, worker_python
@@ -215,6 +216,11 @@ class Engine:
         settings = access_settings(session, self._access, own, is_alone=len(_users) < 2)
         for key, value in plugged_in(session, settings).items():
             session.conf.set(key, value)
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether it can be used without starting a JVM."""
+        return spark_is_at_hand()
 
     @property
     def parallelism(self) -> int:
