@@ -18,8 +18,8 @@ from icelift.planning.strategy import Choice, choose_by_catalog, choose_by_files
 from icelift.sources.kinds import kind_labelled
 
 # Core seconds with full verification, rounded from docs/reference/performance.md.
-_PER_FILE = 0.025
-_PER_MB_VERIFIED = 0.1
+_PER_FILE = 0.01  # on S3; a local disk takes under half of that
+_PER_MB_VERIFIED = 0.05
 _PER_MB_REWRITTEN = 0.2
 _PER_MB_COPIED = 0.01
 _SKEWED = 10
