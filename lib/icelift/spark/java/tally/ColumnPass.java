@@ -1,11 +1,18 @@
 package icelift.tally;
 
 import java.math.BigInteger;
-import org.apache.spark.sql.catalyst.expressions.SpecializedGetters;
+import java.util.Arrays;
+import org.apache.spark.sql.catalyst.InternalRow;
 import org.apache.spark.sql.catalyst.expressions.XXH64;
+import org.apache.spark.sql.execution.vectorized.WritableColumnVector;
+import org.apache.spark.sql.types.Decimal;
+import org.apache.spark.sql.vectorized.ColumnVector;
 import org.apache.spark.unsafe.types.UTF8String;
 
-/** Takes in one column of one file. Its cells lie `step` apart: 1 in a vector, and 0 in a row. */
+/**
+ * Takes in one column of one file. Numbers are first copied to an array, a float as the bits of its double. The JIT
+ * compiler makes far quicker loops of that than of one which does it all.
+ */
 final class ColumnPass {
   final Column column;
   private final RowHashes hashes;
@@ -24,13 +31,49 @@ final class ColumnPass {
     this.marker = marker;
   }
 
-  void take(SpecializedGetters cells, int first, int step, int rows, boolean mayBeNull) {
-    if (column.kind >= Column.STRING) {
-      takeBytes(cells, first, step, rows, mayBeNull);
-    } else if (column.isFloating()) {
-      takeFloats(cells, first, step, rows, mayBeNull);
+  void take(ColumnVector vector, int rows) {
+    Arrays.fill(hashes.nulls, 0, rows, false);
+    // Iceberg's vectors are on trial, so they are asked what a query would ask them.
+    if (!(vector instanceof WritableColumnVector) || vector.hasNull() || vector.isNullAt(0)) {
+      findNulls(vector, rows);
+    }
+    if (column.kind == Column.STRING) {
+      takeStrings(vector, rows);
+    } else if (column.kind > Column.STRING) {
+      takeRareBytes(vector, rows);
     } else {
-      takeIntegers(cells, first, step, rows, mayBeNull);
+      if (column.kind == Column.LONG) {
+        loadLongs(vector, rows);
+      } else if (column.kind == Column.INT) {
+        loadInts(vector, rows);
+      } else if (column.kind == Column.DECIMAL) {
+        loadDecimals(vector, rows);
+      } else {
+        loadOthers(vector, rows);
+      }
+      takeNumbers(rows);
+    }
+  }
+
+  /** The value that this row has in the column, for each of `rows` rows. */
+  void take(InternalRow cells, int rows) {
+    int at = column.ordinal;
+    Arrays.fill(hashes.nulls, 0, rows, false);
+    if (cells.isNullAt(at)) {
+      for (int row = 0; row < rows; row++) {
+        takeNull(row);
+      }
+    } else if (column.kind < Column.STRING) {
+      Arrays.fill(hashes.numbers, 0, rows, numberIn(cells, at));
+      takeNumbers(rows);
+    } else {
+      for (int row = 0; row < rows; row++) {
+        if (column.kind == Column.LARGE_DECIMAL) {
+          takeLarge(cells.getDecimal(at, column.precision, column.scale), row);
+        } else {
+          takeBytes(column.kind == Column.STRING ? cells.getUTF8String(at) : bytes(cells.getBinary(at)), row);
+        }
+      }
     }
   }
 
@@ -47,45 +90,122 @@ final class ColumnPass {
     return found;
   }
 
-  private void takeIntegers(SpecializedGetters cells, int at, int step, int rows, boolean mayBeNull) {
-    long[] sums = hashes.values;
-    int kind = column.kind;
-    for (int row = 0; row < rows; row++, at += step) {
-      if (mayBeNull && cells.isNullAt(at)) {
+  private void findNulls(ColumnVector vector, int rows) {
+    for (int row = 0; row < rows; row++) {
+      if (vector.isNullAt(row)) {
         takeNull(row);
-        continue;
-      }
-      long value;
-      if (kind == Column.LONG) {
-        value = cells.getLong(at);
-      } else if (kind == Column.INT) {
-        value = cells.getInt(at);
-      } else if (kind == Column.DECIMAL) {
-        value = cells.getDecimal(at, column.precision, column.scale).toUnscaledLong();
-      } else {
-        value = cells.getBoolean(at) ? 1 : 0;
-      }
-      if (column.isHashed) {
-        sums[row] = kind <= Column.INT ? XXH64.hashInt((int) value, sums[row]) : XXH64.hashLong(value, sums[row]);
-      } else if (column.isTheHash) {
-        sums[row] = value;
-      }
-      if (column.isWatched) {
-        seen.upperHalves += value >> 32;
-        seen.lowerHalves += value & 0xFFFFFFFFL;
-        see(value);
       }
     }
   }
 
-  private void takeFloats(SpecializedGetters cells, int at, int step, int rows, boolean mayBeNull) {
-    long[] sums = hashes.values;
-    for (int row = 0; row < rows; row++, at += step) {
-      if (mayBeNull && cells.isNullAt(at)) {
-        takeNull(row);
+  private void takeNull(int row) {
+    hashes.nulls[row] = true;
+    seen.nulls++;
+    if (column.isHashed) {
+      hashes.mark(marker, row);
+    }
+  }
+
+  private void loadLongs(ColumnVector vector, int rows) {
+    long[] numbers = hashes.numbers;
+    boolean[] nulls = hashes.nulls;
+    for (int row = 0; row < rows; row++) {
+      numbers[row] = nulls[row] ? 0L : vector.getLong(row);
+    }
+  }
+
+  private void loadInts(ColumnVector vector, int rows) {
+    long[] numbers = hashes.numbers;
+    boolean[] nulls = hashes.nulls;
+    for (int row = 0; row < rows; row++) {
+      numbers[row] = nulls[row] ? 0 : vector.getInt(row);
+    }
+  }
+
+  private void loadDecimals(ColumnVector vector, int rows) {
+    long[] numbers = hashes.numbers;
+    boolean[] nulls = hashes.nulls;
+    for (int row = 0; row < rows; row++) {
+      numbers[row] = nulls[row] ? 0L : vector.getDecimal(row, column.precision, column.scale).toUnscaledLong();
+    }
+  }
+
+  private void loadOthers(ColumnVector vector, int rows) {
+    for (int row = 0; row < rows; row++) {
+      if (hashes.nulls[row]) {
         continue;
       }
-      double value = column.kind == Column.FLOAT ? (double) cells.getFloat(at) : cells.getDouble(at);
+      if (column.kind == Column.BOOLEAN) {
+        hashes.numbers[row] = vector.getBoolean(row) ? 1 : 0;
+      } else {
+        double value = column.kind == Column.FLOAT ? (double) vector.getFloat(row) : vector.getDouble(row);
+        hashes.numbers[row] = Double.doubleToLongBits(value);
+      }
+    }
+  }
+
+  private long numberIn(InternalRow cells, int at) {
+    switch (column.kind) {
+      case Column.BOOLEAN:
+        return cells.getBoolean(at) ? 1 : 0;
+      case Column.INT:
+        return cells.getInt(at);
+      case Column.LONG:
+        return cells.getLong(at);
+      case Column.DECIMAL:
+        return cells.getDecimal(at, column.precision, column.scale).toUnscaledLong();
+      default:
+        return Double.doubleToLongBits(column.kind == Column.FLOAT ? (double) cells.getFloat(at) : cells.getDouble(at));
+    }
+  }
+
+  private void takeNumbers(int rows) {
+    if (column.isFloating()) {
+      takeFloats(rows);
+      return;
+    }
+    if (column.isTheHash) {
+      System.arraycopy(hashes.numbers, 0, hashes.values, 0, rows);
+    } else if (column.isHashed) {
+      hashIntegers(rows, column.kind <= Column.INT);
+    }
+    if (column.isWatched) {
+      watchIntegers(rows);
+    }
+  }
+
+  private void hashIntegers(int rows, boolean areInts) {
+    long[] numbers = hashes.numbers, sums = hashes.values;
+    boolean[] nulls = hashes.nulls;
+    for (int row = 0; row < rows; row++) {
+      if (!nulls[row]) {
+        sums[row] = areInts ? XXH64.hashInt((int) numbers[row], sums[row]) : XXH64.hashLong(numbers[row], sums[row]);
+      }
+    }
+  }
+
+  private void watchIntegers(int rows) {
+    long[] numbers = hashes.numbers;
+    boolean[] nulls = hashes.nulls;
+    long upper = 0, lower = 0;
+    for (int row = 0; row < rows; row++) {
+      if (!nulls[row]) {
+        upper += numbers[row] >> 32;
+        lower += numbers[row] & 0xFFFFFFFFL;
+        see(numbers[row]);
+      }
+    }
+    seen.upperHalves += upper;
+    seen.lowerHalves += lower;
+  }
+
+  private void takeFloats(int rows) {
+    long[] sums = hashes.values;
+    for (int row = 0; row < rows; row++) {
+      if (hashes.nulls[row]) {
+        continue;
+      }
+      double value = Double.longBitsToDouble(hashes.numbers[row]);
       if (column.isHashed) {
         if (value == 0 && 1 / value < 0) {
           hashes.mark(marker + 1, row);
@@ -93,7 +213,7 @@ final class ColumnPass {
         if (column.kind == Column.FLOAT) {
           sums[row] = XXH64.hashInt(value == 0 ? 0 : Float.floatToIntBits((float) value), sums[row]);
         } else {
-          sums[row] = XXH64.hashLong(value == 0 ? 0L : Double.doubleToLongBits(value), sums[row]);
+          sums[row] = XXH64.hashLong(value == 0 ? 0L : hashes.numbers[row], sums[row]);
         }
       }
       if (column.isWatched) {
@@ -107,45 +227,55 @@ final class ColumnPass {
     }
   }
 
-  private void takeBytes(SpecializedGetters cells, int at, int step, int rows, boolean mayBeNull) {
-    long[] sums = hashes.values;
-    for (int row = 0; row < rows; row++, at += step) {
-      if (mayBeNull && cells.isNullAt(at)) {
-        takeNull(row);
-      } else if (column.kind == Column.LARGE_DECIMAL) {
-        takeLarge(cells.getDecimal(at, column.precision, column.scale).toJavaBigDecimal().unscaledValue(), row);
-      } else {
-        UTF8String value =
-            column.kind == Column.STRING ? cells.getUTF8String(at) : UTF8String.fromBytes(cells.getBinary(at));
-        if (column.isHashed) {
-          sums[row] = hash(value, sums[row]);
-        }
-        if (column.isWatched) {
-          see(value);
-        }
+  private void takeStrings(ColumnVector vector, int rows) {
+    boolean[] nulls = hashes.nulls;
+    for (int row = 0; row < rows; row++) {
+      if (!nulls[row]) {
+        takeBytes(vector.getUTF8String(row), row);
       }
     }
   }
 
-  private void takeLarge(BigInteger digits, int row) {
+  private void takeRareBytes(ColumnVector vector, int rows) {
+    for (int row = 0; row < rows; row++) {
+      if (hashes.nulls[row]) {
+        continue;
+      }
+      if (column.kind == Column.BINARY) {
+        takeBytes(bytes(vector.getBinary(row)), row);
+      } else {
+        takeLarge(vector.getDecimal(row, column.precision, column.scale), row);
+      }
+    }
+  }
+
+  private void takeBytes(UTF8String value, int row) {
     if (column.isHashed) {
-      hashes.values[row] = hash(UTF8String.fromBytes(digits.toByteArray()), hashes.values[row]);
+      hash(value, row);
+    }
+    if (column.isWatched) {
+      see(value);
+    }
+  }
+
+  private void takeLarge(Decimal value, int row) {
+    BigInteger digits = value.toJavaBigDecimal().unscaledValue();
+    if (column.isHashed) {
+      hash(bytes(digits.toByteArray()), row);
     }
     if (column.isWatched) {
       seen.addLarge(digits);
-      see(UTF8String.fromBytes(Keys.ofLarge(digits)));
+      see(bytes(Keys.ofLarge(digits)));
     }
   }
 
-  private void takeNull(int row) {
-    seen.nulls++;
-    if (column.isHashed) {
-      hashes.mark(marker, row);
-    }
+  private static UTF8String bytes(byte[] content) {
+    return UTF8String.fromBytes(content);
   }
 
-  private static long hash(UTF8String value, long seed) {
-    return XXH64.hashUnsafeBytes(value.getBaseObject(), value.getBaseOffset(), value.numBytes(), seed);
+  private void hash(UTF8String value, int row) {
+    long[] sums = hashes.values;
+    sums[row] = XXH64.hashUnsafeBytes(value.getBaseObject(), value.getBaseOffset(), value.numBytes(), sums[row]);
   }
 
   private void see(long value) {

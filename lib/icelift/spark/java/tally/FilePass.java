@@ -8,9 +8,6 @@ import org.apache.spark.api.java.function.PairFlatMapFunction;
 import org.apache.spark.broadcast.Broadcast;
 import org.apache.spark.rdd.InputFileBlockHolder;
 import org.apache.spark.sql.catalyst.InternalRow;
-import org.apache.spark.sql.execution.vectorized.WritableColumnVector;
-import org.apache.spark.sql.vectorized.ColumnVector;
-import org.apache.spark.sql.vectorized.ColumnarArray;
 import org.apache.spark.sql.vectorized.ColumnarBatch;
 import org.apache.spark.unsafe.types.UTF8String;
 import scala.Tuple2;
@@ -51,12 +48,9 @@ final class FilePass implements PairFlatMapFunction {
       for (int index = 0; index < passes.length; index++) {
         Column column = columns[index];
         if (column.isConstant || row != null) {
-          passes[index].take(column.isConstant ? own : row, column.ordinal, 0, rows, true);
+          passes[index].take(column.isConstant ? own : row, rows);
         } else {
-          ColumnVector vector = ((ColumnarBatch) item).column(column.ordinal);
-          // Iceberg's vectors are on trial, so they are asked what a query would ask them.
-          boolean mayBeNull = !(vector instanceof WritableColumnVector) || vector.hasNull() || vector.isNullAt(0);
-          passes[index].take(new ColumnarArray(vector, 0, rows), 0, 1, rows, mayBeNull);
+          passes[index].take(((ColumnarBatch) item).column(column.ordinal), rows);
         }
       }
       hashes.addTo(tally, rows);

@@ -9,6 +9,8 @@ final class RowHashes {
   private static final int MASK_BITS = 31;
 
   long[] values = new long[0];
+  long[] numbers; // of the column in hand
+  boolean[] nulls;
   private final int[][] masks;
 
   RowHashes(int markers) {
@@ -16,8 +18,10 @@ final class RowHashes {
   }
 
   void start(int rows) {
-    if (rows > values.length) {
+    if (rows > values.length || nulls == null) {
       values = new long[rows];
+      numbers = new long[rows];
+      nulls = new boolean[rows];
       for (int word = 0; word < masks.length; word++) {
         masks[word] = new int[rows];
       }
