@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import icelift
-from harness import STOCK, Bench, new_name, race, stages, timed
+from harness import ROUNDS, STOCK, Bench, new_name, race, stages, timed
 from icelift.core.locations import canonical
 
 CTAS, SCAN, SNAPSHOT = "Spark CTAS", "one Spark scan with a hash of each row", "icelift snapshot"
@@ -35,7 +35,7 @@ def _race(bench: Bench, source: Path, peers: dict[str, Any], **options: Any) -> 
         reports.append(icelift.snapshot(source, new_name(), warehouse=bench.warehouse, **options))
 
     work = {SNAPSHOT: ours, **peers}
-    for warm_up in work.values():
+    for warm_up in [*work.values()] * ROUNDS:  # the JVM's compiler takes a core for that long
         warm_up()
     seconds = race(work)
     print(f"  icelift's stages: {stages(reports[-1])}")

@@ -5,10 +5,12 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.typedef import Record
 
 from icelift.core.iceberg_types import from_schema
+from icelift.spark.tallies import Pass, Use, tallying
 from icelift.verification import comparison, quick, reconciler
 from icelift.verification.checksum import SUMS, row_hash
 from support.foreign_files import register_edited, table_of
@@ -73,7 +75,41 @@ def test_batches_and_rows_are_hashed_as_sql_hashes_them(lake, spark):
     lake.run("ctas", "--verify", "metadata")
     columns, rows = from_schema(lake.table().schema()), lake.frame()
     expected = tuple(rows.selectExpr(row_hash(columns)).selectExpr(*SUMS.values()).first())
-    assert quick.sums_of(rows, columns) == quick.sums_of(rows.where("rand() < 2"), columns) == expected
+    with (
+        quick.summing(lambda: rows, columns) as in_batches,
+        quick.summing(lambda: rows.where("rand() < 2"), columns) as row_by_row,
+    ):
+        assert in_batches() == row_by_row() == expected
+
+
+TEXTS = ["", "\0", "a", "a\0", "abcdefg", "abcdefg\0", "abcdefgh", "abcdefgi", "abcdefgiz", "é"]
+
+
+def test_extremes_are_counted_among_texts_that_start_alike(spark, tmp_path):
+    columns = {f"from{n}to{m}": TEXTS[n : m + 1] for n in range(len(TEXTS)) for m in range(n, len(TEXTS))}
+    data = {name: [*(texts * 30)[:29], None] for name, texts in columns.items()}
+    pq.write_table(pa.table(data), tmp_path / "a.parquet", row_group_size=7)
+    rows = spark.read.parquet(str(tmp_path)).selectExpr("*", "input_file_name()")
+    with tallying([Pass(rows, [Use(index, is_watched=True) for index in range(len(data))])]) as wait:
+        [found] = wait()
+    for (name, texts), seen in zip(columns.items(), found.columns, strict=True):
+        ends = [(text.encode(), data[name].count(text), 1) for text in (texts[0], texts[-1])]
+        assert (seen.nulls, seen.low, seen.high) == (1, *ends), name
+
+
+@pytest.mark.core
+def test_a_pass_takes_the_sessions_settings_along_and_ends_when_it_is_left(spark):
+    session = spark.newSession()
+    session.conf.set("spark.sql.mapKeyDedupPolicy", "LAST_WIN")
+    doubled = session.range(1).selectExpr("size(map(id, 1, id, 2))", "''")
+    with tallying([Pass(doubled, [Use(0, is_watched=True)])]) as wait:
+        assert wait()[0].columns[0].whole_sum == 1
+    with tallying([Pass(session.range(2**62).selectExpr("id", "''"), [Use(0, is_hashed=True)])]) as wait:
+        pass
+    with pytest.raises(Exception, match=r"(?i)cancel"):
+        wait()
+    with tallying([Pass(doubled, [Use(0, is_hashed=True)])]) as wait:  # for which a core must be free
+        assert wait()[0].sums[0] == 1
 
 
 @pytest.mark.core

@@ -9,7 +9,7 @@ from icelift.maintenance.table import MaintainedTable
 from icelift.migration.ledger_comparison import view_of
 from icelift.verification.comparison import KnownRows, compare
 from icelift.verification.full import checksums
-from icelift.verification.quick import sums_of
+from icelift.verification.quick import summing
 
 
 def prove_same_rows(subject: MaintainedTable, before: Table, after: Table, rows: int | None) -> None:
@@ -22,7 +22,7 @@ def prove_same_rows(subject: MaintainedTable, before: Table, after: Table, rows:
 
     with context.step("verify", f"Verifying the rewrite ({level})"):
         known = KnownRows(
-            lambda: checksums(old, old.rows()), rows, describe=describe, sums=lambda: sums_of(old.rows(), old.columns)
+            lambda: checksums(old, old.rows()), rows, describe=describe, sums=summing(old.rows, old.columns)
         )
         found, differences, *_ = compare(new, known, level)
     context.reporter.add_verification(found)

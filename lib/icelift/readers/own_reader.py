@@ -27,7 +27,7 @@ class OwnReader(Protocol):
         """Of its rows. The format is the reader's name in reports."""
 
     def session(self, engine: Engine) -> AbstractContextManager[object]:
-        """Within which it is called, and its rows are computed."""
+        """Within which it is called, and a job on its rows is started."""
 
     def paths(self, engine: Engine) -> list[str]:
         """The files that it reads, spelled as our listing spells them."""

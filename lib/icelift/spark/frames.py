@@ -5,8 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import reduce
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -29,6 +27,11 @@ _SEPARATOR = "\0"  # in no path, and escaped in JSON
 def _java_strings(spark: SparkSession, strings: Iterable[str]) -> Any:
     jvm = jvm_of(spark)
     return jvm.java.util.regex.Pattern.compile(_SEPARATOR).split(_SEPARATOR.join(strings))
+
+
+def python_strings(spark: SparkSession, strings: Any) -> list[str]:
+    joined: str = jvm_of(spark).org.apache.hadoop.util.StringUtils.join(_SEPARATOR, strings)
+    return joined.split(_SEPARATOR) if joined else []
 
 
 def _wrap(spark: SparkSession, java: Any) -> DataFrame:
@@ -63,18 +66,7 @@ def read_files(
 
 def input_files(frame: DataFrame) -> list[str]:
     """The URIs of the files that Spark will read, spelled as `input_file_name()` gives them."""
-    jvm = jvm_of(frame.sparkSession)
-    joined: str = jvm.org.apache.hadoop.util.StringUtils.join(_SEPARATOR, java_frame(frame).inputFiles())
-    return joined.split(_SEPARATOR) if joined else []
-
-
-def collect_strings(spark: SparkSession, rdds: Sequence[Any]) -> list[list[str]]:
-    """Of the JVM's RDDs that have one string in each partition. They run as one query, with the session's settings."""
-    whole = reduce(lambda first, second: first.union(second), rdds)
-    strings = java_session(spark).createDataset(whole, jvm_of(spark).org.apache.spark.sql.Encoders.STRING())
-    joined = jvm_of(spark).org.apache.hadoop.util.StringUtils.join(_SEPARATOR, strings.collectAsList())
-    found = iter(joined.split(_SEPARATOR))
-    return [list(islice(found, rdd.getNumPartitions())) for rdd in rdds]
+    return python_strings(frame.sparkSession, java_frame(frame).inputFiles())
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:

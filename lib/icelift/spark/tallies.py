@@ -9,16 +9,23 @@ from __future__ import annotations
 import json
 import math
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import reduce
+from itertools import islice
 from operator import add
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import pyarrow as pa
+
 from icelift.core.columns import BYTES, FLOATS, Column, Kind
+from icelift.core.file_tables import most
 from icelift.core.values import Value
 from icelift.spark import frames, java_classes
 from icelift.spark.internals import java_frame, jvm_of
+from icelift.spark.launch import cores_of
+from icelift.spark.shards import task_bytes
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -89,25 +96,41 @@ class Pass(NamedTuple):
     may_keep_more: bool = False  # than its filter passes: all that the reader has not skipped
 
 
-def tally(passes: Sequence[Pass], longest: int | None = None) -> list[Tally]:
-    """All in one job. `longest` is the most rows in one file, if that is known."""
+@contextmanager
+def tallying(passes: Sequence[Pass], files: pa.Table | None = None) -> Iterator[Callable[[], list[Tally]]]:
+    """Starts one job for all, and gives the wait for it. Meanwhile the driver can plan the next.
+
+    `files` are those that Spark's own reader is to read, with their sizes and rows.
+    """
     if not passes:
-        return []
+        yield list
+        return
     spark = passes[0].rows.sparkSession
     java_classes.install(spark, PLANNER, ["tally"])
     planner = reduce(getattr, PLANNER.split("."), jvm_of(spark))
     planned = [planner(_query(one.rows)) for one in passes]
-    with frames.with_settings(passes[0].rows, _batching(max(len(one.uses) for one in passes), longest)):
+    with frames.with_settings(passes[0].rows, _reading(max(len(one.uses) for one in passes), files, cores_of(spark))):
         for plan, one in zip(planned, passes, strict=True):
             plan.preferBatches(one.may_keep_more)
-    answers = frames.collect_strings(spark, [_run(*pair) for pair in zip(planned, passes, strict=True)])
-    return [_added(map(json.loads, texts), one) for texts, one in zip(answers, passes, strict=True)]
+    runs = [_run(*pair) for pair in zip(planned, passes, strict=True)]
+    job = planned[0].start(reduce(lambda first, second: first.union(second), runs))
+
+    def wait() -> list[Tally]:
+        answers = map(json.loads, frames.python_strings(spark, job.get()))
+        return [_added(islice(answers, run.getNumPartitions()), one) for run, one in zip(runs, passes, strict=True)]
+
+    try:
+        yield wait
+    finally:
+        job.cancel(True)
 
 
-def _batching(columns: int, longest: int | None) -> dict[str, str]:
+def _reading(columns: int, files: pa.Table | None, cores: int) -> dict[str, str]:
     """Spark's reader allocates a whole batch for each file, and gives no batches for a wide table by default."""
+    longest, size = (None, None) if files is None else (most(files, "rows"), task_bytes(files, cores))
     rows = min(_BATCH_ROWS, _BATCH_VALUES // columns, longest or _BATCH_ROWS)
-    return {"spark.sql.parquet.columnarReaderBatchSize": str(rows), "spark.sql.codegen.maxFields": str(2**30)}
+    settings = {"spark.sql.parquet.columnarReaderBatchSize": str(rows), "spark.sql.codegen.maxFields": str(2**30)}
+    return settings | ({"spark.sql.files.maxPartitionBytes": str(size)} if size else {})
 
 
 def _query(frame: DataFrame | None) -> Any:

@@ -7,6 +7,7 @@ reconciliation's figures mean depends on what the user has chosen to accept.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -74,7 +75,7 @@ class KnownRows:
     row_count: int | None = None
     found_in: DataFrame | None = None  # the rows that must have those checksums, unless they are all of the table's
     describe: Callable[[str], str] | None = None  # words a difference, given its partition's label
-    sums: Callable[[], quick.Sums] | None = None  # the total of those checksums, where that is quicker to get
+    sums: quick.Summing | None = None  # the total of those checksums, where that is quicker to get
 
 
 @dataclass(frozen=True)
@@ -169,8 +170,8 @@ def _reconcile(
 
 
 def _compare_every_row(view: TableView, verdict: ComparisonResult, sources: Sequence[SourceRows]) -> ComparisonResult:
-    listed, sums = verdict.verification.rows_compared, partial(quick.sums_of_sources, sources, view.columns)
-    if (sound := quick.sound_table(view)) and sound.sums[0] == listed and quick.agrees(sound, sums):
+    listed, sums = verdict.verification.rows_compared, quick.summing_sources(sources, view.columns)
+    if (sound := quick.sound_table(view, sums)) and sound.sums[0] == listed:
         figures = {"partitions_compared": len(sound.partitions), "probes": sound.probes}
         return _with_figures(verdict, source_readers=tuple(sorted(quick.readers_of(sources))), **figures)
 
@@ -190,8 +191,8 @@ def _compare_every_row(view: TableView, verdict: ComparisonResult, sources: Sequ
 def _compare_known_rows(view: TableView, verdict: ComparisonResult, known: KnownRows) -> ComparisonResult:
     with view.explaining_failures():
         sums = cache(known.checksums)
-        whole = known.sums or (lambda: quick.added(list(sums().values())))
-        if known.found_in is None and (sound := quick.sound_table(view)) and quick.agrees(sound, whole):
+        whole = known.sums or nullcontext(lambda: quick.added(list(sums().values())))
+        if known.found_in is None and (sound := quick.sound_table(view, whole)):
             figures = {"partitions_compared": len(sound.partitions), "probes": sound.probes}
             return _with_figures(verdict, rows_compared=sound.sums[0], **figures)
         expected, scan = sums(), scan_table(view)

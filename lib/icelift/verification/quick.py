@@ -10,16 +10,19 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
 
 from icelift.catalogs.metadata_parser import read_metadata
 from icelift.core.columns import Column, Kind, Path
-from icelift.core.file_tables import most, where
+from icelift.core.file_tables import where
 from icelift.core.inventory import rows_of
 from icelift.readers.source_rows import SourceRows, StoredRows
 from icelift.spark import failures, sql
-from icelift.spark.tallies import ENTRY_COLUMNS, ColumnTally, Pass, Use, tally
+from icelift.spark.shards import task_bytes
+from icelift.spark.tallies import ENTRY_COLUMNS, ColumnTally, Pass, Use, tallying
 from icelift.verification.bounds import audited_columns
 from icelift.verification.checksum import SUMS, row_hash
 from icelift.verification.full import columns_read_alone, usable_own_reader
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 Sums = tuple[int, ...]  # as those of a partition
+Summing = AbstractContextManager[Callable[[], Sums]]  # starts when it is entered, and gives the wait for its sums
 _HIDDEN = "_partition"
 _FILE = "input_file_name()"
 _FEW_FILES = 1000  # for a probe to open. Up to here, the probes are those of the long way
@@ -59,8 +63,10 @@ def entry_columns(view: TableView) -> list[str]:
     return ["spec_id", f"{view.claimed_partition} as claimed"]
 
 
-def sound_table(view: TableView, watched: Sequence[tuple[Path, Column]] = ()) -> SoundTable | None:
-    """With the figures of the audited columns, and of those that are `watched`."""
+def sound_table(
+    view: TableView, expected: Summing | None = None, watched: Sequence[tuple[Path, Column]] = ()
+) -> SoundTable | None:
+    """One that has the `expected` sums. With the figures of the audited columns, and of those that are `watched`."""
     entries = view.entries
     if entries is None or "claimed" not in entries.column_names or not entries.num_rows:
         return None
@@ -73,39 +79,38 @@ def sound_table(view: TableView, watched: Sequence[tuple[Path, Column]] = ()) ->
             if rows:
                 partitions[tuple(claimed)] = partitions.get(tuple(claimed), 0) + rows
         with _or_the_long_way():
-            return _sound_table(view, partitions, dict(watched), entries.num_rows)
+            return _sound_table(view, partitions, dict(watched), entries, expected)
     return None
 
 
-def agrees(table: SoundTable, expected: Callable[[], Sums]) -> bool:
-    with _or_the_long_way():
-        return expected() == table.sums
-    return False
+@contextmanager
+def summing(rows: Callable[[], DataFrame], columns: Sequence[Column]) -> Iterator[Callable[[], Sums]]:
+    with tallying([_pass(rows(), columns)]) as wait:
+        yield lambda: wait()[0].sums
 
 
-def sums_of(rows: DataFrame, columns: Sequence[Column]) -> Sums:
-    return tally([_pass(rows, columns)])[0].sums
-
-
-def sums_of_sources(sources: Sequence[SourceRows], columns: Sequence[Column]) -> Sums:
-    return added([_sums_of_source(source, columns) for source in sources])
+@contextmanager
+def summing_sources(sources: Sequence[SourceRows], columns: Sequence[Column]) -> Iterator[Callable[[], Sums]]:
+    with ExitStack() as jobs:
+        waits = [_start_on(source, columns, jobs) for source in sources]
+        yield lambda: added([wait() for wait in waits])
 
 
 def readers_of(sources: Sequence[SourceRows]) -> set[str]:
-    """That give `sums_of_sources` its rows."""
+    """That give `summing_sources` its rows."""
     return {
         name for source in sources for name in (source.own_readers if usable_own_reader(source) else source.readers)
     }
 
 
-def _sums_of_source(source: SourceRows, columns: Sequence[Column]) -> Sums:
+def _start_on(source: SourceRows, columns: Sequence[Column], jobs: ExitStack) -> Callable[[], Sums]:
     if reader := usable_own_reader(source):
         with reader.session(source.engine):
-            return sums_of(source.own_frame(), columns)
+            return jobs.enter_context(summing(source.own_frame, columns))
     if any(column.nested for column in columns) or (parts := source.stored_rows()) is None:
-        return sums_of(source.frame(), columns)
-    passes = [_pass_with_constants(part, columns) for part in parts]
-    return added([found.sums for found in tally(passes, most(source.files, "rows"))])
+        return jobs.enter_context(summing(source.frame, columns))
+    wait = jobs.enter_context(tallying([_pass_with_constants(part, columns) for part in parts], source.files))
+    return lambda: added([found.sums for found in wait()])
 
 
 def added(parts: Sequence[Sums]) -> Sums:
@@ -152,18 +157,28 @@ def _pass_with_constants(part: StoredRows, columns: Sequence[Column]) -> Pass:
 
 
 def _sound_table(
-    view: TableView, partitions: dict[Partition, int], watched: dict[Path, Column], files: int
+    view: TableView,
+    partitions: dict[Partition, int],
+    watched: dict[Path, Column],
+    entries: pa.Table,
+    expected: Summing | None,
 ) -> SoundTable:
+    """The other side is read while the probes are planned."""
     rows, audited, alone = view.rows(), audited_columns(view), _read_alone(view)
     watched = dict(audited) | watched | alone
-    whole = _pass(rows, view.columns, watched, dict(audited))
-    [found] = tally([whole._replace(entries=view.files().selectExpr(*ENTRY_COLUMNS), files=files)])
-    if found.is_disputed or found.sums[0] != sum(partitions.values()):
-        raise _NoVerdictError("a file contradicts its entry")
-    figures = dict(
-        zip((path for path in _in_order(view.columns, watched) if path in watched), found.columns, strict=True)
-    )
-    return SoundTable(found.sums, partitions, _probe(view, rows, figures, alone), figures)
+    size = task_bytes(entries, view.engine.parallelism)
+    whole = _pass(view.rows(size) if size else rows, view.columns, watched, dict(audited))
+    whole = whole._replace(entries=view.files().selectExpr(*ENTRY_COLUMNS), files=entries.num_rows)
+    with tallying([whole]) as wait, expected or nullcontext() as wait_for_expected:
+        [found] = wait()
+        if found.is_disputed or found.sums[0] != sum(partitions.values()):
+            raise _NoVerdictError("a file contradicts its entry")
+        paths = (path for path in _in_order(view.columns, watched) if path in watched)
+        figures = dict(zip(paths, found.columns, strict=True))
+        probes = _probe(view, rows, figures, alone)
+        if wait_for_expected and wait_for_expected() != found.sums:
+            raise _NoVerdictError("the sums differ")
+    return SoundTable(found.sums, partitions, probes, figures)
 
 
 def _read_alone(view: TableView) -> dict[Path, Column]:
@@ -188,7 +203,8 @@ def _probe(view: TableView, rows: DataFrame, figures: Mapping[Path, ColumnTally]
     passes += [_pass(rows, (), {path: column}) for path, column in alone.items()]
     if misplaced := _misplaced(view):
         passes.append(Pass(rows.where(sql.any_of(misplaced)).selectExpr("1", "''"), [Use(0, is_hashed=True)]))
-    results = iter(tally(passes))
+    with tallying(passes) as wait:
+        results = iter(wait())
     if any(_ends(next(results).columns[0]) != _ends(seen) for seen in probed):
         raise _NoVerdictError("a filter misses rows")
     if any(_exactly(next(results).columns[0]) != _exactly(figures[path]) for path in alone):

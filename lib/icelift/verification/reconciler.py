@@ -175,8 +175,8 @@ class Reconciler:
         view = self.view
         if not (view.size and view.size.rows == listed):
             return None
-        sound = quick.sound_table(view, profiler.columns if profiler else ())
-        if not (sound and quick.agrees(sound, partial(quick.sums_of_sources, self._sources, view.columns))):
+        expected = quick.summing_sources(self._sources, view.columns)
+        if not (sound := quick.sound_table(view, expected, profiler.columns if profiler else ())):
             return None
         profile = profiler.of_tallies(view.engine.spark, sound.columns, listed) if profiler else ()
         columns = tuple(ColumnComparison(column.name, column.figures, column.figures) for column in profile)

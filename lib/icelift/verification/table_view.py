@@ -39,11 +39,13 @@ class TableView:
     has_orc: bool = False
     entries: pa.Table | None = None  # what `files` says of each, once they have been checked
 
-    def rows(self) -> DataFrame:
+    def rows(self, task_bytes: int | None = None) -> DataFrame:
         # At Iceberg's own cost of 4 MB a file, small files make many tasks, and each generates its code anew.
         reader = self.engine.spark.read.format("iceberg").option("file-open-cost", _OPEN_COST)
         if self.entries is not None and 0 < (longest := most(self.entries, "rows")) < _BATCH_ROWS:
             reader = reader.option("batch-size", longest)  # it allocates a whole batch for each file
+        if task_bytes:
+            reader = reader.option("split-size", task_bytes)
         return reader.load(self.metadata_location)
 
     def files(self) -> DataFrame:

@@ -91,8 +91,15 @@ final class ColumnPass {
   }
 
   private void findNulls(ColumnVector vector, int rows) {
+    boolean[] nulls = hashes.nulls;
+    boolean hasAny = false;
     for (int row = 0; row < rows; row++) {
-      if (vector.isNullAt(row)) {
+      boolean isNull = vector.isNullAt(row);
+      nulls[row] = isNull;
+      hasAny |= isNull;
+    }
+    for (int row = 0; hasAny && row < rows; row++) {
+      if (nulls[row]) {
         takeNull(row);
       }
     }
@@ -187,16 +194,23 @@ final class ColumnPass {
   private void watchIntegers(int rows) {
     long[] numbers = hashes.numbers;
     boolean[] nulls = hashes.nulls;
-    long upper = 0, lower = 0;
+    long upper = 0, lower = 0, least = Long.MAX_VALUE, greatest = Long.MIN_VALUE;
     for (int row = 0; row < rows; row++) {
       if (!nulls[row]) {
         upper += numbers[row] >> 32;
         lower += numbers[row] & 0xFFFFFFFFL;
-        see(numbers[row]);
+        least = Math.min(least, numbers[row]);
+        greatest = Math.max(greatest, numbers[row]);
       }
     }
     seen.upperHalves += upper;
     seen.lowerHalves += lower;
+    if (least <= greatest) {
+      see(least, count(least, rows));
+    }
+    if (least < greatest) {
+      see(greatest, count(greatest, rows));
+    }
   }
 
   private void takeFloats(int rows) {
@@ -221,19 +235,62 @@ final class ColumnPass {
         if (Double.isNaN(value)) {
           seen.nans++;
         } else {
-          see(Keys.ordered(value));
+          see(Keys.ordered(value), 1);
         }
       }
     }
   }
 
+  /** Only those that start as the batch's lowest or highest does are compared in full. */
   private void takeStrings(ColumnVector vector, int rows) {
+    long[] starts = hashes.numbers;
     boolean[] nulls = hashes.nulls;
+    long least = Long.MAX_VALUE, greatest = Long.MIN_VALUE;
     for (int row = 0; row < rows; row++) {
       if (!nulls[row]) {
-        takeBytes(vector.getUTF8String(row), row);
+        UTF8String value = vector.getUTF8String(row);
+        if (column.isHashed) {
+          hash(value, row);
+        }
+        if (column.isWatched) {
+          starts[row] = Keys.start(value);
+          least = Math.min(least, starts[row]);
+          greatest = Math.max(greatest, starts[row]);
+        }
       }
     }
+    if (least <= greatest) {
+      seeStarting(least, vector, rows);
+    }
+    if (least < greatest) {
+      seeStarting(greatest, vector, rows);
+    }
+  }
+
+  private void seeStarting(long start, ColumnVector vector, int rows) {
+    long[] starts = hashes.numbers;
+    boolean[] nulls = hashes.nulls;
+    boolean isWhole = Keys.isWhole(start);
+    for (int row = 0; row < rows; row++) {
+      if (starts[row] == start && !nulls[row]) {
+        see(vector.getUTF8String(row), isWhole ? count(start, rows) : 1);
+        if (isWhole) {
+          return;
+        }
+      }
+    }
+  }
+
+  /** With no branch on the numbers, which a processor could not foresee. */
+  private int count(long wanted, int rows) {
+    long[] numbers = hashes.numbers;
+    boolean[] nulls = hashes.nulls;
+    long count = 0;
+    for (int row = 0; row < rows; row++) {
+      long difference = numbers[row] ^ wanted;
+      count += nulls[row] ? 0L : ~(difference | -difference) >>> 63;
+    }
+    return (int) count;
   }
 
   private void takeRareBytes(ColumnVector vector, int rows) {
@@ -254,7 +311,7 @@ final class ColumnPass {
       hash(value, row);
     }
     if (column.isWatched) {
-      see(value);
+      see(value, 1);
     }
   }
 
@@ -265,7 +322,7 @@ final class ColumnPass {
     }
     if (column.isWatched) {
       seen.addLarge(digits);
-      see(bytes(Keys.ofLarge(digits)));
+      see(bytes(Keys.ofLarge(digits)), 1);
     }
   }
 
@@ -278,7 +335,7 @@ final class ColumnPass {
     sums[row] = XXH64.hashUnsafeBytes(value.getBaseObject(), value.getBaseOffset(), value.numBytes(), sums[row]);
   }
 
-  private void see(long value) {
+  private void see(long value, int rows) {
     if (value < low || lowRows == 0) {
       low = value;
       lowRows = 0;
@@ -287,12 +344,12 @@ final class ColumnPass {
       high = value;
       highRows = 0;
     }
-    lowRows += value == low ? 1 : 0;
-    highRows += value == high ? 1 : 0;
+    lowRows += value == low ? rows : 0;
+    highRows += value == high ? rows : 0;
   }
 
   /** A reader uses its buffers again, so a new extreme is copied. */
-  private void see(UTF8String value) {
+  private void see(UTF8String value, int rows) {
     int toLow = lowRows == 0 ? -1 : Keys.compare(value, lowKey);
     int toHigh = highRows == 0 ? 1 : Keys.compare(value, highKey);
     if (toLow < 0) {
@@ -303,7 +360,7 @@ final class ColumnPass {
       highKey = (byte[]) value.getBytes().clone();
       highRows = 0;
     }
-    lowRows += toLow <= 0 ? 1 : 0;
-    highRows += toHigh >= 0 ? 1 : 0;
+    lowRows += toLow <= 0 ? rows : 0;
+    highRows += toHigh >= 0 ? rows : 0;
   }
 }

@@ -39,4 +39,19 @@ final class Keys {
     }
     return first.numBytes() - second.length;
   }
+
+  /** The first seven bytes, and then the length up to eight. These numbers are in the order of their strings. */
+  static long start(UTF8String value) {
+    int length = value.numBytes();
+    long start = Math.min(length, 8);
+    for (int index = 0; index < length && index < 7; index++) {
+      start |= (Platform.getByte(value.getBaseObject(), value.getBaseOffset() + index) & 0xFFL) << (56 - 8 * index);
+    }
+    return start ^ Long.MIN_VALUE;
+  }
+
+  /** Whether just one string has this start. */
+  static boolean isWhole(long start) {
+    return (start & 8) == 0;
+  }
 }

@@ -2,6 +2,7 @@ package icelift.tally;
 
 import java.util.HashMap;
 import java.util.List;
+import org.apache.spark.api.java.JavaFutureAction;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
@@ -16,10 +17,12 @@ import org.apache.spark.sql.execution.FilterExec;
 import org.apache.spark.sql.execution.LeafExecNode;
 import org.apache.spark.sql.execution.ProjectExec;
 import org.apache.spark.sql.execution.QueryExecution;
+import org.apache.spark.sql.execution.SQLExecution;
 import org.apache.spark.sql.execution.SparkPlan;
 import org.apache.spark.sql.types.StructField;
 import scala.Tuple2;
 import scala.collection.JavaConverters;
+import scala.runtime.AbstractFunction0;
 
 /** Plans a pass over a query whose last column is the file's name. */
 public final class Tallies {
@@ -93,6 +96,11 @@ public final class Tallies {
     return files.mapPartitions(new Summation(columns)).rdd();
   }
 
+  /** With the session's settings, which a job that is no query would not take to the executors. */
+  public JavaFutureAction start(RDD passes) {
+    return (JavaFutureAction) SQLExecution.withSQLConfPropagated(query.sparkSession(), new Start(passes));
+  }
+
   private Column[] columns(String[] uses, QueryExecution constants) {
     StructField[] stored = query.analyzed().schema().fields();
     StructField[] fixed = constants == null ? null : constants.analyzed().schema().fields();
@@ -116,6 +124,18 @@ public final class Tallies {
       byFile.put(row.getString(0), row);
     }
     return new JavaSparkContext(input.context()).broadcast(byFile);
+  }
+
+  private static final class Start extends AbstractFunction0 {
+    private final RDD passes;
+
+    Start(RDD passes) {
+      this.passes = passes;
+    }
+
+    public Object apply() {
+      return passes.toJavaRDD().collectAsync();
+    }
   }
 
   private static final class ByFile implements PairFunction {
