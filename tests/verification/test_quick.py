@@ -101,9 +101,10 @@ def test_extremes_are_counted_among_texts_that_start_alike(spark, tmp_path):
 def test_a_pass_takes_the_sessions_settings_along_and_ends_when_it_is_left(spark):
     session = spark.newSession()
     session.conf.set("spark.sql.mapKeyDedupPolicy", "LAST_WIN")
-    doubled = session.range(1).selectExpr("size(map(id, 1, id, 2))", "''")
+    session.conf.set("spark.sql.codegen.wholeStage", "false")  # so the executors look the policy up
+    doubled = session.range(1).selectExpr("map_from_arrays(array(id, id), array(5, 7))[id]", "''")
     with tallying([Pass(doubled, [Use(0, is_watched=True)])]) as wait:
-        assert wait()[0].columns[0].whole_sum == 1
+        assert wait()[0].columns[0].whole_sum == 7
     with tallying([Pass(session.range(2**62).selectExpr("id", "''"), [Use(0, is_hashed=True)])]) as wait:
         pass
     with pytest.raises(Exception, match=r"(?i)cancel"):
