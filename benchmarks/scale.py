@@ -95,7 +95,7 @@ def executors(bench: Bench) -> None:
     def migrate() -> None:
         reports.append(icelift.snapshot(source, new_name(), warehouse=bench.warehouse))
 
-    with spark_cluster(bench.folder, os.environ) as master:
+    with spark_cluster(bench.folder, os.environ, pinned=True) as master:
         for count, label in enumerate(("one executor", "two executors"), 1):
             settings: dict[str, Any] = {
                 "spark.jars": jars,

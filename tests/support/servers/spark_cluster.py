@@ -13,8 +13,8 @@ SPARK_HOME = Path(pyspark.__file__).parent
 
 
 @contextmanager
-def spark_cluster(folder, environment):
-    """Gives the master's URL."""
+def spark_cluster(folder, environment, *, pinned=False):
+    """Gives the master's URL. A `pinned` worker's executor has one core for its compiler and its Python too."""
     port, *others = free_ports(6)
     url, launcher = f"spark://{HOST}:{port}", SPARK_HOME / "bin/spark-class"
     own = {
@@ -35,8 +35,9 @@ def spark_cluster(folder, environment):
     with ExitStack() as stack:
         for name, command in daemons.items():
             probe = partial(connect, command[command.index("--port") + 1])
+            pin = ["taskset", "--cpu-list", name[-1]] if pinned and name != "master" else []
             stack.enter_context(
-                running(name, [launcher, *command, "--host", HOST], folder, probe, dict(environment) | own)
+                running(name, [*pin, launcher, *command, "--host", HOST], folder, probe, dict(environment) | own)
             )
         yield url
 
