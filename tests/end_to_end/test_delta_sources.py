@@ -9,6 +9,7 @@ import icelift
 from support import delta_logs
 from support.hive_tables import GlueTables, spark_parameters
 from support.readers import assert_rows
+from support.remedies import flags_in
 from support.spark_sessions import rows_in, with_delta
 
 
@@ -221,3 +222,40 @@ def test_delta_options_are_turned_down_for_other_sources(dry_lake):
     dry_lake.write("a.parquet", {"id": [1]})
     assert "not a Delta table" in dry_lake.refused("uniform", target=None, expect=2)["error"]
     assert "--source-version is for Delta" in dry_lake.refused("plan", "--source-version", "1", expect=2)["error"]
+
+
+def collated(name, spark_type="string", part=""):
+    return delta_logs.field(name, spark_type, {"__COLLATIONS": {name + part: "spark.UTF8_LCASE"}})
+
+
+@pytest.mark.core
+def test_a_collation_is_given_up_by_a_cast_and_the_files_stay(lake):
+    log, tags = delta_logs.DeltaLog(lake.source), {"type": "array", "elementType": "string", "containsNull": True}
+    fields = collated("name"), delta_logs.field("s", delta_logs.struct_of(collated("tags", tags, ".element")))
+    rows = pa.table({"name": ["Ab", "ab", "AB"], "s": [{"tags": ["X"]}, {"tags": ["x"]}, None]})
+    log.commit(delta_logs.features(for_writers=["collations"]), delta_logs.metadata(*fields), log.data_file("a", rows))
+    faults = [one["message"] for one in lake.refused("snapshot")["findings"] if one["severity"] == "error"]
+    casts = [flag for message in faults for flag in flags_in(message)]
+    assert casts == [["--cast", "name string"], ["--cast", "s.tags.element string"]]
+    assert "'name' under the collation spark.UTF8_LCASE" in lake.refused("uniform", target=None)["error"]
+
+    made = lake.run("snapshot", *casts[0], *casts[1])
+    assert made.split == (1, 0)
+    assert {one["column"] for one in made["findings"] if "compares bytes" in one["message"]} == {
+        "name",
+        "s.tags.element",
+    }
+    log.commit(log.data_file("b", rows.slice(0, 1)))
+    lake.run("sync", source=False)
+    lake.assert_rows(rows.to_pylist() + rows.to_pylist()[:1])
+    lake.run("verify", "--key", "name")  # which takes the long way, where Spark could hash by the collation
+
+
+def test_a_collation_that_comes_later_stops_a_sync_though_no_file_has_changed(lake):
+    log, number = delta_logs.DeltaLog(lake.source), delta_logs.field("id")
+    plain = delta_logs.metadata(number, delta_logs.field("name", "string"))
+    log.commit(delta_logs.protocol(), plain, log.data_file("a", pa.table({"id": [1], "name": ["Ab"]})))
+    lake.run("snapshot", "--verify", "metadata")
+    log.commit(delta_logs.features(for_writers=["collations"]), delta_logs.metadata(number, collated("name")))
+    assert "in a new --target" in lake.refused("sync", source=False).finding("unsupported-feature")["message"]
+    assert lake.run("plan", "--drop", "name", target="db.other").types == {"id": "long"}

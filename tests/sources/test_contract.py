@@ -1,4 +1,4 @@
-"""What every kind of source must do. A new kind adds a lake to `LAKES`. Listing opens no file, so any bytes do."""
+"""What every kind of source must do. A new kind adds a lake to `LAKES`. A listing reads no rows, so any bytes do."""
 
 import pickle
 from dataclasses import replace

@@ -224,7 +224,6 @@ def collated(collation):
         (setting("delta.redirectWriterOnly-preview"), "redirected"),
         (setting("delta.columnMapping.mode", "position"), "'position'"),
         (metadata(format={"provider": "orc"}), "orc"),
-        (collated("spark.UTF8_LCASE"), "'s.name' under the collation spark.UTF8_LCASE"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(log, action, words):

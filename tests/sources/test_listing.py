@@ -5,8 +5,8 @@ import pytest
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.partition_filter import parse_filter
 from icelift.core.progress import Silent
+from icelift.sources.file_folder import list_folder
 from icelift.sources.folder_values import infer_column, parse_folder_name
-from icelift.sources.parquet_folder import list_parquet
 from icelift.storage import Stores
 
 
@@ -14,7 +14,7 @@ def listing(root, *names, condition=""):
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(b"" if "empty" in name else b"data")
-    return list_parquet(Stores(), str(root), parse_filter(condition), Silent())
+    return list_folder(Stores(), str(root), parse_filter(condition), Silent())
 
 
 def names(inventory):

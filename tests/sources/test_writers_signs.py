@@ -18,8 +18,8 @@ from icelift.core.read_options import ReadOptions
 from icelift.formats.footer import Layout
 from icelift.formats.writer_signs import Calendar, Signs, habits_of
 from icelift.readers.calendar import in_gregorian_calendar
+from icelift.sources.file_folder import list_folder
 from icelift.sources.listing import check_not_inside_a_table
-from icelift.sources.parquet_folder import list_parquet
 from icelift.storage import Stores
 from support.footers import signed
 from support.remedies import flags_in
@@ -35,7 +35,7 @@ def fill(root, files):
 
 def listed(root, *flags, condition=""):
     given = {name[2:].replace("-", "_"): value for name, value in flags}
-    return list_parquet(Stores(), str(root), parse_filter(condition), Silent(), parse_options(given).read)
+    return list_folder(Stores(), str(root), parse_filter(condition), Silent(), parse_options(given).read)
 
 
 def names(root, *flags):

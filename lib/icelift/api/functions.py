@@ -205,7 +205,7 @@ def profile(
     """Show each column's nulls, minimum, maximum and sum, and write a Great Expectations suite from them.
 
     Args:
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`.
         write_suite: Write a Great Expectations suite that these figures pass.
         key: The columns that identify a row. Each gets a distinct count.
@@ -308,7 +308,7 @@ def plan(
     """Show what a migration, or the next sync of a table, would do, and write nothing.
 
     Args:
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`. Without it, the plan is that of the next sync.
         target: The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog.
         strategy: The command to plan for. Default: the best fit.
@@ -440,7 +440,7 @@ def snapshot(
     """Make a new Iceberg table over the source's files, rewriting only those that are unsafe in place.
 
     Args:
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`.
         target: The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog.
         location: A new table's own folder. Default: where its catalog keeps tables.
@@ -561,7 +561,7 @@ def add_files(
     """Add the source's new files to a new or existing Iceberg table. Never removes any.
 
     Args:
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`.
         target: The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog.
         location: A new table's own folder. Default: where its catalog keeps tables.
@@ -686,7 +686,7 @@ def ctas(
     """Rewrite the source into a new Iceberg table, with the partitioning, order and schema that you choose.
 
     Args:
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`.
         target: The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog.
         location: A new table's own folder. Default: where its catalog keeps tables.
@@ -993,7 +993,7 @@ def verify(
     Args:
         target: The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog. It is needed unless there
             is an `estate`.
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`. Default: the files that the table was migrated from.
         budget: Prove this many bytes of the table's files that no earlier run has, and record them. A later run goes on
             with the rest, and `cutover` proves only what is left. A borrowed file is proved alone, and any other with
@@ -1270,7 +1270,7 @@ def migrate(
     """Snapshot, verify and cut over in one command, so that the source's own name is the Iceberg table.
 
     Args:
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`.
         target: The table's name until the cutover, or for good if the source is a path or in another catalog. Default:
             the source's name, with `_icelift`.
@@ -1561,7 +1561,7 @@ def shadow_start(
     """Backfill a new Iceberg table as ctas does, and open the dual-write phase.
 
     Args:
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`.
         target: The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog.
         location: A new table's own folder. Default: where its catalog keeps tables.
@@ -2746,7 +2746,7 @@ def aws_policy(
     """Print the least-privilege IAM policy and the trust policy for a table, a request or an estate.
 
     Args:
-        source: A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as
+        source: A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as
             `catalog.db.table`.
         target: The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog.
         request: The JSON of a StartTableMigration request.

@@ -23,7 +23,10 @@ from icelift.core.option_types import (
     path_or_text,
 )
 
-SOURCE = "A folder of Parquet files or one file, a Delta table's folder, or a Hive or Glue table as `catalog.db.table`."
+SOURCE = (
+    "A folder of Parquet, ORC or Avro files or one file, a Delta table's folder, or a Hive or Glue table as "
+    "`catalog.db.table`."
+)
 TARGET = "The Iceberg table: `catalog.db.table`, or `db.table` in the embedded catalog."
 CUTOVER = ("cutover",)
 Parallelism = Annotated[int, number(1, 64)]

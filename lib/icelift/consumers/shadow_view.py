@@ -13,6 +13,7 @@ from icelift.core.errors import UsageError
 from icelift.core.findings import Code, Finding, warning
 from icelift.core.inventory import Inventory
 from icelift.core.results.shadow import Dialect
+from icelift.sources.folder_format import USUAL
 from icelift.sources.source import is_location
 from icelift.state.context import Context
 from icelift.state.locate import LocatedTable, named
@@ -45,7 +46,10 @@ def point(context: Context, found: LocatedTable, *, at_iceberg: bool) -> None:
             view, spec = _view(context, name)
             context.reporter.add(*_differences(name, paired))
             columns = paired.of_table(dialect) if at_iceberg else paired.of_source(dialect)
-            relation = _relation(spec, found.target) if at_iceberg else _source_relation(context, spec, tracked.source)
+            if at_iceberg:
+                relation = _relation(spec, found.target)
+            else:
+                relation = _source_relation(context, spec, tracked.source, shadow.format)
             point_view(spec, view.identifier, dialect, str(found.target), relation, columns)
 
 
@@ -84,7 +88,7 @@ def _relation(view: CatalogSpec, table: Target) -> Relation:
     return Relation(table.identifier if table.spec.name == view.name else (table.spec.name, *table.identifier))
 
 
-def _source_relation(context: Context, view: CatalogSpec, source: str) -> Relation:
+def _source_relation(context: Context, view: CatalogSpec, source: str, stored: str | None = None) -> Relation:
     if is_location(source):
-        return Relation(path=source, format=context.require_source(source).kind.path_format)
+        return Relation(path=source, format=context.require_source(source).kind.path_format or stored or USUAL)
     return _relation(view, named(context, source))

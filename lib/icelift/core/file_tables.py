@@ -65,8 +65,8 @@ def with_value(files: pa.Table, column: str, value: object) -> pa.Table:
 
 def lookup(files: pa.Table, other: pa.Table, column: str) -> pa.ChunkedArray:
     """`other`'s column for each of `files`, by path; null where `other` lacks the path."""
-    if files["path"].equals(other["path"]):
-        return other[column]
+    if not files.num_rows or files["path"].equals(other["path"]):
+        return other[column].slice(0, files.num_rows)
     return other[column].take(pc.index_in(files["path"], value_set=other["path"].combine_chunks()))
 
 

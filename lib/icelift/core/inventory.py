@@ -67,6 +67,7 @@ class Declaration:
     columns: tuple[Column, ...]  # partition columns among them, and none with a field id
     properties: tuple[tuple[str, str], ...] = ()  # those that carry over, with `comment` and `owner`
     sort_by: tuple[Path, ...] = ()
+    collations: tuple[tuple[Path, str], ...] = ()  # of the strings that are not compared by their bytes
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class SourceKind:
     # Rows are written by its own writer, in one commit and in its own folder, and not by placing files.
     has_commits: bool = False
     cleanup_command: str | None = None  # that deletes the files which it has replaced
-    path_format: str = "parquet"  # under which Spark reads it by its path
+    path_format: str | None = None  # under which Spark reads it by its path, if not that of its files
 
 
 PLAIN_FILES = SourceKind("parquet", "Parquet")

@@ -23,6 +23,7 @@ from icelift.state.rollback_folders import is_written_back
 from icelift.storage import Storage
 
 _MAX_DEPTH = 8
+_SUFFIXES = (".parquet", ".parq", ".orc", ".avro")
 _LOGS = ("_delta_log", ".hoodie", "_spark_metadata")
 
 
@@ -100,7 +101,7 @@ def _is_table(files: list[str], folders: list[str], visible: list[str]) -> bool:
         any(log in folders for log in _LOGS)
         or any(map(is_partition_folder, visible))
         or (bool(visible) and all(name.replace("-", "").isdecimal() for name in visible))  # as in 2026/03/01
-        or any(not visible or name.endswith((".parquet", ".parq")) for name in data)  # and not a README beside tables
+        or any(not visible or name.endswith(_SUFFIXES) for name in data)  # and not a README beside tables
     )
 
 

@@ -32,6 +32,7 @@ from icelift.storage import Storage
 MAGIC = b"Obj\x01"
 TABLE_SCHEMA = "avro.schema.literal"
 _BUFFER_BYTES = 4 * 1024 * 1024
+_CALENDAR_MARKS = {b"writer.proleptic", b"org.apache.spark.version"}
 _SYNC_BYTES = 16
 _MAX_NUMBER_BITS = 70
 _MAX_ROWS = 2**63 - 1
@@ -98,10 +99,12 @@ def read_footer(storage: Storage, path: str, size: int, reading: Reading) -> Foo
                 raise UnusableFileError(Code.DAMAGED_FILE, "has a block that does not end where it says")
     # A table's own Avro schema decides what is read: it holds the defaults and the old names of columns.
     table_schema = dict(reading.settings).get(TABLE_SCHEMA)
+    julian = header.get(b"writer.proleptic") != b"true"  # as Hive assumes. Spark marks its own files, and goes by that.
+    is_unmarked = not (reading.columns or header.keys() & _CALENDAR_MARKS)
     layout = _layout(
         table_schema or header.get(b"avro.schema", b""),
         Reading(settings=reading.settings) if table_schema else None,
-        header.get(b"writer.proleptic") != b"true",  # as Hive assumes. Spark marks its own files, and goes by that.
+        reading.calendar if is_unmarked else "julian" if julian else "gregorian",
     )
     unknown = LeafStatistics.of(Statistics(0, rows, None, None, None, None) for _ in leaves(layout.columns))
     return Footer(layout, rows, unknown, ())
@@ -119,7 +122,7 @@ def _header(stream: _Stream) -> dict[bytes, bytes]:
 
 
 @lru_cache(maxsize=256)
-def _layout(schema: str | bytes, reading: Reading | None, julian: bool) -> Layout:
+def _layout(schema: str | bytes, reading: Reading | None, calendar: str | None) -> Layout:
     try:
         root = parse_avro_schema(schema, AvroDialect(_scalar, _union, _fields))
     except MALFORMED as error:
@@ -129,7 +132,8 @@ def _layout(schema: str | bytes, reading: Reading | None, julian: bool) -> Layou
     if complaint := excess(root.children):
         raise UnusableFileError(Code.OVER_LIMIT, complaint)
     hazards = (Hazard(Code.FILE_FORMAT, None, "Avro"),)
-    return Layout("avro", root.children, hazards, julian_dates=julian, reading=reading)
+    julian, doubts = calendar != "gregorian", () if calendar else (Kind.DATE, Kind.TIMESTAMPTZ)
+    return Layout("avro", root.children, hazards, julian_dates=julian, reading=reading, calendar_doubts=doubts)
 
 
 def _scalar(node: Node) -> Column:

@@ -51,12 +51,15 @@ class _Pair(NamedTuple):
 
 def matched(layout: Layout, reading: Reading) -> Layout:
     """The layout, with each column's `origin` naming the declared column that it feeds."""
-    return _matched(_Pair(layout, reading)) if layout.columns and reading.columns else layout
+    if not (reading.columns or (layout.format == "orc" and has_no_names(layout.columns))):
+        return layout
+    return _matched(_Pair(layout, reading)) if layout.columns else layout
 
 
 @lru_cache(maxsize=256)
 def _matched(pair: _Pair) -> Layout:
-    layout, reading = _paired(*pair), pair.reading
+    reading = pair.reading if pair.reading.columns else replace(pair.reading, columns=pair.layout.columns)
+    layout = _paired(pair.layout, reading)
     if layout.format == "orc" or (columns := _as_numbers(layout.columns, reading.columns)) == layout.columns:
         return layout
     # Spark's Parquet reader goes by the annotation, and its Avro reader by the type that it is asked for.

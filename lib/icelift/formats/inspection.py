@@ -27,7 +27,7 @@ def inspect_file(
     elif file_format == "orc":
         from icelift.formats import orc  # a native library that most tables never need
 
-        footer = orc.read_footer(storage, path, size)
+        footer = orc.read_footer(storage, path, size, is_declared=bool(reading.columns))
     else:
         footer = parquet.read_footer(storage, path, size, reading.calendar)
     if not 0 <= footer.rows < 2**63:

@@ -23,7 +23,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from lzallright import LZOCompressor
 
-from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, walk
+from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, leaves, walk
 from icelift.core.findings import Code
 from icelift.core.hive_types import interval_of
 from icelift.core.limits import MAX_COLUMNS, MAX_DEPTH, MAX_FOOTER_BYTES, TOO_DEEP, TOO_WIDE
@@ -39,7 +39,7 @@ from icelift.formats.footer import (
     footer_over_limit,
     path_hazards,
 )
-from icelift.formats.writer_signs import Signs, habits_of
+from icelift.formats.writer_signs import FIRST_GREGORIAN_DAY, Signs, habits_of
 from icelift.storage.base import Readable
 
 _ACID_COLUMNS = ["operation", "originalTransaction", "bucket", "rowId", "currentTransaction", "row"]
@@ -97,16 +97,16 @@ class WriterId(IntEnum):
 _WRITERS = {writer.value: f"{writer.name.lower()} orc" for writer in WriterId}
 
 
-def read_footer(storage: Readable, path: str, size: int) -> Footer:
+def read_footer(storage: Readable, path: str, size: int, *, is_declared: bool = True) -> Footer:
     if (tail := read_tail(storage, path, size)) is None:
         return Footer(Layout("orc", ()), 0, LeafStatistics.of(()), ())
     try:
-        return _interpret(tail, path)
+        return _interpret(tail, path, is_declared)
     except (DecodeError, LookupError, ValueError) as error:
         raise UnusableFileError(Code.DAMAGED_FILE, _UNDECODABLE) from error
 
 
-def _interpret(tail: Tail, path: str) -> Footer:
+def _interpret(tail: Tail, path: str, is_declared: bool) -> Footer:
     root = _tree_of(tail.types)
     columns = root.column.children
     if root.column.kind is not Kind.STRUCT or (tail.rows and not columns):
@@ -114,14 +114,28 @@ def _interpret(tail: Tail, path: str) -> Footer:
     if [column.name for column in columns] == _ACID_COLUMNS:
         raise UnusableFileError(Code.UNSUPPORTED_TABLE, "holds the row changes of a Hive ACID table")
     hazards = list(path_hazards(path))
-    needs_arrow = bool(hazards) or any(map(_unknown_to_spark, (column for _, column in walk(columns))))
+    parts, statistics = [column for _, column in walk(columns)], list(leaf_statistics(tail, root))
+    # With no table to say otherwise, the values are those that were written. Spark would trim a CHAR, and take the old
+    # dates of every writer for Julian ones, as only Java's can be.
+    old = [c.name for c, seen in zip(leaves(columns), statistics, strict=False) if _has_old_dates(c, seen)]
+    if gregorian := bool(old) and not is_declared and tail.writer != WriterId.JAVA:
+        hazards.append(Hazard(Code.LEGACY_CALENDAR, old[0]))  # Java's filters convert them
+    has_char = not is_declared and any(c.kind is Kind.STRING and c.stored is Stored.ANNOTATED for c in parts)
+    needs_arrow = bool(hazards) or has_char or any(map(_unknown_to_spark, parts))
     columns = tuple(map(_as_arrow_reads, columns)) if needs_arrow else columns
     if tail.codec not in _PORTABLE_CODECS:
         hazards.append(Hazard(Code.CODEC, None, tail.codec.name))
     # Spark converts old dates by what each file says of its calendar. Iceberg's readers never do.
     by_position = habits_of(Signs(_WRITERS.get(tail.writer, ""))).reads_by_position == "orc"
-    layout = Layout("orc", columns, tuple(hazards), needs_arrow, julian_dates=True, written_by_position=by_position)
-    return Footer(layout, tail.rows, LeafStatistics.of(leaf_statistics(tail, root)), ())
+    layout = Layout(
+        "orc", columns, tuple(hazards), needs_arrow, julian_dates=not gregorian, written_by_position=by_position
+    )
+    return Footer(layout, tail.rows, LeafStatistics.of(statistics), ())
+
+
+def _has_old_dates(column: Column, seen: Statistics) -> bool:
+    is_recent = seen.all_null or (isinstance(seen.lower, int) and seen.lower >= FIRST_GREGORIAN_DAY)
+    return column.kind is Kind.DATE and not is_recent
 
 
 def _unknown_to_spark(column: Column) -> bool:

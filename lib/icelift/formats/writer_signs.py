@@ -9,6 +9,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+FIRST_GREGORIAN_DAY = -141_427  # 1582-10-15
+
 
 class Calendar(Enum):
     """The calendar in which a writer stored its dates."""

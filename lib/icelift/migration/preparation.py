@@ -43,7 +43,7 @@ from icelift.planning.partition_lineage import with_rebuild
 from icelift.planning.partitioning import Arrangement, arrangement_of
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
-from icelift.planning.planner import ExistingTable, Planned, Planner
+from icelift.planning.planner import ExistingTable, Planned, Planner, refuse_on_errors
 from icelift.planning.schema_merge import outdates_files
 from icelift.planning.strategy import Choice, choose_by_files
 from icelift.spark.shards import Shards
@@ -89,6 +89,9 @@ def _prepare(
     reporter, checked = context.reporter, check_target(context, strategy, source, target, options, syncing=syncing)
     options, metadata = checked.options, checked.standing.metadata
     inventory = _list(context, checked, syncing=syncing)
+    is_new = not (checked.standing.state and checked.standing.state.tracked_source(inventory.source))
+    refuse_on_errors(collations := list(guards.given_up_collations(inventory, options, is_new=is_new)))
+    reporter.add(*collations)
     checked = checked._replace(standing=_with_listed_parts(context, checked, inventory))
     if checked.follows:
         check_not_emptied(context, checked.standing, inventory, options.partition_filter)

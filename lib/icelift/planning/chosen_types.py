@@ -15,6 +15,7 @@ from icelift.core.columns import (
     Column,
     Kind,
     Path,
+    Stored,
     Unit,
     dotted,
     fold,
@@ -26,7 +27,7 @@ from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options
 from icelift.core.remedies import cast_flag
-from icelift.formats.footer import Digits
+from icelift.formats.footer import Digits, Layout
 from icelift.planning.footer_survey import LayoutUse
 from icelift.readers.carrier_types import is_too_wide
 
@@ -34,15 +35,22 @@ from icelift.readers.carrier_types import is_too_wide
 def as_chosen(
     columns: Sequence[Column], inventory: Inventory, options: Options, uses: Sequence[LayoutUse] = ()
 ) -> tuple[Column, ...]:
-    """The source's columns before any cast. Only a raw folder needs `uses`: its Hive timestamps are the INT96 ones."""
+    """The source's columns before any cast. Only a raw folder needs `uses`: its files show its Hive timestamps."""
     chosen = map_leaves(columns, lambda column: replace(column, trimmed=options.trim_char and bool(column.width)))
     if not options.local_timestamps or inventory.kind.has_zoned_timestamps:
         return chosen
     if inventory.declared:
         named = {keys for keys, column in walk_keys(columns) if not column.zoned}
     else:
-        named = {keys for use in uses for keys, column in walk_keys(use.layout.columns) if column.stored in INT96S}
+        stored = ((keys, column, use.layout) for use in uses for keys, column in walk_keys(use.layout.columns))
+        named = {keys for keys, column, layout in stored if is_hive_timestamp(column, layout)}
     return _localised(chosen, named, ())
+
+
+def is_hive_timestamp(stored: Column, layout: Layout) -> bool:
+    """ORC's has no zone where Arrow is to read the file."""
+    by_arrow = layout.format == "orc" and (stored.kind, stored.stored) == (Kind.TIMESTAMP, Stored.NANOS)
+    return by_arrow or stored.stored in (*INT96S, Stored.WALL_CLOCK)
 
 
 def _localised(columns: Sequence[Column], named: set[Path], parent: Path) -> tuple[Column, ...]:

@@ -31,7 +31,7 @@ _OPENING = "Rewriting"
 _REASONS = {
     Code.INT96: "{column} is stored as INT96, which Iceberg's readers misread and cannot prune by. See --int96 keep",
     Code.TIMESTAMP_UNIT: "{column} is stored in {detail}, which Spark would read as microseconds",
-    Code.LEGACY_CALENDAR: "{column} may hold old dates in the Julian calendar, which would shift by days",
+    Code.LEGACY_CALENDAR: "{column} may hold old dates that some reader takes for Julian ones, which shift by days",
     Code.DECIMAL_SCALE: "{column} is {detail}, which would move the decimal point",
     Code.DECIMAL_STORAGE: "{column} is {detail} and stored as a smaller integer, on which Trino's filters fail",
     Code.REQUIRED_KEY: "{column} is required and only a partition's value, which PyIceberg cannot read",

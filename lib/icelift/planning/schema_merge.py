@@ -25,13 +25,15 @@ from icelift.core.columns import (
     decimal_bits,
     dotted,
     fold,
+    map_leaves,
     optional,
     walk_keys,
 )
 from icelift.core.findings import Code, Finding, fault, note, warning
 from icelift.core.remedies import cast_flag
 from icelift.core.units import counted
-from icelift.planning.chosen_types import narrowed, unit_in
+from icelift.formats.footer import Layout
+from icelift.planning.chosen_types import is_hive_timestamp, narrowed, unit_in
 from icelift.planning.footer_survey import LayoutUse
 from icelift.readers.casts import whole_digits
 from icelift.readers.conversion import holder_of
@@ -56,8 +58,15 @@ class Merged:
 
 def merge_layouts(uses: Sequence[LayoutUse]) -> Merged:
     findings: dict[Path, list[Finding]] = defaultdict(list)
-    files = [_Seen(Column("", Kind.STRUCT, use.layout.columns), use, not use.amount.rows) for use in uses]
+    files = [_Seen(Column("", Kind.STRUCT, _as_inferred(use.layout)), use, not use.amount.rows) for use in uses]
     return Merged(_merge_fields(files, (), findings), dict(findings))
+
+
+def _as_inferred(layout: Layout) -> tuple[Column, ...]:
+    """Which reader a file needs has no say in a column's type."""
+    return map_leaves(
+        layout.columns, lambda c: replace(c, kind=Kind.TIMESTAMPTZ) if is_hive_timestamp(c, layout) else c
+    )
 
 
 def common_type(columns: Sequence[Column]) -> Column | None:

@@ -29,6 +29,7 @@ from icelift.core.syntax import show_path, words_in_sql
 from icelift.core.type_syntax import parse_schema, show_schema
 from icelift.core.units import counted
 from icelift.core.values import parses, prints_back
+from icelift.formats.column_matching import has_no_names
 from icelift.formats.footer import Layout
 from icelift.planning.chosen_types import as_chosen, instants_left, narrowed, padding_notes, with_units
 from icelift.planning.footer_survey import LayoutUse, Survey
@@ -90,6 +91,7 @@ def shape_table(
             options = replace(options, drops=tuple(path for path in options.drops if fold(dotted(path)) in names))
     else:
         merged, findings = _merged(survey, earlier_schema), []
+        _check_named_alike(survey.uses, _earlier_names(given, earlier_schema))
         _check_size(inventory.source, merged.columns)
         source = _with_partition_columns(merged.columns, keys, _folder_texts(survey))
     columns, computed, inputs = _reshape(as_chosen(source, inventory, options, survey.uses), keys, options, type_of)
@@ -127,6 +129,29 @@ def shape_table(
 def _check_size(source: str, columns: Sequence[Column]) -> None:
     if complaint := excess(columns):
         raise RefusedError.because(fault(Code.OVER_LIMIT, f"{source} {complaint}. Split it, or flatten it with Spark."))
+
+
+def _earlier_names(given: GivenSchema | None, earlier_schema: str | None) -> Sequence[Column]:
+    """As the files of earlier runs had them, where the table shows that."""
+    if earlier_schema:
+        return parse_schema(earlier_schema)
+    if not (given and given.inferred):
+        return ()
+    return [replace(c, name=given.former.get(c.field_id, [(c.name,)])[0][-1]) for c in given.columns]
+
+
+def _check_named_alike(uses: Sequence[LayoutUse], earlier: Sequence[Column]) -> None:
+    """Readers pair the columns of a nameless ORC file by position, and a folder does not say with which."""
+    of_orc = [use for use in uses if use.amount.rows and use.layout.format == "orc"]
+    examples = {has_no_names(use.layout.columns): use.example for use in of_orc}
+    if earlier:  # whose last columns may come from folders
+        examples.setdefault(has_no_names(earlier[:1]), "an earlier file")
+    if len(examples) > 1:
+        message = (
+            f"Hive once wrote ORC with no column names. That goes for {examples[True]}, but not for {examples[False]}. "
+            "Give the folder a table in a metastore or Glue, which says which column is which, and migrate that."
+        )
+        raise RefusedError.because(fault(Code.ENGINES_DISAGREE, message, file=of_orc[0].example))
 
 
 def _merged(survey: Survey, earlier_schema: str | None) -> Merged:

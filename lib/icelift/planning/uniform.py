@@ -56,6 +56,9 @@ def table_obstacles(snapshot: Snapshot, declared: Declaration) -> Iterator[Findi
         if column.kind in (Kind.UNSUPPORTED, Kind.INTERVAL, Kind.VOID):
             complaint = f"has the column {dotted(path)!r} of type {column.type_name}, which Iceberg lacks. Drop it."
             yield _obstacle(complaint, column=dotted(path))
+    for path, collation in declared.collations:
+        complaint = f"compares {dotted(path)!r} under the collation {collation}, which Iceberg lacks."
+        yield _obstacle(f"{complaint} Change it to UTF8_BINARY.", column=dotted(path))
     for name, before, after in _type_changes(json.loads(snapshot.schema_json)):
         if not _iceberg_promotes(before, after):
             complaint = (

@@ -5,9 +5,10 @@ import pyarrow.compute as pc
 
 from icelift.core.columns import INT96S, Column, Kind, Stored
 from icelift.formats.footer import Layout, Statistics
+from icelift.formats.writer_signs import FIRST_GREGORIAN_DAY
 
 # From these values on the two agree: 1582-10-15 in days, and 1900-01-01 in microseconds.
-JULIAN_LIMITS = {Kind.DATE: -141_427, Kind.TIMESTAMPTZ: -2_208_988_800_000_000}
+JULIAN_LIMITS = {Kind.DATE: FIRST_GREGORIAN_DAY, Kind.TIMESTAMPTZ: -2_208_988_800_000_000}
 _JULIAN_MARCH_OF_YEAR_0 = -719_470
 _MICROS_PER_DAY = 86_400_000_000
 

@@ -15,7 +15,7 @@ from icelift.catalogs.target import Target
 from icelift.core.columns import fold
 from icelift.core.errors import CallersError, IceliftError, RefusedError, RetryableError, UsageError
 from icelift.core.findings import Code, fault, note, warning
-from icelift.core.options import Options, parse_options
+from icelift.core.options import Options
 from icelift.core.partition_filter import Condition
 from icelift.core.redaction import redact
 from icelift.core.results.shadow import Batch, SyncFailure
@@ -183,8 +183,7 @@ class DualWrite:
 
     def _to_files(self, found: LocatedTable | None, source: Source, signpost: Signpost, lease: leases.Lease) -> bool:
         context, write = self._context, self._write
-        keys, stores = parse_schema(signpost.keys) if signpost.keys else (), source.reachable(context.stores)
-        table = file_table(stores, source, keys, parse_options(signpost.options))
+        table = file_table(stores := source.reachable(context.stores), source, signpost)
         if found and table.columns is None:  # a folder would take any columns, and then stop every later sync
             tracked = found.state.sources[0]
             given = GivenSchema.of_table(found.table.metadata, inferred=tracked.infers_schema, users_types=True)
@@ -197,7 +196,7 @@ class DualWrite:
                 )
                 self._journal.finish_all()
                 if table.slots is not None:  # another writer may have added partitions meanwhile
-                    table = file_table(stores, source, keys, parse_options(signpost.options))
+                    table = file_table(stores, source, signpost)
                 placement, self._touched = place_files(context, table, folder, overwrites=write.mode == "overwrite")
                 lease.check()
                 turn.check()

@@ -22,11 +22,12 @@ from icelift.migration import pipeline
 from icelift.migration.ledger_comparison import as_rows
 from icelift.migration.schema_drift import record_of
 from icelift.planning.planner import refuse_on_errors
+from icelift.sources.folder_format import USUAL, format_of_folder
 from icelift.state.context import Context
 from icelift.state.ledger import LEDGER
 from icelift.state.locate import LocatedTable, find_table, named, require_table
 from icelift.state.model import Phase, Shadow, State, TrackedSource
-from icelift.state.shadow_records import ShadowRecords, report_shadow, shadow_of
+from icelift.state.shadow_records import ShadowRecords, Signpost, report_shadow, shadow_of
 from icelift.state.source_identity import recorded_name
 from icelift.state.transitions import Trigger, refuse_shadow, require_phase
 from icelift.writers.journal import Journal
@@ -122,6 +123,8 @@ def _open(context: Context, source: str, target: Target, options: Options, shado
     )
     shadow = with_filled_columns(context, inventory, replace(shadow, moves=moves, keys=keys))
     shadow = replace(shadow, state_folder=target.state_folder)
+    if inventory.files.num_rows and not inventory.declared:
+        shadow = replace(shadow, format=None if (stored := format_of_folder(inventory)) == USUAL else stored)
     if not state.shadow:
         _forget_other_sources_batches(context, target, source)
     if shadow != state.shadow:
@@ -175,6 +178,6 @@ def _look_ahead(context: Context, found: LocatedTable) -> None:
         reporter.add(warning(Code.NO_WRITE_BACK, message))
     if found.state.has_ledger and not source.kind.has_commits:
         try:
-            file_table(source.reachable(context.stores), source, (), tracked.recorded)
+            file_table(source.reachable(context.stores), source, Signpost.of(found.state))
         except RefusedError as error:
             reporter.add(warning(Code.BATCH_REFUSED, str(error).removesuffix(" Nothing was written.")))

@@ -13,13 +13,13 @@ from icelift.core.source_kind import SourceKind
 from icelift.metastore.factory import fetch_partitions, find_table
 from icelift.metastore.table import HiveTable
 from icelift.sources.delta.source import DeltaSource
+from icelift.sources.file_folder import FileFolder
 from icelift.sources.hive.source import HiveSource
-from icelift.sources.parquet_folder import ParquetFolder
 from icelift.sources.source import Partitions, Source, is_location, name_parts, source_access
 from icelift.storage import Stores
 
 # The first that knows a location or an entry takes it. The last two take any entry and any folder.
-KINDS: tuple[type[Source], ...] = (DeltaSource, HiveSource, ParquetFolder)
+KINDS: tuple[type[Source], ...] = (DeltaSource, HiveSource, FileFolder)
 
 
 def kind_labelled(label: str) -> SourceKind:
@@ -31,7 +31,7 @@ def recorded_kind(*, has_version: bool, has_schema: bool) -> SourceKind:
     """A table's state does not name the kind of its source, but what it records of the source tells them apart."""
     if has_version:
         return DeltaSource.kind
-    return HiveSource.kind if has_schema else ParquetFolder.kind
+    return HiveSource.kind if has_schema else FileFolder.kind
 
 
 def find_source(name: str, config: Config, stores: Stores) -> Source | None:

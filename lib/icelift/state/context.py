@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+import pyarrow as pa
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.table import StaticTable, Table
 from pyiceberg.table.metadata import TableMetadata
@@ -70,6 +71,7 @@ class Context:
             yield
         finally:
             self.reporter.timed(stage, time.monotonic() - started)
+            pa.default_memory_pool().release_unused()  # or each step's lists of files add to the driver's peak
 
     def recall(self, state: State) -> None:
         """From now on, list the table's sources as its earlier runs were told to."""

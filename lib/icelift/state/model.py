@@ -114,6 +114,7 @@ class Shadow:
     defaulted: tuple[str, ...] = ()  # those among them that it fills in new rows alone
     state_folder: str | None = None  # where its writers and commands meet
     trino_view: str | None = field(default=None, metadata=ADDED_LATER)  # beside a `view` for Spark
+    format: str | None = field(default=None, metadata=ADDED_LATER)  # of a folder's files, unless they are Parquet
 
     @property
     def views(self) -> dict[Dialect, str]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ from icelift.core.units import counted, format_duration
 from icelift.state.context import Context
 from icelift.state.locate import LocatedTable
 from icelift.state.model import Shadow, State
-from icelift.storage.records import RecordFormat, record
+from icelift.storage.records import ADDED_LATER, RecordFormat, record
 
 _RUNS_SHOWN = 30
 
@@ -36,11 +36,12 @@ class Signpost:
     source: str
     keys: str
     options: dict[str, Any]
+    format: str | None = field(default=None, metadata=ADDED_LATER)
 
     @classmethod
     def of(cls, state: State) -> Signpost:
         assert state.shadow
-        return cls(state.source, state.shadow.keys, state.sources[0].options)
+        return cls(state.source, state.shadow.keys, state.sources[0].options, state.shadow.format)
 
 
 _SIGNPOST = RecordFormat(

@@ -9,7 +9,7 @@ from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, fault, note, warning
 from icelift.core.options import Options
 from icelift.core.results.switchover import Switch
-from icelift.sources.parquet_folder import ParquetFolder
+from icelift.sources.file_folder import FileFolder
 from icelift.sources.source import is_location
 from icelift.state.context import Context
 from icelift.state.locate import named
@@ -40,7 +40,7 @@ def look_ahead(
     context: Context, name: str, target: Target, method: Method, options: Options, *, mirrored: bool
 ) -> None:
     reporter, source = context.reporter, context.require_source(name) if mirrored else context.find_source(name)
-    source = source or ParquetFolder(name)
+    source = source or FileFolder(name)
     reporter.show(Switch(str(target) if method == "mark" else name, method))
     if source.spec and source.entry:
         with context.step("plan", "Looking for views, crawlers and grants"):

@@ -258,8 +258,9 @@ def _check_files(view: TableView, surveyed: pa.Table, more: Sequence[str]) -> Fi
     with view.explaining_failures():
         whole = frames.to_arrow(view.files().selectExpr(*columns, *more))
     paths = table_of(((canonical(path),) for (path,) in rows_of(whole, "path")), pa.schema([("path", pa.string())]))
-    whole = whole.set_column(0, "path", paths["path"])
-    del paths  # or a million of them stay in memory beside their sorted copy
+    # Or a million paths stay in memory as Spark sent them, and as they are spelled here, beside their sorted copy.
+    whole = whole.remove_column(0).combine_chunks().add_column(0, "path", paths["path"])
+    del paths
     whole = in_order(whole)
     entries = whole.select(range(len(columns)))
     findings = [_differs(path, "is in the table more than once") for path in _repeated(where(entries, "content", 0))]

@@ -17,7 +17,7 @@ OTHER_ROWS = "the table also holds rows that never were in the source"
 
 
 def obstacle_to_write_back(source: Source, options: Options, *, in_place: bool = False) -> str | None:
-    """As a clause. Unless `in_place`, raw Parquet is written whole, in the table's columns, which always works."""
+    """As a clause. Unless `in_place`, a folder is written whole, in the table's columns."""
     if not (source.kind.declares_schema or in_place):
         return None
     if options.drops:

@@ -84,6 +84,7 @@ def save_files(rows: DataFrame, folder: str, file_format: str, keys: Sequence[st
         "spark.sql.parquet.writeLegacyFormat": str(for_hive).lower(),
         "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
         "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
+        "spark.sql.avro.datetimeRebaseModeInWrite": "CORRECTED",
         "spark.sql.parquet.fieldId.write.enabled": "false",
     }
     with frames.with_settings(rows, settings):

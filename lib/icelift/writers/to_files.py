@@ -1,4 +1,4 @@
-"""Writing a batch for a Hive or raw Parquet source in private, and working out where each file is to go.
+"""Writing a batch for a Hive table or a folder in private, and working out where each file is to go.
 
 That follows from where the source keeps the files of each partition.
 """
@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from icelift.core.columns import Column, Kind, fold, map_leaves
 from icelift.core.locations import join, parent
-from icelift.core.options import Options
+from icelift.core.options import Options, parse_options
 from icelift.core.partition_filter import Condition
+from icelift.core.type_syntax import parse_schema
 from icelift.core.values import Value, parse_value
 from icelift.metastore.factory import fetch_partitions
 from icelift.metastore.spark_table import provider_of, tracks_partitions
 from icelift.planning.table_schema import GivenSchema
 from icelift.sources.executor_listing import Walker
+from icelift.sources.folder_format import USUAL
 from icelift.sources.folder_values import NULL_FOLDER, is_hidden, parse_folder_name
 from icelift.sources.hive.declaration import declare
 from icelift.sources.hive.locations import Places
@@ -31,6 +33,7 @@ from icelift.sources.source import Source
 from icelift.spark import sql
 from icelift.state.context import Context
 from icelift.state.rollback_folders import STAGING
+from icelift.state.shadow_records import Signpost
 from icelift.storage import Stores
 from icelift.writers.align_schema import Materialized, align
 from icelift.writers.batch import Write, refuse_batch
@@ -144,7 +147,7 @@ class PartitionFolder(NamedTuple):
 
 @dataclass(frozen=True)
 class FileTable:
-    """A Hive or raw Parquet source, as a writer of files needs to know it."""
+    """A Hive table or a folder, as a writer of files needs to know it."""
 
     source: Source
     root: str
@@ -209,11 +212,15 @@ def _files_in(stores: Stores, folder: str, others: Collection[str] = ()) -> list
     return [entry.path for entry in data_files(Walker(stores), folder, Tally(), lambda below: below not in others)]
 
 
-def file_table(stores: Stores, source: Source, keys: tuple[Column, ...], options: Options) -> FileTable:
-    """`keys` are those of a raw source. A catalog names its own."""
+def file_table(stores: Stores, source: Source, signpost: Signpost) -> FileTable:
+    """The signpost has a folder's keys and format. A catalog names its own."""
+    options, keys = parse_options(signpost.options), parse_schema(signpost.keys) if signpost.keys else ()
     if options.source_timezone != "UTC":
         raise refuse_batch(f"{source.name} stores local times, which icelift does not write. {_OWN_WRITE}")
-    table = _declared(stores, source, options) if source.entry else FileTable(source, source.name, keys)
+    if source.entry:
+        table = _declared(stores, source, options)
+    else:
+        table = FileTable(source, source.name, keys, _written(source, signpost.format or USUAL))
     storage = stores.at(table.root)
     if storage.stat(table.root):
         raise refuse_batch(f"{table.root} is a single file. Migrate its folder instead.")
@@ -225,15 +232,20 @@ def file_table(stores: Stores, source: Source, keys: tuple[Column, ...], options
     return table
 
 
-def _declared(stores: Stores, source: Source, options: Options) -> FileTable:
-    entry = source.entry
-    assert entry
-    assert source.spec
-    stored, is_projected = format_of(entry, entry.descriptor, source.name), entry.flag("projection.enabled")
+def _written(source: Source, stored: str) -> str:
     if stored not in WRITTEN_FORMATS:
         raise refuse_batch(
             f"{source.name} is stored as {stored}, and icelift writes only Parquet and ORC. {_OWN_WRITE}"
         )
+    return stored
+
+
+def _declared(stores: Stores, source: Source, options: Options) -> FileTable:
+    entry = source.entry
+    assert entry
+    assert source.spec
+    stored = _written(source, format_of(entry, entry.descriptor, source.name))
+    is_projected = entry.flag("projection.enabled")
     if entry.buckets or entry.skewed_by or (is_projected and entry.parameter("storage.location.template")):
         raise refuse_batch(
             f"{source.name} has buckets, skew or a location template, which new files must follow. {_OWN_WRITE}"

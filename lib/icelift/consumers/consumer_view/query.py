@@ -35,8 +35,8 @@ def relation_name(dialect: Dialect, relation: Relation) -> str:
     if dialect == "spark":
         if relation.path is None:
             return sql.path(relation.name)
-        # Spark takes the path of Parquet files for a pattern.
-        path = _GLOB.sub(r"\\\g<0>", relation.path) if relation.format == "parquet" else relation.path
+        # Spark takes the path of plain files for a pattern.
+        path = _GLOB.sub(r"\\\g<0>", relation.path) if relation.format in ("parquet", "orc", "avro") else relation.path
         return f"{relation.format}.{sql.name(path)}"
     if relation.path is not None:
         raise UsageError(

@@ -37,7 +37,7 @@ class TableAssessment:
     """One source's figures, class and suggested strategy."""
 
     source: str
-    kind: str  # hive, glue, delta or parquet
+    kind: str  # hive, glue, delta, or a folder's parquet, orc or avro
     complexity: Complexity = "complex"
     because: tuple[str, ...] = ()  # why it is not simple
     error: str | None = None  # why it cannot be migrated as it is

@@ -69,7 +69,7 @@ def list_delta(
         files,
         schema.partition_columns,
         findings=tuple(findings),
-        declared=Declaration(schema.columns, properties, sort_by or ()),
+        declared=Declaration(schema.columns, properties, sort_by or (), schema.collations),
         readings=(Reading(schema.data_columns, Match.FIELD_ID if snapshot.column_mapping == "id" else Match.NAME),),
         other_roots=roots_outside(root, (path for (path,) in rows_of(outside, "path"))),
         version=snapshot.version,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from icelift.core.columns import Column, Kind, Path, dotted, fold
@@ -16,6 +17,7 @@ from icelift.sources.delta.snapshot import Snapshot, unsupported
 _PHYSICAL_NAME = "delta.columnMapping.physicalName"
 _FIELD_ID = "delta.columnMapping.id"
 _BINARY_COLLATION = "UTF8_BINARY"
+_PARTS = ("element", "key", "value")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class DeltaSchema:
     partition_columns: tuple[Column, ...]
     data_columns: tuple[Column, ...]  # with field ids where files are read by them
     metadata: Mapping[Path, Mapping[str, Any]]
+    collations: tuple[tuple[Path, str], ...]  # other than by bytes
 
     def marked(self, prefix: str) -> list[str]:
         """The fields whose metadata has a key that starts so."""
@@ -43,10 +46,9 @@ def schema_of(snapshot: Snapshot) -> DeltaSchema:
         columns = _columns(struct, physical_names=mode != "none", field_ids=False)
         in_files = _columns(struct, physical_names=True, field_ids=True) if mode == "id" else columns
         metadata = dict(_field_metadata(struct, ()))
-        collated = list(_collated(metadata))
+        collated = tuple(_collated(metadata))
     except MALFORMED as error:
         raise damaged(snapshot.metadata_file, "is damaged: the table's schema in it is not valid") from error
-    _refuse_collations(snapshot.root, collated)
 
     by_name = {fold(column.name): column for column in columns}
     for name in snapshot.partition_columns:
@@ -55,7 +57,7 @@ def schema_of(snapshot: Snapshot) -> DeltaSchema:
     partition_columns = tuple(replace(by_name[fold(name)], cast=True) for name in snapshot.partition_columns)
     partition_keys = {column.key for column in partition_columns}
     data_columns = tuple(column for column in in_files if column.key not in partition_keys)
-    return DeltaSchema(columns, partition_columns, data_columns, metadata)
+    return DeltaSchema(columns, partition_columns, data_columns, metadata, collated)
 
 
 def _columns(struct: Any, *, physical_names: bool, field_ids: bool) -> tuple[Column, ...]:
@@ -79,27 +81,15 @@ def _field_metadata(spark_type: Any, prefix: Path) -> Iterator[tuple[Path, Mappi
         path = (*prefix, field["name"])
         yield path, field.get("metadata") or {}
         yield from _field_metadata(field["type"], path)
-    for part in ("element", "key", "value"):
+    for part in _PARTS:
         if f"{part}Type" in spark_type:
             yield from _field_metadata(spark_type[f"{part}Type"], (*prefix, part))
 
 
-def _collated(metadata: Mapping[Path, Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
+def _collated(metadata: Mapping[Path, Mapping[str, Any]]) -> Iterator[tuple[Path, str]]:
+    """A field also has those of the parts of its lists and maps, as `tags.element`."""
     for path, keys in metadata.items():
-        collations = (keys.get("__COLLATIONS") or {}).values()
-        if other := next((name for name in collations if _BINARY_COLLATION not in name.upper().split(".")), None):
-            yield dotted(path), other
-
-
-def _refuse_collations(root: str, collated: list[tuple[str, str]]) -> None:
-    faults = [
-        unsupported(
-            root,
-            f"compares {name!r} under the collation {collation}. Iceberg has none, so filters would find other rows",
-            f"To accept that, change the column's collation to {_BINARY_COLLATION}, then run this again.",
-            name,
-        )
-        for name, collation in collated
-    ]
-    if faults:
-        raise RefusedError.because(*faults)
+        for key, name in (keys.get("__COLLATIONS") or {}).items():
+            if _BINARY_COLLATION not in name.upper().split("."):
+                parts = takewhile(_PARTS.__contains__, reversed(key.removeprefix(path[-1]).split(".")[1:]))
+                yield (*path, *reversed(list(parts))), name

@@ -14,6 +14,7 @@ from icelift.metastore.saved_entry import SavedEntry
 from icelift.migration.ledger_comparison import view_of
 from icelift.planning.partitioning import arrange_new
 from icelift.readers.row_schema import Shape
+from icelift.sources.folder_format import format_of_folder
 from icelift.state.context import Context
 from icelift.state.locate import LocatedTable
 from icelift.state.rollback_folders import new_folder
@@ -90,7 +91,8 @@ def _to_a_folder(context: Context, found: LocatedTable, baseline: Baseline, fold
     comparer = Comparer(context, found, view, Shape(view.columns), options, None)
     expected = comparer.of_table(None)
     summary = WayBack("write-back", len(expected), _rows(expected), folder)
-    return WriteBack(summary, lambda _: to_folder.write(comparer, expected, folder))
+    stored = format_of_folder(baseline.inventory)
+    return WriteBack(summary, lambda _: to_folder.write(comparer, expected, folder, stored))
 
 
 def _rows(sums: Checksums) -> int:

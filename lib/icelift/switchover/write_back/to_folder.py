@@ -1,4 +1,4 @@
-"""Writing back to raw Parquet, which has no entry to point at single partitions.
+"""Writing back to a folder of files, which has no entry to point at single partitions.
 
 So the whole table goes to a new folder. Only a shadow's source gets its changed partitions back where they lie, as its
 writers will go on there.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from icelift.core.columns import Column
 from icelift.core.inventory import Inventory, rows_of
@@ -16,24 +17,35 @@ from icelift.core.locations import join
 from icelift.core.options import Options
 from icelift.migration.ledger_comparison import source_columns
 from icelift.planning.footer_survey import survey
-from icelift.spark import sql
+from icelift.sources.folder_format import USUAL, format_of_folder
+from icelift.spark import optional_jars, sql
 from icelift.state.context import Context
 from icelift.state.locate import LocatedTable
 from icelift.state.rollback_folders import STAGING, WRITTEN_BACK
+from icelift.state.shadow_records import shadow_of
 from icelift.switchover.write_back.changed_rows import Comparer, Load
 from icelift.verification.scan import Checksums
 from icelift.writers.journal import Journal, PendingBatch
 from icelift.writers.new_folder import filling
 from icelift.writers.source_schema import write_files
 
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
-def write(comparer: Comparer, expected: Checksums, folder: str) -> None:
+
+def write(comparer: Comparer, expected: Checksums, folder: str, stored: str) -> None:
     context = comparer.context
     with filling(context, comparer.found.state.source, folder):
         keys = [column.name for column in comparer.view.arrangement.partition_types]
         with context.step("stage", "Writing the rows back"):
-            write_files(comparer.table_rows(None), folder, "parquet", keys, for_hive=False)
+            _write_as(context, stored, comparer.table_rows(None), folder, keys)
         comparer.prove(context.list_source(folder), None, expected)
+
+
+def _write_as(context: Context, stored: str, rows: DataFrame, folder: str, keys: Sequence[str]) -> None:
+    if stored == "avro":
+        context.engine.need(optional_jars.AVRO)
+    write_files(rows, folder, stored, keys, for_hive=False)
 
 
 def columns_of(context: Context, found: LocatedTable, inventory: Inventory) -> tuple[Column, ...]:
@@ -50,7 +62,8 @@ def write_in_place(load: Load, columns: Sequence[Column], check_table: Callable[
     with filling(context, inventory.source, folder):
         with context.step("stage", "Writing the rows back"):
             rows = load.in_source_form(comparer.view.rows(), {column.name: sql.type_of(column) for column in columns})
-            write_files(rows, folder, "parquet", [key.name for key in inventory.partition_columns], for_hive=False)
+            stored = format_of_folder(inventory) if inventory.files.num_rows else shadow_of(comparer.found).format
+            _write_as(context, stored or USUAL, rows, folder, [key.name for key in inventory.partition_columns])
         staged = context.list_source(folder)
         comparer.prove(replace(staged, partition_columns=inventory.partition_columns), load.scope, load.expected)
         check_table()

@@ -15,10 +15,10 @@ from icelift.core.progress import Silent
 from icelift.metastore.entry_changes import NewColumn, with_columns
 from icelift.metastore.saved_entry import SavedEntry
 from icelift.metastore.spark_table import provider_of, tracks_partitions
+from icelift.sources.file_folder import list_folder
 from icelift.sources.folder_values import NULL_FOLDER
 from icelift.sources.hive.partition_layout import null_or
 from icelift.sources.hive.serdes import format_of, is_avro
-from icelift.sources.parquet_folder import list_parquet
 from icelift.spark import sql
 from icelift.state.context import Context
 from icelift.state.locate import source_of
@@ -68,7 +68,7 @@ def write(load: Load, saved: SavedEntry, folder: str) -> SavedEntry:
             or comparer.key_of({key.key: null_or(text) for key, text in zip(keys, partition.values, strict=True)})
             in scope
         ]
-        files = list_parquet(context.stores, folder, (), Silent()).files if keys else inventory.files[:0]
+        files = list_folder(context.stores, folder, (), Silent()).files if keys else inventory.files[:0]
         written = {
             tuple(decode_folder(encoded)[fold(key.name)] or NULL_FOLDER for key in keys): parent(path)
             for path, encoded in rows_of(files, "path", "folder")

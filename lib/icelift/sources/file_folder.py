@@ -1,4 +1,4 @@
-"""Raw Parquet: a folder listed recursively, with partition values taken from its subfolders' names."""
+"""A folder of Parquet, ORC or Avro files, listed recursively, with partition values from its subfolders' names."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ from icelift.formats.parquet import read_habits
 from icelift.formats.writer_signs import DUCKDB_FILE, NullFolder
 from icelift.sources.commit_markers import committed_names
 from icelift.sources.executor_listing import Walker
+from icelift.sources.folder_format import with_format
 from icelift.sources.folder_values import infer_column, is_hidden, is_partition_folder, parse_folder_name
 from icelift.sources.listing import Tally, check_not_inside_a_table, committed, data_files
 from icelift.sources.source import ListRequest, Source
@@ -45,7 +46,7 @@ from icelift.storage.parallel import for_each
 
 
 @dataclass(frozen=True)
-class ParquetFolder(Source):
+class FileFolder(Source):
     """Takes every folder that no other kind knows, and a single file."""
 
     kind = PLAIN_FILES
@@ -61,7 +62,7 @@ class ParquetFolder(Source):
 
     def list_files(self, request: ListRequest) -> Inventory:
         stores, conditions, _, progress, read, engine = request
-        inventory = list_parquet(stores, self.name, conditions, progress, read, engine)
+        inventory = list_folder(stores, self.name, conditions, progress, read, engine)
         check_not_inside_a_table(stores.at(inventory.root), inventory.root)
         return inventory
 
@@ -134,7 +135,7 @@ class _Walk:
         return False
 
 
-def list_parquet(
+def list_folder(
     stores: Stores,
     root: str,
     conditions: Sequence[Condition],
@@ -147,14 +148,15 @@ def list_parquet(
         _check_filter_keys(conditions, {}, root)
         row = (root, single.size, single.token, "parquet", encode_folder({}), 0, None)
         offline = pa.array([root] * single.archived, pa.string())
-        return Inventory(root, root, table_of([row], FILES), readings=readings, archived=offline)
+        files = with_format(stores, table_of([row], FILES))
+        return Inventory(root, root, files, readings=readings, archived=offline)
     if not storage.is_folder(root):
         raise UsageError(f"The source {root} does not exist. Check the path.")
 
     walk = _Walk(Walker(stores, engine), root, conditions, Globs.below(root, read.exclude))
     tally, keys = walk.tally, walk.folders.keys
     files, _ = committed(stores, in_order(table_of(walk.rows(progress), FILES)), tally)
-    files = _with_nulls(stores, files, keys, conditions, read.null_folders)
+    files = _with_nulls(stores, with_format(stores, files), keys, conditions, read.null_folders)
     _check_filter_keys(conditions, keys, root)
     for folder in files["folder"].unique().to_pylist():
         if len(decode_folder(folder)) < len(keys):

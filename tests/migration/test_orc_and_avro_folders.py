@@ -1,0 +1,173 @@
+"""Folders of ORC or Avro files that no catalog describes."""
+
+import io
+import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from pyarrow import orc
+from pyiceberg.avro.encoder import BinaryEncoder
+
+from icelift.core.progress import Silent
+from icelift.spark import optional_jars
+from icelift.spark.launch import LaunchSettings
+from support.live import Live
+from support.orc_files import orc_file
+from support.remedies import flags_in
+from support.shadows import advance_to, batch, start_shadow, step, writer_for
+
+SYNC = bytes(range(16))
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+
+
+def by_arrow(**columns):
+    sink = io.BytesIO()
+    orc.write_table(pa.table(columns), sink)
+    return sink.getvalue()
+
+
+def avro_file(fields, rows):
+    """Of fields that Avro stores as numbers."""
+    body, sink = io.BytesIO(), io.BytesIO()
+    for value in (value for row in rows for value in row):
+        BinaryEncoder(body).write_int(value)
+    schema = {"type": "record", "name": "r", "fields": [{"name": name, "type": kind} for name, kind in fields.items()]}
+    encoder = BinaryEncoder(sink)
+    sink.write(b"Obj\x01")
+    encoder.write_int(1)
+    encoder.write_utf8("avro.schema")
+    encoder.write_utf8(json.dumps(schema))
+    encoder.write_int(0)
+    sink.write(SYNC)
+    encoder.write_int(len(rows))
+    encoder.write_bytes(body.getvalue())
+    return sink.getvalue() + SYNC
+
+
+class LiveFolder(Live):
+    def __init__(self, lake, stored):
+        super().__init__(lake)
+        self.stored = stored
+
+    def put(self, p, ids):
+        content = by_arrow(id=ids) if self.stored == "orc" else avro_file({"id": "long"}, [[one] for one in ids])
+        return self.lake.put(f"p={p}/00000{next(self._numbers)}_0", content)
+
+    def source_rows(self, folder=None):
+        rows = self.lake.spark.read.format(self.stored).load(str(folder or self.lake.source))
+        return sorted(map(tuple, rows.select("id", "p").collect()))
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("stored", ["orc", "avro"])
+def test_what_spark_wrote_is_migrated_and_written_back_in_its_format(lake, spark, stored):
+    optional_jars.load(spark, optional_jars.AVRO, LaunchSettings(), Silent())
+    values = {
+        "id": ("1L", 1),
+        "price": ("1.50", Decimal("1.50")),
+        "day": ("date'2026-03-01'", date(2026, 3, 1)),
+        "at": ("timestamp'2026-03-01 12:00:00Z'", NOON),
+        "local": ("timestamp_ntz'2026-03-01 12:00:00'", NOON.replace(tzinfo=None)),
+        "who": ("named_struct('tags', array('é', null))", {"tags": ["é", None]}),
+        "sizes": ("map('a', 0.5D)", [("a", 0.5)]),
+        "p": ("7", 7),
+    }
+    rows = spark.range(1).selectExpr(*(f"{sql} as `{name}`" for name, (sql, _) in values.items()))
+    rows.write.format(stored).partitionBy("p").save(str(lake.source))
+    assert (
+        lake.run("assess", "--out", lake.folder / "assessed", target=None)["assessment"]["tables"][0]["kind"] == stored
+    )
+    lake.run("snapshot")
+    lake.assert_rows([{name: value for name, (_, value) in values.items()}])
+
+    live = Live(lake)
+    live.run("cutover", "--switch", "mark", "--yes")
+    live.sql(None, "update {t} set id = 2")
+    back = live.run("rollback", "--yes")["rollback"]["location"]
+    assert spark.read.format(stored).load(back).collect() == rows.withColumn("id", rows.id + 1).collect()
+
+
+def test_safe_orc_files_stay_and_sync_follows_a_growing_schema(lake):
+    lake.put("p=1/000000_0", by_arrow(id=pa.array([1], pa.int32())))
+    assert lake.run("snapshot").split == (1, 0)
+    lake.put("p=2/000000_0", by_arrow(id=[2**40], note=["é"]))
+    assert lake.run("sync", source=False).split == (1, 0)
+    lake.assert_rows({"id": [1, 2**40], "p": [1, 2], "note": [None, "é"]}, duckdb=False)
+
+
+@pytest.mark.parametrize("suffix", ["", ".orc"])
+def test_a_file_of_another_format_is_refused_by_name(lake, suffix):
+    for name in "bcd":
+        lake.put(name + suffix, by_arrow(id=[1]))
+    strays = [lake.write("a.parquet", {"id": [2]}), lake.put("e", avro_file({"id": "long"}, [[3]]))]
+    faults = [one for one in lake.refused("plan")["findings"] if one["code"] == "not-a-data-file"]
+    assert [(one["file"], "is not an ORC file" in one["message"]) for one in faults] == [(str(p), True) for p in strays]
+    assert lake.run("plan", *(word for one in faults for word in flags_in(one["message"])[0])).split == (3, 0)
+
+
+def test_the_bytes_decide_and_one_file_is_a_source(lake):
+    assert lake.run("plan", source=lake.put("a.avro", by_arrow(id=[1]))).split == (1, 0)
+
+
+def test_nameless_orc_columns_keep_their_positions_and_never_meet_named_ones(lake):
+    lake.put("a", orc_file("struct<_col0:int,_col1:int>", [(1, 2)]))
+    lake.put("b", orc_file("struct<_col0:int,_col1:int,_col2:int>", [(3, 4, 5)]))
+    assert lake.run("snapshot").split == (0, 2)
+    lake.assert_rows({"_col0": [1, 3], "_col1": [2, 4], "_col2": [None, 5]})
+    lake.put("c", orc_file("struct<id:int,n:int>", [(6, 7)]))
+    assert "engines-disagree" in lake.refused("sync", source=False).codes
+    assert "engines-disagree" in lake.refused("snapshot", target="db.other").codes
+
+
+@pytest.mark.parametrize(("choice", "kind"), [("instant", "timestamptz"), ("local", "timestamp")])
+def test_orcs_timestamp_is_hives_whichever_reader_a_file_needs_and_a_char_stays_padded(lake, choice, kind):
+    lake.put("by-arrow", orc_file("struct<a:timestamp,c:char(3)>", [(NOON, "x")]))
+    lake.put("by-spark", orc_file("struct<b:timestamp>", [(NOON,)]))
+    made = lake.run("snapshot", "--timestamps", choice)
+    assert made.types == {"a": kind, "c": "string", "b": kind}
+    assert made["verification"]["source_readers"] == ["arrow", "spark"]
+    at = NOON if choice == "instant" else NOON.replace(tzinfo=None)
+    lake.assert_rows({"a": [at, None], "c": ["x  ", None], "b": [None, at]})
+
+
+def test_old_dates_in_orc_are_those_that_their_writer_was_given(lake, spark):
+    days = [date(1, 1, 1), date(1582, 10, 10)]
+    lake.put("a", by_arrow(day=days))
+    spark.sql("select date'1000-01-01' as day").write.orc(str(lake.source / "spark"))
+    lake.run("snapshot")
+    lake.assert_rows({"day": [*days, date(1000, 1, 1)]}, duckdb=False)
+
+
+@pytest.mark.parametrize(("calendar", "day"), [("gregorian", date(1000, 1, 6)), ("julian", date(1000, 1, 1))])
+def test_old_dates_in_avro_that_names_no_calendar_need_one(lake, calendar, day):
+    days = (date(1000, 1, 6) - date(1970, 1, 1)).days
+    lake.put("a.avro", avro_file({"day": {"type": "int", "logicalType": "date"}}, [[days], [0]]))
+    assert ["--calendar", calendar] in flags_in(lake.refused("snapshot").finding("engines-disagree")["message"])
+    lake.run("snapshot", "--calendar", calendar)
+    lake.assert_rows({"day": [day, date(1970, 1, 1)]})
+
+
+def test_the_files_of_an_acid_table_are_refused(lake):
+    schema = "operation:int,originalTransaction:bigint,bucket:int,rowId:bigint,currentTransaction:bigint"
+    lake.put("delta_1_1/bucket_00000", orc_file(f"struct<{schema},row:struct<id:int>>", [(0, 1, 0, 0, 1, (1,))]))
+    assert "unsupported-table" in lake.refused("snapshot").codes
+
+
+def test_a_shadow_writes_orc_into_an_orc_folder(lake):
+    live = LiveFolder(lake, "orc")
+    live.put(1, [1])
+    start_shadow(live)
+    writer_for(live).append(batch(live, (2, 1), (3, 2)).selectExpr("cast(id as bigint)", "p"))
+    assert live.rows() == live.source_rows() == [(1, 1), (2, 1), (3, 2)]
+
+
+def test_a_shadow_of_avro_needs_the_users_own_write_and_is_reverted_in_avro(lake):
+    live = LiveFolder(lake, "avro")
+    live.put(1, [1])
+    assert "write_source" in start_shadow(live).finding("batch-refused")["message"]
+    advance_to(live, "reads-on-iceberg", "iceberg-only")
+    live.append(None, id=[2], p=[1])
+    step(live, "revert", "--yes")
+    assert live.source_rows() == [(1, 1), (2, 1)]
