@@ -229,6 +229,7 @@ def collated(name, spark_type="string", part=""):
 
 
 @pytest.mark.core
+@pytest.mark.extra
 def test_a_collation_is_given_up_by_a_cast_and_the_files_stay(lake):
     log, tags = delta_logs.DeltaLog(lake.source), {"type": "array", "elementType": "string", "containsNull": True}
     fields = collated("name"), delta_logs.field("s", delta_logs.struct_of(collated("tags", tags, ".element")))
@@ -249,6 +250,11 @@ def test_a_collation_is_given_up_by_a_cast_and_the_files_stay(lake):
     lake.run("sync", source=False)
     lake.assert_rows(rows.to_pylist() + rows.to_pylist()[:1])
     lake.run("verify", "--key", "name")  # which takes the long way, where Spark could hash by the collation
+    assert "no-write-back" in lake.run("cutover", "--switch", "mark", "--yes", source=False).codes
+    lake.table().delete("name = 'ab'")
+    assert (
+        "has a collation" in lake.run("rollback", "--yes", source=False, expect=3).finding("no-write-back")["message"]
+    )
 
 
 def test_a_collation_that_comes_later_stops_a_sync_though_no_file_has_changed(lake):
@@ -259,3 +265,16 @@ def test_a_collation_that_comes_later_stops_a_sync_though_no_file_has_changed(la
     log.commit(delta_logs.features(for_writers=["collations"]), delta_logs.metadata(number, collated("name")))
     assert "in a new --target" in lake.refused("sync", source=False).finding("unsupported-feature")["message"]
     assert lake.run("plan", "--drop", "name", target="db.other").types == {"id": "long"}
+
+
+def test_a_shadow_without_syncs_meets_a_collation_too(lake):
+    log, plain = delta_logs.DeltaLog(lake.source), delta_logs.metadata(delta_logs.field("name", "string"))
+    log.commit(delta_logs.features(for_writers=["collations"]), plain)
+    lake.catalog().create_namespace("db")
+    for name in ("db.t", "db.other"):
+        lake.catalog().create_table(name, pa.schema([("name", pa.string())]))
+    lake.run("shadow start", "--sync", "false")
+    log.commit(delta_logs.metadata(collated("name")))
+    assert "unsupported-feature" in lake.run("shadow start", "--sync", "false", target="db.other", expect=3).codes
+    step = ("--force", "--to", "reads-on-iceberg")
+    assert "unsupported-feature" in lake.run("shadow advance", *step, source=False, expect=3).codes

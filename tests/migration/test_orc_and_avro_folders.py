@@ -13,7 +13,7 @@ from pyiceberg.avro.encoder import BinaryEncoder
 from icelift.core.progress import Silent
 from icelift.spark import optional_jars
 from icelift.spark.launch import LaunchSettings
-from support.live import Live
+from support.live import QUICK, Live
 from support.orc_files import orc_file
 from support.remedies import flags_in
 from support.shadows import advance_to, batch, start_shadow, step, writer_for
@@ -61,6 +61,7 @@ class LiveFolder(Live):
 
 
 @pytest.mark.core
+@pytest.mark.extra
 @pytest.mark.parametrize("stored", ["orc", "avro"])
 def test_what_spark_wrote_is_migrated_and_written_back_in_its_format(lake, spark, stored):
     optional_jars.load(spark, optional_jars.AVRO, LaunchSettings(), Silent())
@@ -112,10 +113,10 @@ def test_the_bytes_decide_and_one_file_is_a_source(lake):
 
 
 def test_nameless_orc_columns_keep_their_positions_and_never_meet_named_ones(lake):
-    lake.put("a", orc_file("struct<_col0:int,_col1:int>", [(1, 2)]))
+    lake.put("a", orc_file("struct<_col0:int,_col2:int>", [(1, 2)]))
     lake.put("b", orc_file("struct<_col0:int,_col1:int,_col2:int>", [(3, 4, 5)]))
     assert lake.run("snapshot").split == (0, 2)
-    lake.assert_rows({"_col0": [1, 3], "_col1": [2, 4], "_col2": [None, 5]})
+    lake.assert_rows({"_col0": [1, 3], "_col2": [2, 5], "_col1": [None, 4]})
     lake.put("c", orc_file("struct<id:int,n:int>", [(6, 7)]))
     assert "engines-disagree" in lake.refused("sync", source=False).codes
     assert "engines-disagree" in lake.refused("snapshot", target="db.other").codes
@@ -123,13 +124,16 @@ def test_nameless_orc_columns_keep_their_positions_and_never_meet_named_ones(lak
 
 @pytest.mark.parametrize(("choice", "kind"), [("instant", "timestamptz"), ("local", "timestamp")])
 def test_orcs_timestamp_is_hives_whichever_reader_a_file_needs_and_a_char_stays_padded(lake, choice, kind):
-    lake.put("by-arrow", orc_file("struct<a:timestamp,c:char(3)>", [(NOON, "x")]))
-    lake.put("by-spark", orc_file("struct<b:timestamp>", [(NOON,)]))
-    made = lake.run("snapshot", "--timestamps", choice)
+    last = datetime(9999, 12, 31, tzinfo=UTC)
+    lake.put(
+        "by-arrow", orc_file("struct<a:timestamp,c:char(3),i:timestamp with local time zone>", [(NOON, "x", None)])
+    )
+    lake.put("by-spark", orc_file("struct<b:timestamp,c:char(2)>", [(last, "y")]))
+    made = lake.run("snapshot", "--timestamps", choice, "--drop", "i")
     assert made.types == {"a": kind, "c": "string", "b": kind}
     assert made["verification"]["source_readers"] == ["arrow", "spark"]
-    at = NOON if choice == "instant" else NOON.replace(tzinfo=None)
-    lake.assert_rows({"a": [at, None], "c": ["x  ", None], "b": [None, at]})
+    a, b = (at if choice == "instant" else at.replace(tzinfo=None) for at in (NOON, last))
+    lake.assert_rows({"a": [a, None], "c": ["x  ", "y "], "b": [None, b]})
 
 
 def test_old_dates_in_orc_are_those_that_their_writer_was_given(lake, spark):
@@ -155,6 +159,48 @@ def test_the_files_of_an_acid_table_are_refused(lake):
     assert "unsupported-table" in lake.refused("snapshot").codes
 
 
+def test_so_are_the_folders_of_an_insert_only_one_whose_files_are_plain(lake):
+    lake.put("p=1/base_0000002_v0000009/000000_0", by_arrow(id=[1]))
+    assert "base_0000002_v0000009 is a folder of a Hive ACID table" in lake.refused("snapshot")["error"]
+    lake.put("other/base_20260301/a", by_arrow(id=[1]))
+    assert lake.run("plan", source=lake.source / "other").split == (1, 0)
+
+
+def test_a_table_remembers_its_folders_format(lake):
+    lake.write("z", {"id": [1]})
+    lake.run("snapshot", *QUICK)
+    strays = {str(lake.put(name, by_arrow(id=[2]))) for name in "abc"}
+    assert {one["file"] for one in lake.refused("sync", source=False)["findings"]} == strays
+
+
+@pytest.mark.extra
+def test_old_times_in_avro_do_not_move_with_the_jvms_zone(lake, spark):
+    at, zone = datetime(1850, 1, 1, tzinfo=UTC), spark._jvm.java.util.TimeZone
+    lake.put(
+        "a", avro_file({"at": {"type": "long", "logicalType": "timestamp-millis"}}, [[int(at.timestamp()) * 1000]])
+    )
+    before = zone.getDefault()
+    zone.setDefault(zone.getTimeZone("America/Los_Angeles"))
+    try:
+        lake.run("snapshot")
+    finally:
+        zone.setDefault(before)
+    assert lake.column("at") == [at]
+
+
+@pytest.mark.extra
+def test_rows_that_avro_cannot_hold_go_back_as_parquet(lake, spark):
+    live = LiveFolder(lake, "avro")
+    live.put(1, [1])
+    live.start("ctas", "--rename", "id=`order-id`", *QUICK)
+    live.run("cutover", "--switch", "mark", "--yes")
+    live.append(None, **{"order-id": [2], "p": [1]})
+    result = live.run("rollback", "--yes")
+    assert any("go back as Parquet" in one["message"] for one in result["findings"])
+    assert sorted(map(tuple, spark.read.parquet(result["rollback"]["location"]).collect())) == [(1, 1), (2, 1)]
+
+
+@pytest.mark.extra
 def test_a_shadow_writes_orc_into_an_orc_folder(lake):
     live = LiveFolder(lake, "orc")
     live.put(1, [1])
@@ -163,6 +209,7 @@ def test_a_shadow_writes_orc_into_an_orc_folder(lake):
     assert live.rows() == live.source_rows() == [(1, 1), (2, 1), (3, 2)]
 
 
+@pytest.mark.extra
 def test_a_shadow_of_avro_needs_the_users_own_write_and_is_reverted_in_avro(lake):
     live = LiveFolder(lake, "avro")
     live.put(1, [1])

@@ -49,7 +49,7 @@ def point(context: Context, found: LocatedTable, *, at_iceberg: bool) -> None:
             if at_iceberg:
                 relation = _relation(spec, found.target)
             else:
-                relation = _source_relation(context, spec, tracked.source, shadow.format)
+                relation = _source_relation(context, spec, tracked.source, tracked.format)
             point_view(spec, view.identifier, dialect, str(found.target), relation, columns)
 
 

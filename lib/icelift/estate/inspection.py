@@ -22,7 +22,7 @@ from icelift.core.results.estate import AssessedColumn, TableAssessment
 from icelift.metastore.spark_table import stated_location
 from icelift.migration.preparation import prepare
 from icelift.planning.chosen_types import as_chosen
-from icelift.sources.folder_format import format_of_folder
+from icelift.sources.folder_format import format_to_record
 from icelift.sources.source import Source
 from icelift.state.context import Context
 
@@ -54,7 +54,7 @@ def _with_listing(table: TableAssessment, inventory: Inventory) -> TableAssessme
     sizes = files.group_by("folder").aggregate([("size", "sum")])["size_sum"].to_pylist()
     return replace(
         table,
-        kind=table.kind if inventory.declared else format_of_folder(inventory),
+        kind=format_to_record(inventory) or table.kind,
         files=files.num_rows,
         bytes=total(files, "size"),
         formats=tuple(sorted(files["format"].unique().to_pylist())),

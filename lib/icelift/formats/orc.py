@@ -23,7 +23,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from lzallright import LZOCompressor
 
-from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, leaves, walk
+from icelift.core.columns import MAX_PRECISION, Column, Kind, Stored, leaves, map_leaves, walk
 from icelift.core.findings import Code
 from icelift.core.hive_types import interval_of
 from icelift.core.limits import MAX_COLUMNS, MAX_DEPTH, MAX_FOOTER_BYTES, TOO_DEEP, TOO_WIDE
@@ -47,6 +47,7 @@ _ACID_COLUMNS = ["operation", "originalTransaction", "bucket", "rowId", "current
 
 UNION = "uniontype"
 _LIST, _MAP, _STRUCT, _UNION, _DECIMAL = 10, 11, 12, 13, 14
+_CHAR, _WIDEST_CHAR = 17, 65_535
 _SCALARS = {
     0: Column("", Kind.BOOLEAN),
     1: Column("", Kind.INT, stored=Stored.NARROW),
@@ -60,7 +61,7 @@ _SCALARS = {
     9: Column("", Kind.TIMESTAMPTZ, stored=Stored.WALL_CLOCK),
     15: Column("", Kind.DATE),
     16: Column("", Kind.STRING),  # VARCHAR
-    17: Column("", Kind.STRING, stored=Stored.ANNOTATED),  # CHAR: some readers trim its padding
+    _CHAR: Column("", Kind.STRING, stored=Stored.ANNOTATED),  # some readers trim its padding
     18: Column("", Kind.TIMESTAMPTZ, stored=Stored.NANOS),  # an instant
 }
 _SPARK_TYPE = b"spark.sql.catalyst.type"
@@ -114,14 +115,14 @@ def _interpret(tail: Tail, path: str, is_declared: bool) -> Footer:
     if [column.name for column in columns] == _ACID_COLUMNS:
         raise UnusableFileError(Code.UNSUPPORTED_TABLE, "holds the row changes of a Hive ACID table")
     hazards = list(path_hazards(path))
-    parts, statistics = [column for _, column in walk(columns)], list(leaf_statistics(tail, root))
-    # With no table to say otherwise, the values are those that were written. Spark would trim a CHAR, and take the old
-    # dates of every writer for Julian ones, as only Java's can be.
+    statistics = list(leaf_statistics(tail, root))
     old = [c.name for c, seen in zip(leaves(columns), statistics, strict=False) if _has_old_dates(c, seen)]
+    # Java's readers take the old dates of every writer for Julian ones. With no table to agree, the writer decides.
     if gregorian := bool(old) and not is_declared and tail.writer != WriterId.JAVA:
-        hazards.append(Hazard(Code.LEGACY_CALENDAR, old[0]))  # Java's filters convert them
-    has_char = not is_declared and any(c.kind is Kind.STRING and c.stored is Stored.ANNOTATED for c in parts)
-    needs_arrow = bool(hazards) or has_char or any(map(_unknown_to_spark, parts))
+        hazards.append(Hazard(Code.LEGACY_CALENDAR, old[0]))
+    if is_declared and any(column.width for column in leaves(columns)):  # the table says what is padded
+        columns = map_leaves(columns, lambda column: replace(column, width=0))
+    needs_arrow = bool(hazards) or any(map(_unknown_to_spark, (column for _, column in walk(columns))))
     columns = tuple(map(_as_arrow_reads, columns)) if needs_arrow else columns
     if tail.codec not in _PORTABLE_CODECS:
         hazards.append(Hazard(Code.CODEC, None, tail.codec.name))
@@ -271,7 +272,11 @@ def _typed(orc: Any, spark_type: str, children: tuple[Column, ...]) -> Column:
         return _decimal(orc.precision, orc.scale)
     if orc.kind not in _SCALARS:  # neither Spark nor Arrow opens the file, whichever columns are asked for
         raise UnusableFileError(Code.UNREADABLE_FILE, f"has a column of ORC type {orc.kind}, which is not known")
-    return _SCALARS[orc.kind]
+    return (
+        replace(_SCALARS[_CHAR], width=min(orc.maximum_length, _WIDEST_CHAR))
+        if orc.kind == _CHAR
+        else _SCALARS[orc.kind]
+    )
 
 
 def _decimal(precision: int, scale: int) -> Column:
@@ -327,6 +332,7 @@ Type = _message(
     kind=(1, "uint32"),
     subtypes=(2, "uint32[]"),
     field_names=(3, "bytes[]"),
+    maximum_length=(4, "uint32"),
     precision=(5, "uint32"),
     scale=(6, "uint32"),
     attributes=(7, "bytes[]"),

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from urllib.parse import unquote
 
 from pyiceberg.table.metadata import TableMetadata
 
 from icelift.catalogs.folders import declared_warehouse
 from icelift.catalogs.target import Target
-from icelift.core.columns import NOT_IN_FILES, Path, dotted, fold
+from icelift.core.columns import NOT_IN_FILES, fold
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.inventory import Inventory
 from icelift.core.locations import contains, resolve, scheme_of
 from icelift.core.options import Options
-from icelift.core.remedies import ANEW, cast_flag, filter_flag
+from icelift.core.remedies import filter_flag
 from icelift.planning.plan import Plan
 from icelift.sources.folder_values import NULL_FOLDER, is_partition_folder
 from icelift.staging.definition import FORMAT_VERSION, data_folder, metadata_folder
@@ -32,29 +32,6 @@ def check_not_empty(inventory: Inventory, options: Options) -> None:
             else ". Check the path"
         )
         raise RefusedError.because(fault(Code.NO_DATA, f"{inventory.source} holds no data files{remedy}."))
-
-
-def given_up_collations(inventory: Inventory, options: Options, *, is_new: bool) -> Iterator[Finding]:
-    """A cast says that the user knows. It is checked on every run, as a collation can change with no file."""
-
-    def is_among(path: Path, given: Iterable[Path]) -> bool:
-        return any(f"{fold(dotted(path))}.".startswith(f"{fold(dotted(typed))}.") for typed in given)
-
-    for path, collation in inventory.declared.collations if inventory.declared else ():
-        found, name = f"{inventory.source} compares {dotted(path)!r} under the collation {collation}", dotted(path)
-        if is_among(path, (typed for typed, _ in (*options.casts, *options.partition_types))):
-            message = (
-                f"{found}, and Iceberg compares bytes. Filters, joins and groups will tell apart values that differ "
-                "only in what the collation ignores, such as case, and the order may change. A rollback can write "
-                "changes back only with a Delta that knows collations."
-            )
-            yield warning(Code.NOT_CARRIED_OVER, message, column=name)
-        elif not is_among(path, options.drops):
-            message = (
-                f"{found}. Iceberg has none, so filters would find other rows. To accept that, pass "
-                f"{cast_flag(path, 'string')}{'' if is_new else ANEW}, or change the column's collation to UTF8_BINARY."
-            )
-            yield fault(Code.UNSUPPORTED_FEATURE, message, column=name)
 
 
 def check_locations(

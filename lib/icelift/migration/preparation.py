@@ -27,6 +27,7 @@ from icelift.core.results.migration import Amount, ColumnSummary, PlanSummary
 from icelift.migration import guards, new_files
 from icelift.migration.borrowed_files import lifecycle_warnings
 from icelift.migration.changed_files import check_not_emptied, follow_changes, require_listed
+from icelift.migration.collations import check_collations
 from icelift.migration.foreign_writes import proved
 from icelift.migration.late_writes import clear_doubt, touched_in_source
 from icelift.migration.ledger_comparison import listing_or_nothing, present_listing
@@ -43,9 +44,10 @@ from icelift.planning.partition_lineage import with_rebuild
 from icelift.planning.partitioning import Arrangement, arrangement_of
 from icelift.planning.placement import Action
 from icelift.planning.plan import Plan
-from icelift.planning.planner import ExistingTable, Planned, Planner, refuse_on_errors
+from icelift.planning.planner import ExistingTable, Planned, Planner
 from icelift.planning.schema_merge import outdates_files
 from icelift.planning.strategy import Choice, choose_by_files
+from icelift.sources.folder_format import format_to_record
 from icelift.spark.shards import Shards
 from icelift.state.context import Context
 from icelift.state.ledger import Changes
@@ -89,9 +91,7 @@ def _prepare(
     reporter, checked = context.reporter, check_target(context, strategy, source, target, options, syncing=syncing)
     options, metadata = checked.options, checked.standing.metadata
     inventory = _list(context, checked, syncing=syncing)
-    is_new = not (checked.standing.state and checked.standing.state.tracked_source(inventory.source))
-    refuse_on_errors(collations := list(guards.given_up_collations(inventory, options, is_new=is_new)))
-    reporter.add(*collations)
+    check_collations(context, inventory, options, is_new=not checked.standing.tracked_source(checked.source))
     checked = checked._replace(standing=_with_listed_parts(context, checked, inventory))
     if checked.follows:
         check_not_emptied(context, checked.standing, inventory, options.partition_filter)
@@ -174,8 +174,9 @@ def _next_feed(
     if context.controls.repair and context.controls.discard_changes:
         allowed.pop("removed_files", None)
     scheme = before.scheme if before else scheme
+    stored = before.format if before else format_to_record(inventory)
     tracked = TrackedSource(
-        source, strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme
+        source, strategy, options.shaping(), allowed, infers_schema, plan.source_schema, scheme=scheme, format=stored
     )
     return replace(tracked, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
 

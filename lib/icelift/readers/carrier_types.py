@@ -48,6 +48,8 @@ def decode(value: str, column: Column, timezone: str) -> Decoded:
         value, nanoseconds = f"cast({value} as timestamp)", f"{value} rlike '[.][0-9]{{6}}0*[1-9]'"
     elif column.kind is Kind.TIME and column.stored is Stored.MILLIS:
         value = f"({value} * 1000)"
+    elif column.width and column.stored is Stored.ANNOTATED:  # ORC's CHAR, which Spark's reader trims
+        value = padded(value, column.width)
     elif column.kind is Kind.UUID:
         value = uuid_text(value)
     elif is_too_wide(column):
@@ -55,6 +57,10 @@ def decode(value: str, column: Column, timezone: str) -> Decoded:
     if column.stored in (*INT96S, Stored.WALL_CLOCK):
         value = from_local_time(value, timezone)
     return Decoded(value, column, nanoseconds)
+
+
+def padded(text: str, width: int) -> str:
+    return f"if(length({text}) < {width}, rpad({text}, {width}, ' '), {text})"
 
 
 def uuid_text(raw: str) -> str:

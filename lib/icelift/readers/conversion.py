@@ -9,7 +9,7 @@ from typing import NamedTuple
 from icelift.core.columns import BYTES, INT96S, INTEGERS, Column, Kind, Path, Unit, by_key, walk
 from icelift.formats.footer import Layout
 from icelift.readers.calendar import in_julian_calendar
-from icelift.readers.carrier_types import decode, is_too_wide
+from icelift.readers.carrier_types import decode, is_too_wide, padded
 from icelift.readers.casts import cast_scalar, counted_for
 from icelift.spark import sql
 
@@ -182,4 +182,4 @@ def _unconvertible(x: str, source: Column, target: Column, path: Path, shown: st
 def _padded_or_trimmed(text: str, target: Column) -> str:
     if target.trimmed:
         return f"rtrim({text})"
-    return f"if(length({text}) < {target.width}, rpad({text}, {target.width}, ' '), {text})" if target.width else text
+    return padded(text, target.width) if target.width else text

@@ -78,8 +78,10 @@ def _schema(layout: Layout, wanted: Sequence[Column]) -> str:
 
 
 def _options(layout: Layout) -> dict[str, str]:
+    # Dates before 1582 are refused while in doubt, and Spark would move times up to 1900 by its JVM's zone.
+    is_julian = layout.julian_dates and not (layout.format == "avro" and layout.calendar_doubts)
     options = {
-        "datetimeRebaseMode": "LEGACY" if layout.julian_dates else "CORRECTED",
+        "datetimeRebaseMode": "LEGACY" if is_julian else "CORRECTED",
         "int96RebaseMode": "LEGACY" if layout.julian_int96 else "CORRECTED",
     }
     if layout.format == "avro" and layout.reading:

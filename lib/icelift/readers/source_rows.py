@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -19,6 +19,7 @@ from icelift.core.file_tables import among, excluding, kept, total
 from icelift.core.inventory import decode_folder, rows_of
 from icelift.core.source_kind import PLAIN_FILES, SourceKind
 from icelift.core.values import encode_value
+from icelift.formats.column_matching import has_no_names
 from icelift.formats.footer import Layout
 from icelift.readers import tiny_files
 from icelift.readers.conversion import Check, Converted, Converter, Flaw
@@ -306,8 +307,17 @@ def _bare(column: Column) -> Column:
     return replace(column, field_id=None, spellings=(), children=tuple(map(_bare, column.children)))
 
 
+def _line_up(first: Sequence[Column], second: Sequence[Column]) -> bool:
+    """Spark reads an ORC file without names by position."""
+    if has_no_names(first) != has_no_names(second):
+        return False
+    return not has_no_names(first) or all(a.name == b.name for a, b in zip(first, second, strict=False))
+
+
 def _join(first: Layout, second: Layout) -> Layout | None:
     if replace(first, columns=()) != replace(second, columns=()):
+        return None
+    if first.format == "orc" and not _line_up(first.columns, second.columns):
         return None
     ours, theirs = by_key(first.columns), by_key(second.columns)
     columns = []

@@ -19,10 +19,11 @@ from icelift.core.options import Options
 from icelift.core.results.shadow import Dialect, Stage
 from icelift.core.type_syntax import show_schema
 from icelift.migration import pipeline
+from icelift.migration.collations import check_collations
 from icelift.migration.ledger_comparison import as_rows
 from icelift.migration.schema_drift import record_of
 from icelift.planning.planner import refuse_on_errors
-from icelift.sources.folder_format import USUAL, format_of_folder
+from icelift.sources.folder_format import format_to_record
 from icelift.state.context import Context
 from icelift.state.ledger import LEDGER
 from icelift.state.locate import LocatedTable, find_table, named, require_table
@@ -112,6 +113,8 @@ def _open(context: Context, source: str, target: Target, options: Options, shado
     inventory = context.list_source(source)
     state = found.state if found else _adopted(context, target, inventory, options)
     require_phase(str(target), state, Trigger.SHADOW_START)
+    if not shadow.sync:
+        check_collations(context, inventory, state.sources[0].recorded, is_new=found is None)
     if len(state.sources) > 1 or state.sources[0].strategy != "ctas":
         message = f"{target} may borrow the source's files, which dual writes replace. Choose another --target."
         raise RefusedError.because(fault(Code.TARGET_TAKEN, message))
@@ -123,8 +126,6 @@ def _open(context: Context, source: str, target: Target, options: Options, shado
     )
     shadow = with_filled_columns(context, inventory, replace(shadow, moves=moves, keys=keys))
     shadow = replace(shadow, state_folder=target.state_folder)
-    if inventory.files.num_rows and not inventory.declared:
-        shadow = replace(shadow, format=None if (stored := format_of_folder(inventory)) == USUAL else stored)
     if not state.shadow:
         _forget_other_sources_batches(context, target, source)
     if shadow != state.shadow:
@@ -143,6 +144,7 @@ def _adopted(context: Context, target: Target, inventory: Inventory, options: Op
     """For a table that the user's own pipelines have made and filled."""
     tracked = TrackedSource(inventory.source, "ctas", options.shaping(), options.leniency())
     tracked = replace(tracked, declared=record_of(inventory.declared), version=inventory.version, root=inventory.root)
+    tracked = replace(tracked, format=format_to_record(inventory))
     refuse_on_errors(as_rows(context, target.require(), inventory, options, tracked)[1])
     ledger = join(target.state_folder, "ledgers", f"0-{uuid.uuid4().hex[:8]}.parquet")
     context.stores.write_table(ledger, LEDGER.empty_table())

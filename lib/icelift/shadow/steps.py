@@ -13,6 +13,7 @@ from icelift.core.errors import LostRaceError, RefusedError, UsageError
 from icelift.core.findings import Code, fault, warning
 from icelift.core.options import Options
 from icelift.core.results.shadow import Stage
+from icelift.migration.collations import check_collations
 from icelift.migration.integrity_checks import is_doubted, require_complete_source, require_whole
 from icelift.migration.late_writes import list_drift, stray_writes, unregistered
 from icelift.migration.ledger_comparison import accept, as_rows, require_every_column
@@ -116,6 +117,9 @@ class _Step:
         if self._to is Stage.READS:
             follow(context, target, self._options)
         if found := self._unmoved():
+            tracked = found.state.sources[0]
+            if self._to is Stage.READS and tracked.kind.has_log and not found.state.has_ledger:  # so no sync has looked
+                check_collations(context, context.list_source(tracked.source), tracked.recorded, is_new=False)
             shadow_view.point(context, found, at_iceberg=self._to is Stage.READS)
             replanning(context, record, tries=10)  # a stream's syncs compete with it
 

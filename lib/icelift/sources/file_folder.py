@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -36,13 +37,15 @@ from icelift.formats.parquet import read_habits
 from icelift.formats.writer_signs import DUCKDB_FILE, NullFolder
 from icelift.sources.commit_markers import committed_names
 from icelift.sources.executor_listing import Walker
-from icelift.sources.folder_format import with_format
+from icelift.sources.folder_format import USUAL, with_format
 from icelift.sources.folder_values import infer_column, is_hidden, is_partition_folder, parse_folder_name
-from icelift.sources.listing import Tally, check_not_inside_a_table, committed, data_files
+from icelift.sources.listing import ACID_FOLDER, Tally, check_not_inside_a_table, committed, data_files
 from icelift.sources.source import ListRequest, Source
 from icelift.spark.session import Engine
 from icelift.storage import Stores
 from icelift.storage.parallel import for_each
+
+_WRITE_ID = re.compile(r"_v?\d{7}[_/]")  # as Hive pads it, unlike the date in `base_20260301`
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class FileFolder(Source):
     """Takes every folder that no other kind knows, and a single file."""
 
     kind = PLAIN_FILES
+
+    format: str | None = None  # once a table has been made of it
 
     @classmethod
     def at_location(cls, location: str, stores: Stores) -> Self | None:
@@ -60,9 +65,12 @@ class FileFolder(Source):
     def folder(self) -> str:
         return self.name
 
+    def known_at(self, root: str | None, stored: str | None = None) -> Self:
+        return replace(self, format=stored or USUAL)
+
     def list_files(self, request: ListRequest) -> Inventory:
         stores, conditions, _, progress, read, engine = request
-        inventory = list_folder(stores, self.name, conditions, progress, read, engine)
+        inventory = list_folder(stores, self.name, conditions, progress, read, engine, self.format)
         check_not_inside_a_table(stores.at(inventory.root), inventory.root)
         return inventory
 
@@ -117,6 +125,7 @@ class _Walk:
                 encoded = encode_folder(values)
                 is_wanted = spells_null(values.values()) or matches(self._conditions, values)
                 is_plain = not all(map(is_partition_folder, self.folders.names(folder)))
+                _check_not_transactional(folder[len(self._root) :], folder)
             if is_wanted:
                 if is_plain:
                     tally.add(Code.SUBFOLDER, entry.path, entry.size)
@@ -142,13 +151,14 @@ def list_folder(
     progress: Progress,
     read: ReadOptions = BY_SIGNS,
     engine: Engine | None = None,
+    stored: str | None = None,
 ) -> Inventory:
     storage, readings = stores.at(root), (Reading(calendar=read.calendar),)
     if single := storage.stat(root):
         _check_filter_keys(conditions, {}, root)
         row = (root, single.size, single.token, "parquet", encode_folder({}), 0, None)
         offline = pa.array([root] * single.archived, pa.string())
-        files = with_format(stores, table_of([row], FILES))
+        files = with_format(stores, table_of([row], FILES), stored)
         return Inventory(root, root, files, readings=readings, archived=offline)
     if not storage.is_folder(root):
         raise UsageError(f"The source {root} does not exist. Check the path.")
@@ -156,7 +166,7 @@ def list_folder(
     walk = _Walk(Walker(stores, engine), root, conditions, Globs.below(root, read.exclude))
     tally, keys = walk.tally, walk.folders.keys
     files, _ = committed(stores, in_order(table_of(walk.rows(progress), FILES)), tally)
-    files = _with_nulls(stores, with_format(stores, files), keys, conditions, read.null_folders)
+    files = _with_nulls(stores, with_format(stores, files, stored), keys, conditions, read.null_folders)
     _check_filter_keys(conditions, keys, root)
     for folder in files["folder"].unique().to_pylist():
         if len(decode_folder(folder)) < len(keys):
@@ -167,6 +177,16 @@ def list_folder(
     columns = tuple(column for column, _ in inferred)
     offline = pa.array(walk.archived, pa.string())
     return Inventory(root, root, files, columns, tally.skipped, findings, readings=readings, archived=offline)
+
+
+def _check_not_transactional(below: str, folder: str) -> None:
+    """The files of an insert-only table look like any others, and a compaction leaves each row in two."""
+    if (found := ACID_FOLDER.search(f"{below}/")) and _WRITE_ID.search(found[0]):
+        message = (
+            f"{folder} is a folder of a Hive ACID table, whose files also hold aborted and compacted rows. "
+            "Copy the table to a plain one in Hive, and migrate that."
+        )
+        raise RefusedError.because(fault(Code.UNSUPPORTED_TABLE, message, file=folder))
 
 
 def _known(values: FolderValues) -> FolderValues:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from icelift.core.file_tables import kept
+from icelift.core.file_tables import kept, with_value
 from icelift.core.inventory import Inventory
 from icelift.sources.listing import explaining_listing
 from icelift.storage import Stores
@@ -15,22 +15,30 @@ _SUFFIXES = {"parquet": ".parquet", "orc": ".orc", "avro": ".avro"}
 _MAGICS = {"parquet": b"PAR1", "orc": b"ORC", "avro": b"Obj\x01"}
 
 
-def with_format(stores: Stores, files: pa.Table) -> pa.Table:
+def with_format(stores: Stores, files: pa.Table, known: str | None) -> pa.Table:
+    """Of files that have been listed as Parquet."""
+    if (found := known or _format_of(stores, files)) == USUAL:
+        return files
+    return with_value(files, "format", found)
+
+
+def format_to_record(inventory: Inventory) -> str | None:
+    """Only that of a folder, and only if it is not the usual one."""
+    found = str(inventory.files["format"][0].as_py()) if inventory.files.num_rows else USUAL
+    return None if inventory.declared or found == USUAL else found
+
+
+def _format_of(stores: Stores, files: pa.Table) -> str:
     """Hive gives its files no suffix, so the bytes decide. Names only say which files to ask."""
     named = {name: pc.ends_with(files["path"], suffix) for name, suffix in _SUFFIXES.items()}
     counts = {name: pc.sum(matches).as_py() or 0 for name, matches in named.items()}
     likely = max(counts, key=counts.__getitem__)
     is_named = 2 * counts[likely] > files.num_rows - sum(counts.values())
     if not files.num_rows or (is_named and likely == USUAL):
-        return files
+        return USUAL
     paths = (kept(files, named[likely]) if is_named else files)["path"]
-    asked = dict.fromkeys(paths[index].as_py() for index in (len(paths) // 2, -1, 0))
-    found = next(filter(None, (_format_at(stores, path) for path in asked)), likely if is_named else USUAL)
-    return files.set_column(files.column_names.index("format"), "format", pa.repeat(found, files.num_rows))
-
-
-def format_of_folder(inventory: Inventory) -> str:
-    return str(inventory.files["format"][0].as_py()) if inventory.files.num_rows else USUAL
+    asked = dict.fromkeys(paths[index].as_py() for index in ((len(paths) - 1) // 2, 0, -1))
+    return next(filter(None, (_format_at(stores, path) for path in asked)), likely if is_named else USUAL)
 
 
 def _format_at(stores: Stores, path: str) -> str | None:

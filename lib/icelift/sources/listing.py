@@ -66,6 +66,7 @@ _STAGING = re.compile(
     r"|\.staging_\d[^/=]*|_impala_insert_staging(?=/.))(?=/|$)"
 )
 
+ACID_FOLDER = re.compile(r"/(base_\d+|(delete_)?delta_\d+_\d+(_\d+)?)(_v\d+)?/")
 _BY_FOLDER = {
     "_delta_log": "a Delta table, whose folder also holds deleted rows. Give that table's own path as --source",
     ".hoodie": (

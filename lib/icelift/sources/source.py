@@ -82,8 +82,8 @@ class Source(ABC):
         """The paths that its log names now, whether or not the table could be migrated."""
         return iter(())
 
-    def known_at(self, root: str | None) -> Self:
-        """With its folder spelled as an earlier run recorded it."""
+    def known_at(self, root: str | None, stored: str | None = None) -> Self:
+        """With its folder's spelling, and its files' format, as an earlier run recorded them."""
         return self
 
     @property

@@ -238,6 +238,12 @@ def _frees_vectors(vector: Any) -> bool:
     return bool(method.getDeclaringClass().getName().startswith("org.apache.spark."))
 
 
+def is_in_utc(spark: SparkSession) -> bool:
+    """The driver's JVM, whatever the session's zone."""
+    zone = jvm_of(spark).java.util.TimeZone
+    return bool(zone.getDefault().hasSameRules(zone.getTimeZone("UTC")))
+
+
 def is_local(spark: SparkSession) -> bool:
     return str(spark.sparkContext.master).startswith("local")
 

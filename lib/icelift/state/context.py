@@ -93,7 +93,7 @@ class Context:
             return source
         if tracked.kind.has_log and not (source.kind.has_log or source.entry):
             return None  # without its log, the table's folder would pass for Parquet, dead files and all
-        return source.known_at(tracked.root)
+        return source.known_at(tracked.root, tracked.format)
 
     def scheme_of(self, root: str, stated: str | None = None) -> str | None:
         """s3a, s3n or one of Azure's spellings, as a source's catalog has `stated` it or the user spells its bucket."""

@@ -64,6 +64,7 @@ class TrackedSource:
     version: int | None = None  # where its kind has versions
     root: str | None = None  # its folder
     scheme: str | None = field(default=None, metadata=ADDED_LATER)  # such as s3a or abfs, if its files are spelled so
+    format: str | None = field(default=None, metadata=ADDED_LATER)  # of a folder's files, unless they are Parquet
 
     @property
     def kind(self) -> SourceKind:
@@ -114,7 +115,6 @@ class Shadow:
     defaulted: tuple[str, ...] = ()  # those among them that it fills in new rows alone
     state_folder: str | None = None  # where its writers and commands meet
     trino_view: str | None = field(default=None, metadata=ADDED_LATER)  # beside a `view` for Spark
-    format: str | None = field(default=None, metadata=ADDED_LATER)  # of a folder's files, unless they are Parquet
 
     @property
     def views(self) -> dict[Dialect, str]:

@@ -41,7 +41,7 @@ class Signpost:
     @classmethod
     def of(cls, state: State) -> Signpost:
         assert state.shadow
-        return cls(state.source, state.shadow.keys, state.sources[0].options, state.shadow.format)
+        return cls(state.source, state.shadow.keys, state.sources[0].options, state.sources[0].format)
 
 
 _SIGNPOST = RecordFormat(

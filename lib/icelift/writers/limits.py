@@ -14,6 +14,7 @@ from icelift.sources.source import Source
 
 WRITTEN_FORMATS = ("parquet", "orc")
 OTHER_ROWS = "the table also holds rows that never were in the source"
+COLLATED = "Delta's writer for Spark takes no table that has a collation"
 
 
 def obstacle_to_write_back(source: Source, options: Options, *, in_place: bool = False) -> str | None:

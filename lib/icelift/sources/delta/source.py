@@ -64,7 +64,7 @@ class DeltaSource(Source):
             files = Replay(stores, self.root, Silent(), row_counts=False).snapshot(None).files
             yield from (path for (path,) in rows_of(files, "path"))
 
-    def known_at(self, root: str | None) -> Self:
+    def known_at(self, root: str | None, stored: str | None = None) -> Self:
         return replace(self, root=as_known(self.root, root))
 
     def list_files(self, request: ListRequest) -> Inventory:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
@@ -40,7 +39,7 @@ from icelift.sources.hive.projection import Projection
 from icelift.sources.hive.schema import declared_avro_schema, table_schema
 from icelift.sources.hive.serdes import Readings, format_of, is_avro
 from icelift.sources.hive.table_types import COPY_IT, check_migratable
-from icelift.sources.listing import Tally, committed, data_files, exists, explaining_listing
+from icelift.sources.listing import ACID_FOLDER, Tally, committed, data_files, exists, explaining_listing
 from icelift.spark.session import Engine
 from icelift.storage import Entry, Stores
 from icelift.storage.parallel import for_each
@@ -179,7 +178,6 @@ def _walk(layout: PartitionLayout, root: str, walker: Walker, tally: Tally, *, p
         yield from found
 
 
-_ACID_FOLDER = re.compile(r"/(base_\d+|(delete_)?delta_\d+_\d+(_\d+)?)(_v\d+)?/")
 _SUPERSEDED = "Their partitions lie in other folders now, so their rows may be outdated or deleted. Leave them out."
 
 
@@ -233,7 +231,7 @@ class _FileRows:
         return kind
 
     def _check_not_acid(self, path: str, slot: Slot) -> None:
-        if found := _ACID_FOLDER.search(path, len(slot.location)):
+        if found := ACID_FOLDER.search(path, len(slot.location)):
             message = (
                 f"{self._source} has the folder {path[: found.end() - 1]}, so it holds the files of a Hive ACID table, "
                 f"whose live rows only Hive knows. {COPY_IT}"

@@ -36,7 +36,7 @@ class HiveSource(Source):
     def label(self) -> str:
         return self.spec.kind if self.spec else self.kind.name
 
-    def known_at(self, root: str | None) -> Self:
+    def known_at(self, root: str | None, stored: str | None = None) -> Self:
         return replace(self, known_root=root)
 
     def list_files(self, request: ListRequest) -> Inventory:

@@ -14,7 +14,6 @@ from icelift.metastore.saved_entry import SavedEntry
 from icelift.migration.ledger_comparison import view_of
 from icelift.planning.partitioning import arrange_new
 from icelift.readers.row_schema import Shape
-from icelift.sources.folder_format import format_of_folder
 from icelift.state.context import Context
 from icelift.state.locate import LocatedTable
 from icelift.state.rollback_folders import new_folder
@@ -23,7 +22,7 @@ from icelift.switchover.write_back.baseline import check_strays_survive
 from icelift.switchover.write_back.changed_rows import Baseline, Comparer, find_load
 from icelift.switchover.write_back.own_commits import own_commits
 from icelift.verification.scan import Checksums
-from icelift.writers.limits import OTHER_ROWS, losses_in_write_back, no_write_back, obstacle_to_write_back
+from icelift.writers.limits import COLLATED, OTHER_ROWS, losses_in_write_back, no_write_back, obstacle_to_write_back
 
 Check = Callable[[], None]
 
@@ -58,6 +57,8 @@ def plan_write_back(
         columns = inventory.declared.columns if inventory.declared else to_folder.columns_of(context, found, inventory)
         if (load := find_load(context, found, baseline, columns, moves_whole=whole)) is None:
             return None
+    if inventory.declared and inventory.declared.collations:
+        raise no_write_back(COLLATED)
     check_strays_survive(context, found, load.comparer.files_in(baseline.strays, load.scope))
     context.reporter.add(*losses_in_write_back(tracked.recorded, in_place=not inventory.declared))
     if not found.state.has_ledger:
@@ -91,7 +92,7 @@ def _to_a_folder(context: Context, found: LocatedTable, baseline: Baseline, fold
     comparer = Comparer(context, found, view, Shape(view.columns), options, None)
     expected = comparer.of_table(None)
     summary = WayBack("write-back", len(expected), _rows(expected), folder)
-    stored = format_of_folder(baseline.inventory)
+    stored = to_folder.format_for(context, found.state.sources[0], view.columns)
     return WriteBack(summary, lambda _: to_folder.write(comparer, expected, folder, stored))
 
 
