@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import icelift
-from harness import ROUNDS, STOCK, Bench, new_name, race, stages, timed
+from harness import ROUNDS, STOCK, Bench, new_name, profiled, race, stages, timed
 from icelift.core.locations import canonical
 
 CTAS, SCAN, SNAPSHOT = "Spark CTAS", "one Spark scan with a hash of each row", "icelift snapshot"
@@ -39,6 +39,7 @@ def _race(bench: Bench, source: Path, peers: dict[str, Any], **options: Any) -> 
         warm_up()
     seconds = race(work)
     print(f"  icelift's stages: {stages(reports[-1])}")
+    profiled(ours)
     return seconds, reports[-1]
 
 
@@ -92,6 +93,8 @@ def compaction(bench: Bench) -> None:
     source = bench.data.small_files(2000, 10, 3000)
     seconds = race({name: partial(one, source) for name, one in work.items()}, self_timed=True)
     print(f"  icelift's stages: {stages(results['full'])}")
+    icelift.snapshot(source, name := new_name(), warehouse=bench.warehouse, verify="metadata")
+    profiled(partial(icelift.maintain, name, warehouse=bench.warehouse, steps="compact", verify="metadata"))
     bench.at_least("times as fast", seconds[peer] / seconds[full], 1)
     bench.at_least("times as fast, at the metadata level", seconds[peer] / seconds[quick], 3)
     tables = [spark.table(results[STOCK]), bench.rows_of(results["full"]), bench.rows_of(results["metadata"])]

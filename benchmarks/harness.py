@@ -1,10 +1,13 @@
 """What the benchmarks share: a quiet environment, a Spark session, timing and verdicts."""
 
+import os
 import statistics
 import sys
 import time
 import uuid
-from collections.abc import Callable, Collection, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -96,6 +99,32 @@ def race(
     for name, seconds in times.items():
         print(f"  {statistics.median(seconds):8.2f} s  {name} ({', '.join(f'{one:.2f}' for one in seconds)})")
     return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def processes_below(parent: int) -> Iterator[Path]:
+    """Their folders in Linux's /proc."""
+    with suppress(OSError):  # a process or thread may end at any time
+        for children in Path(f"/proc/{parent}/task").glob("*/children"):
+            for child in children.read_text().split():
+                yield Path(f"/proc/{child}")
+                yield from processes_below(int(child))
+
+
+def profiled(work: Callable[[], object]) -> None:
+    """Prints where the cores' time goes."""
+
+    def spent() -> dict[str, float]:
+        seconds = defaultdict(float, {"the Python driver": time.process_time()})
+        for process in processes_below(os.getpid()):
+            with suppress(OSError):
+                name, ticks = (process / "comm").read_text().strip(), (process / "stat").read_text().split()[13:17]
+                is_worker = b"pyspark.daemon" in (process / "cmdline").read_bytes()
+                seconds["Python's workers" if is_worker else name] += sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        return seconds
+
+    before, wall = spent(), timed(work)
+    parts = (f"{name} {seconds - before[name]:.1f}" for name, seconds in spent().items())
+    print(f"  CPU seconds in one more run, of {wall:.1f} s: {', '.join(parts)}")
 
 
 def stages(report: Report) -> str:

@@ -11,7 +11,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 from pyspark.sql import DataFrame
 
 import icelift
-from harness import STOCK, Bench, new_name, race, stages, timed
+from harness import STOCK, Bench, new_name, profiled, race, stages, timed
 from icelift.core.progress import Silent
 from icelift.spark import optional_jars
 from icelift.spark.launch import LaunchSettings
@@ -144,6 +144,7 @@ def on_s3(bench: Bench) -> None:
         work[SPARK] = partial(sides.spark, full, 1)
         seconds = race({name: partial(counting, name, one) for name, one in work.items()}, once=(SPARK,))
         print(f"  icelift's stages: {stages(sides.results[OURS])}")
+        profiled(work[OURS])
         print("  Requests a file:", ", ".join(f"{name}: {count / 2000:.2f}" for name, count in requests.items()))
         bench.at_least("times as fast as Spark with its defaults", seconds[SPARK] / seconds[OURS], 10)
         bench.at_least("times as fast as Spark at its best parallelism", seconds[tuned] / seconds[OURS], 5)

@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 
 import icelift
 from defaults import as_spark_writes
-from harness import Bench, new_name, race, stages, timed
+from harness import Bench, new_name, processes_below, race, stages, timed
 from icelift.core.units import GB, MB, format_size
 
 
@@ -136,7 +136,7 @@ def _watching_workers() -> Iterator[list[int]]:
 
     def watch() -> None:
         while not done.wait(0.2):
-            samples.append(sum(_python_memory_below(os.getpid())))
+            samples.append(sum(_python_memory()))
 
     (watcher := threading.Thread(target=watch)).start()
     try:
@@ -146,12 +146,9 @@ def _watching_workers() -> Iterator[list[int]]:
         watcher.join()
 
 
-def _python_memory_below(parent: int) -> Iterator[int]:
-    """Resident bytes, from Linux's /proc."""
-    with suppress(OSError):  # a process or thread may end at any time
-        for child in (
-            pid for path in Path(f"/proc/{parent}/task").glob("*/children") for pid in path.read_text().split()
-        ):
-            if Path(f"/proc/{child}/comm").read_text().startswith("python"):
-                yield int(Path(f"/proc/{child}/statm").read_text().split()[1]) * resource.getpagesize()
-            yield from _python_memory_below(int(child))
+def _python_memory() -> Iterator[int]:
+    """Resident bytes."""
+    for process in processes_below(os.getpid()):
+        with suppress(OSError):
+            if (process / "comm").read_text().startswith("python"):
+                yield int((process / "statm").read_text().split()[1]) * resource.getpagesize()
