@@ -197,3 +197,8 @@ def optional(column: Column) -> Column:
 
 def dotted(path: Path) -> str:
     return ".".join(path)
+
+
+def is_within(path: Path, others: Iterable[Path]) -> bool:
+    """Whether it is one of these columns, or a part of one, however the user has spelled them."""
+    return any(f"{fold(dotted(path))}.".startswith(f"{fold(dotted(other))}.") for other in others)

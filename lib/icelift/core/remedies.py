@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
-from icelift.core.columns import Path, dotted, fold
+from icelift.core.columns import Path, fold, is_within
 from icelift.core.errors import UsageError
 from icelift.core.globs import exclude_flag
 from icelift.core.options import Options
@@ -45,7 +45,7 @@ def retyping(path: Path, type_name: str, options: Options) -> str:
         return f"make it {type_name} in --schema"
     path = options.source_path(path)
     for name, given in (("--partition-types", options.partition_types), ("--cast", options.casts)):
-        if any(f"{fold(dotted(path))}.".startswith(f"{fold(dotted(typed))}.") for typed, _ in given):
+        if is_within(path, (typed for typed, _ in given)):
             return f"pass {flag(name, f'{show_path(path)} {type_name}')} in place of its present cast"
     return f"pass {cast_flag(path, type_name)}"
 

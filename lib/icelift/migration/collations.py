@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from icelift.core.columns import Path, dotted, fold
+from icelift.core.columns import dotted, is_within
 from icelift.core.findings import Code, Finding, fault, warning
 from icelift.core.inventory import Inventory
 from icelift.core.options import Options
@@ -25,19 +25,15 @@ def check_collations(context: Context, inventory: Inventory, options: Options, *
 def _findings(inventory: Inventory, options: Options, anew: str) -> Iterator[Finding]:
     for path, collation in inventory.declared.collations if inventory.declared else ():
         found = f"{inventory.source} compares {dotted(path)!r} under the collation {collation}"
-        if _is_among(path, (typed for typed, _ in (*options.casts, *options.partition_types))):
+        if is_within(path, (typed for typed, _ in (*options.casts, *options.partition_types))):
             message = (
                 f"{found}, and Iceberg compares bytes. Filters, joins and groups will tell apart values that differ "
                 "only in what the collation ignores, such as case, and the order may change."
             )
             yield warning(Code.NOT_CARRIED_OVER, message, column=dotted(path))
-        elif not _is_among(path, options.drops):
+        elif not is_within(path, options.drops):
             message = (
                 f"{found}. Iceberg has none, so filters would find other rows. To accept that, pass "
                 f"{cast_flag(path, 'string')}{anew}, or change the column's collation to UTF8_BINARY."
             )
             yield fault(Code.UNSUPPORTED_FEATURE, message, column=dotted(path))
-
-
-def _is_among(path: Path, given: Iterable[Path]) -> bool:
-    return any(f"{fold(dotted(path))}.".startswith(f"{fold(dotted(typed))}.") for typed in given)

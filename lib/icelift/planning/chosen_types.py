@@ -18,7 +18,7 @@ from icelift.core.columns import (
     Stored,
     Unit,
     dotted,
-    fold,
+    is_within,
     map_leaves,
     walk,
     walk_keys,
@@ -66,11 +66,11 @@ def instants_left(columns: Sequence[Column], options: Options) -> Iterator[Findi
     """Columns that the source itself calls instants. Where there are only those, the option would do nothing."""
     parts = list(walk(columns)) if options.local_timestamps else []
     typed = (path for path, _ in (*options.casts, *options.partition_types))
-    asked = tuple(f"{fold(name)}." for name in (*map(dotted, typed), *(name for name, _ in options.computed)))
+    asked = (*typed, *((name,) for name, _ in options.computed))
     instants = [
         path
         for path, column in parts
-        if column.kind is Kind.TIMESTAMPTZ and not f"{fold(dotted(options.source_path(path)))}.".startswith(asked)
+        if column.kind is Kind.TIMESTAMPTZ and not is_within(options.source_path(path), asked)
     ]
     is_idle = not any(column.local for _, column in parts)
     for path in instants[:1] if is_idle else instants:

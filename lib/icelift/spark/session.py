@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 
 FUNCTIONS = "icelift_functions"  # a catalog that is there for Iceberg's transforms alone
+OPEN_COST = 256 * 1024  # the bytes that a scan could read in the time of opening a file
 _POLL_SECONDS = 0.5
 _SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
@@ -48,7 +49,7 @@ _SETTINGS = {
     "spark.sql.legacy.disableMapKeyNormalization": "true",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
-    "spark.sql.files.openCostInBytes": str(256 * 1024),
+    "spark.sql.files.openCostInBytes": str(OPEN_COST),
     "spark.sql.sources.useV1SourceList": "avro,csv,json,orc,parquet,text",
     "spark.sql.parquet.fieldId.read.enabled": "false",
     "spark.sql.parquet.filterPushdown": "false",  # a source's statistics may be wrong

@@ -16,8 +16,8 @@ from zipimport import zipimporter
 import pyarrow as pa
 
 from icelift.core.file_tables import total
-from icelift.core.units import KB, MB
-from icelift.spark.session import Engine
+from icelift.core.units import MB
+from icelift.spark.session import OPEN_COST, Engine
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -33,7 +33,7 @@ _MAX_FILES = 5_000
 _MIN_FILES = 50
 _OBJECTS_PER_COLLECTION = 50_000
 SCAN_BYTES = 512 * MB
-_OPEN_COST, _SMALLEST_TASK, _USUAL_TASK = 256 * KB, 16 * MB, 128 * MB
+_SMALLEST_TASK, _USUAL_TASK = 16 * MB, 128 * MB
 _TASKS_PER_CORE = 8
 
 
@@ -134,7 +134,7 @@ def are_worth_a_job(files: pa.Table) -> bool:
 
 def task_bytes(files: pa.Table, cores: int) -> int | None:
     """For a scan of these files in which no core waits long for the last task. None where Spark's own size will do."""
-    share = (total(files, "size") + files.num_rows * _OPEN_COST) // (_TASKS_PER_CORE * cores)
+    share = (total(files, "size") + files.num_rows * OPEN_COST) // (_TASKS_PER_CORE * cores)
     return max(share, _SMALLEST_TASK) if _SMALLEST_TASK // 4 <= share < _USUAL_TASK else None
 
 

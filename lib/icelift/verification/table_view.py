@@ -13,16 +13,14 @@ from icelift.core.errors import DataDiffersError, IceliftError, RetryableError
 from icelift.core.file_tables import most
 from icelift.core.findings import Code, fault
 from icelift.core.results.migration import Amount
-from icelift.core.units import KB
 from icelift.planning.partitioning import Arrangement
 from icelift.spark import failures, sql
-from icelift.spark.session import Engine
+from icelift.spark.session import OPEN_COST, Engine
 from icelift.storage import Stores
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-_OPEN_COST = 256 * KB
 _BATCH_ROWS = 5000  # Iceberg's default
 
 
@@ -41,7 +39,7 @@ class TableView:
 
     def rows(self, task_bytes: int | None = None) -> DataFrame:
         # At Iceberg's own cost of 4 MB a file, small files make many tasks, and each generates its code anew.
-        reader = self.engine.spark.read.format("iceberg").option("file-open-cost", _OPEN_COST)
+        reader = self.engine.spark.read.format("iceberg").option("file-open-cost", OPEN_COST)
         if self.entries is not None and 0 < (longest := most(self.entries, "rows")) < _BATCH_ROWS:
             reader = reader.option("batch-size", longest)  # it allocates a whole batch for each file
         if task_bytes:
