@@ -105,6 +105,27 @@ def test_a_damaged_file_is_named(lake, declare):
     assert f"{path} cannot be read" in run("plan", expect=3)["error"]
 
 
+@pytest.mark.parametrize("stored", ["sequencefile", "rcfile"])
+def test_a_file_that_ends_within_a_block_is_refused(lake, metastore, fresh_name, stored):
+    hive, spec = with_hive(lake.spark, metastore), MetastoreTables(metastore).spec
+    lake.configure({"catalog": {"hive": {"type": "hive", **spec.properties}}})
+    blocks = {"io.seqfile.compress.blocksize": 2000, "hive.io.rcfile.record.buffer.size": 2000}
+    blocks |= {"hive.exec.compress.output": "true", "mapreduce.output.fileoutputformat.compress.type": "BLOCK"}
+    for key, value in blocks.items():
+        hive.conf.set(key, str(value))
+    hive.sql(f"create database {fresh_name}")
+    hive.sql(f"create table {fresh_name}.t (id bigint, s string) stored as {stored} location '{lake.source}'")
+    hive.sql(f"insert into {fresh_name}.t select id, md5(string(id)) from range(0, 500, 1, 1)")
+    (path,), source = lake.source.glob("part*"), f"hive.{fresh_name}.t"
+    (path.parent / f".{path.name}.crc").unlink(missing_ok=True)  # which no object store has
+    whole = path.read_bytes()
+    assert lake.run("plan", source=source, target=None)["plan"]["rewrite"]["rows"] == 500
+    last_block = whole.rindex(b"\xff" * 4)
+    for end in (last_block + 2, last_block + 30, len(whole) - 1):
+        path.write_bytes(whole[:end])
+        assert f"{path} cannot be read" in lake.run("plan", source=source, target=None, expect=3)["error"], end
+
+
 def test_a_serde_whose_jar_is_missing_is_named(lake, declare):
     lake.put("a", b"1")
     assert "com.example.OwnSerDe, which Spark lacks" in declare(ID_AND_NAME, stored="own")("plan", expect=3)["error"]
@@ -151,6 +172,8 @@ def test_symlink_manifests_are_followed_synced_and_written_back(lake, moto, fres
     assert "twice" in live.start(expect=3)["error"]
     link(files[0], files[0].with_name("gone"))
     assert "does not exist" in live.start(expect=3)["error"]
+    link(lake.write("../acid/delta_0000001_0000001_0000/000000_0", {"id": [9]}).resolve().parents[1])
+    assert "folder of an ACID table" in live.start(expect=3)["error"]
     link(*files[:2])
     assert live.start().split == (2, 0)
     link(files[0], files[2].parent)

@@ -8,6 +8,7 @@ import java.util.Iterator;
 import java.util.Locale;
 import java.util.Properties;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.hive.ql.io.RCFileInputFormat;
 import org.apache.hadoop.hive.serde2.Deserializer;
 import org.apache.hadoop.hive.serde2.objectinspector.StructField;
 import org.apache.hadoop.hive.serde2.objectinspector.StructObjectInspector;
@@ -20,6 +21,7 @@ import org.apache.hadoop.mapred.InputSplit;
 import org.apache.hadoop.mapred.JobConf;
 import org.apache.hadoop.mapred.RecordReader;
 import org.apache.hadoop.mapred.Reporter;
+import org.apache.hadoop.mapred.SequenceFileInputFormat;
 import org.apache.hadoop.util.ReflectionUtils;
 import org.apache.spark.TaskContext;
 import org.apache.spark.sql.catalyst.expressions.GenericInternalRow;
@@ -28,6 +30,8 @@ import org.apache.spark.util.TaskCompletionListener;
 
 /** One file's rows, without its header and footer lines. Any failure names the file. */
 final class FileRows implements Iterator, TaskCompletionListener {
+  private static final int SYNC_MARKER_BYTES = 20;
+
   private final SerDeRows given;
   private final UTF8String uri;
   private final String path;
@@ -44,6 +48,7 @@ final class FileRows implements Iterator, TaskCompletionListener {
   private Object key;
   private Writable record;
   private int nextSplit;
+  private long lastEnd = -1;
   private int header;
   private int footer;
   private boolean isDone;
@@ -171,6 +176,9 @@ final class FileRows implements Iterator, TaskCompletionListener {
 
   private boolean advance() throws IOException {
     while (reader == null || !reader.next(key, record)) {
+      if (reader != null) {
+        requireEndReached();
+      }
       close();
       if (nextSplit == splits.length) {
         return false;
@@ -178,8 +186,24 @@ final class FileRows implements Iterator, TaskCompletionListener {
       reader = format.getRecordReader(splits[nextSplit++], job, Reporter.NULL);
       key = reader.createKey();
       record = (Writable) reader.createValue();
+      noteEnd();
     }
+    noteEnd();
     return true;
+  }
+
+  private void noteEnd() throws IOException {
+    if (format instanceof SequenceFileInputFormat || format instanceof RCFileInputFormat) {
+      lastEnd = reader.getPos();
+    }
+  }
+
+  /** These readers take a block that was cut short for the end of the file. A writer may end on a sync marker. */
+  private void requireEndReached() throws IOException {
+    long left = lastEnd < 0 || splits.length > 1 ? 0 : splits[0].getLength() - lastEnd;
+    if (left > 0 && left != SYNC_MARKER_BYTES) {
+      throw new IOException("its last " + left + " bytes are no whole block, so it was cut short or is damaged");
+    }
   }
 
   private void close() throws IOException {
