@@ -13,6 +13,7 @@ from support.upkeep import delete_by_keys
 
 pytestmark = pytest.mark.extra
 SOURCE = "icelift.db.old"
+REWRITE_ALL = "call {c}.system.rewrite_data_files('t', options => map('rewrite-all', 'true'))"
 
 
 @pytest.fixture
@@ -95,6 +96,25 @@ def test_equality_deletes_reach_earlier_rows_only_and_match_nulls(lake, old):
     lake.run("ctas", source=SOURCE)
     assert_copied(lake, old)
     assert old.rows("id") == [(3,), (4,), (5,)]
+
+
+def test_equality_deletes_on_a_dropped_column_are_refused_until_they_are_applied(lake, old):
+    old.create("(id int, k string) {}", 2).sql("insert into {t} values (1, 'a'), (2, 'b')")
+    delete_by_keys(old.live.table("db.old"), pa.table({"k": ["a"]}))
+    old.sql("alter table {t} drop column k")
+    assert "equality deletes on a dropped column" in lake.refused("ctas", source=SOURCE)["error"]
+    old.sql(REWRITE_ALL)
+    lake.run("ctas", source=SOURCE)
+    assert lake.column("id") == [2]
+
+
+def test_a_file_that_is_older_than_a_default_is_refused_until_it_stores_the_value(lake, old):
+    old.create("(id int) {}").sql("insert into {t} values (1)", "alter table {t} add column n int")
+    old.rewrite_metadata(lambda document: document["schemas"][-1]["fields"][1].update({"initial-default": 7}))
+    assert "older than the column 'n'" in lake.refused("ctas", source=SOURCE)["error"]
+    old.sql(REWRITE_ALL)
+    lake.run("ctas", source=SOURCE)
+    assert SparkTable(lake).rows() == [(1, 7)]
 
 
 def test_imported_files_are_read_by_their_mapping_and_their_partitions(lake, old):

@@ -36,7 +36,7 @@ class SparkTable:
     def sql(self, *statements):
         with self._by_path(self.document) as name:
             for statement in statements:
-                self.lake.spark.sql(statement.format(t=name))
+                self.lake.spark.sql(statement.format(t=name, c=name.partition(".")[0]))
         return self
 
     def rewrite_metadata(self, change):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from icelift.core.locations import canonical, roots_outside
 from icelift.core.partition_filter import Condition, matches
 from icelift.core.values import show_value
 from icelift.formats.column_matching import NAME_MAPPING
+from icelift.formats.row_deletes import IcebergDeletes
 from icelift.sources.iceberg.declaration import declare, keyed_by_id
 from icelift.sources.iceberg.delete_files import DeleteFiles
 from icelift.sources.listing import check_filter_keys, explaining_listing
@@ -63,8 +64,9 @@ def list_iceberg(
     keys = {column.key: column for found in constants.values() for column in found.values()}
     check_filter_keys(request.conditions, list(constants[metadata.default_spec_id].values()), source)
     entries = live_entries(request.stores, snapshot)
-    _check_readable(source, columns, (entry.data_file for _, entry in entries))
+    _check_readable(source, (entry.data_file for _, entry in entries))
     deletes = DeleteFiles(metadata, ((s, e) for s, e in entries if e.data_file.content is not DataFileContent.DATA))
+    ids = {column.field_id for column in columns}
     defaults = json.dumps([column.initial_default for _, column in walk(columns) if column.initial_default])
 
     def rows() -> Iterator[tuple[Any, ...]]:
@@ -73,7 +75,9 @@ def list_iceberg(
             if file.content is DataFileContent.DATA:
                 values = _values(constants[spec_id], file)
                 if _is_wanted(request.conditions, values, file):
-                    text = applied.text if (applied := deletes.of(spec_id, entry)) else None
+                    if applied := deletes.of(spec_id, entry):
+                        _check_comparable(source, ids, applied)
+                    text = applied.text if applied else None
                     token = f"{file.file_size_in_bytes}:{hashlib.sha256(f'{text}{defaults}'.encode()).hexdigest()[:12]}"
                     folder = encode_folder({column.key: value for column, value in values.items()})
                     yield canonical(file.file_path), file.file_size_in_bytes, token, format_of(file), folder, 0, text
@@ -134,15 +138,20 @@ def _is_wanted(conditions: Sequence[Condition], values: Mapping[Column, str | No
     return matches(conditions, named)
 
 
-def _check_readable(source: str, columns: Sequence[Column], files: Iterator[DataFile]) -> None:
-    ids = {column.field_id for column in columns}
+def _check_comparable(source: str, ids: Set[int | None], deletes: IcebergDeletes) -> None:
+    """Only of the delete files that apply, since a rewrite leaves the others in the table."""
+    for path, _, _, compared in deletes.equalities:
+        if not ids >= set(compared):
+            message = f"{source} has equality deletes on a dropped column, or on a field of a struct. {_REWRITE}."
+            raise RefusedError.because(fault(Code.UNSUPPORTED_FEATURE, message, file=path))
+
+
+def _check_readable(source: str, files: Iterator[DataFile]) -> None:
     for file in files:
         if file.key_metadata:
             message = f"{source} is encrypted, and icelift has no keys. Copy its rows with Spark."
         elif format_of(file) == "avro":
             message = f"{source} has Avro files, whose columns icelift does not find by their ids. {_REWRITE}."
-        elif not ids.issuperset(file.equality_ids or ()):
-            message = f"{source} has equality deletes on a dropped column, or on a field of a struct. {_REWRITE}."
         else:
             continue
         raise RefusedError.because(fault(Code.UNSUPPORTED_FEATURE, message, file=canonical(file.file_path)))
