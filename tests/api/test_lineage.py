@@ -83,6 +83,13 @@ def test_a_table_links_to_its_name_in_the_metastore(dry_lake, server, metastore,
     ]
 
 
+def test_a_registration_is_one_job_from_its_start_to_its_end(dry_lake, server):
+    dry_lake.write("a.parquet", {"id": [1]})
+    dry_lake.run("snapshot", *QUICK)
+    dry_lake.run("register", "--lineage", source="db.t", target="db.moved")
+    assert [event["job"]["name"] for event in events(server)] == ["icelift.register.db.moved"] * 2
+
+
 def test_a_refusal_is_a_failed_run(dry_lake, server):
     dry_lake.put("a.parquet", b"not Parquet")
     with pytest.raises(icelift.RefusedError, match=r"a\.parquet"):

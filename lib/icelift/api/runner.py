@@ -149,7 +149,8 @@ def _run_in_context(
         refuse_if_temporary(flag_of(name), values.get(name))
     if location is not None and report.target is None:
         raise UsageError("--location is the folder of a new table, so it needs --target.")
-    table = None if report.target is None else parse_target(report.target, config, location)
+    opens_its_own = report.command == "register"  # whose target may be a namespace
+    table = None if report.target is None or opens_its_own else parse_target(report.target, config, location)
     if table:
         table.check_lasting()
     stores = table.stores if table else Stores.of(config.storage)

@@ -63,7 +63,6 @@ def register(given: RegisterOptions) -> Report:
 
     def work(context: Context, _: None, __: Options) -> None:
         typed, config = os.fspath(given.source), context.config
-        context.reporter.name_target(given.target)
         if ".metadata.json" not in typed and mass_registration.names_many(typed, config):
             mass_registration.register_all(context, typed, given.target)
             return
@@ -76,4 +75,4 @@ def register(given: RegisterOptions) -> Report:
             with closing(parse_target(typed, config, option="--source")) as old:
                 registration.register(context, old, table)
 
-    return run(given, work, given.source)
+    return run(given, work, given.source, given.target)
