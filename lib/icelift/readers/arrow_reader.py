@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -59,11 +60,35 @@ class Part(NamedTuple):
 WHOLE = Part(0, 1)
 
 
+class _Selection(NamedTuple):
+    """Where some columns lie in the files of one layout. To work that out takes as long as to decode a small file."""
+
+    plain_types: list[pa.DataType | None]
+    leaves: dict[str, list[int]]  # by the unit in which INT96 is read
+    int96: set[str]
+    of_bytes: list[int] | None  # the leaves with values of any length. None if there is a nested column
+
+
+@lru_cache(maxsize=64)
+def _selection(layout: Layout, wanted: tuple[Column, ...]) -> _Selection:
+    names = {column.name for column in wanted}
+    int96 = {column.name for column in wanted if any(leaf.stored in INT96S for leaf in leaves([column]))}
+    owners = enumerate(column for column in layout.columns for _ in leaves([column]))
+    chosen = {index: owner for index, owner in owners if owner.name in names}
+    of_bytes = [index for index, owner in chosen.items() if owner.kind in (Kind.STRING, *BYTES)]
+    return _Selection(
+        [type_if_plain(column, layout) for column in wanted],
+        {"us": list(chosen), "ns": [index for index, owner in chosen.items() if owner.name in int96]},
+        int96,
+        None if any(owner.nested for owner in chosen.values()) else of_bytes,
+    )
+
+
 def read_parquet(
     storage: Readable, path: str, size: int, layout: Layout, wanted: Sequence[Column], part: Part = WHOLE
 ) -> Iterator[tuple[int, list[pa.Array]]]:
     """Each batch's row count, and columns that the file has, in their carrier types."""
-    types = [type_if_plain(column, layout) for column in wanted]
+    types = _selection(layout, tuple(wanted)).plain_types
     for rows, columns in _read(storage, path, size, layout, wanted, part):
         yield (
             rows,
@@ -168,15 +193,12 @@ def _read(
     storage: Readable, path: str, size: int, layout: Layout, wanted: Sequence[Column], part: Part = WHOLE
 ) -> Iterator[tuple[int, list[_Values]]]:
     metadata = arrow_metadata(storage, path, size, layout)
-    owners = [column for column in layout.columns for _ in leaves([column])]
-    names = {column.name for column in wanted}
-    indices = [index for index, owner in enumerate(owners) if owner.name in names]
+    _, selections, int96, of_bytes = _selection(layout, tuple(wanted))
+    indices = selections["us"]
     groups = {number: metadata.row_group(number) for number in part.of(metadata.num_row_groups)}
     if not indices:
         yield from ((group.num_rows, []) for group in groups.values())
         return
-    int96 = {column.name for column in wanted if any(leaf.stored in INT96S for leaf in leaves([column]))}
-    selections = {"us": indices, "ns": [index for index, owner in enumerate(owners) if owner.name in int96]}
     options = {"metadata": metadata, "page_checksum_verification": True, "pre_buffer": False}
     options["buffer_size"] = max(16 * KB, min(8 * MB, _BUFFERS_BYTES // len(indices))) if size > _BUFFERS_BYTES else 0
 
@@ -188,7 +210,7 @@ def _read(
         for number, group in groups.items():
             if not group.num_rows:
                 continue
-            rows = rows or _first_rows(group, [(index, owners[index]) for index in indices])
+            rows = rows or _first_rows(group, of_bytes, len(indices))
             rows = max(1, min(rows, _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)))
             # By index, since a selection by name takes a dot for nesting.
             streams = [r.iter_batches(rows, [number], selections[unit], False) for unit, r in readers.items()]
@@ -209,12 +231,11 @@ def _read(
                 )
 
 
-def _first_rows(group: pq.RowGroupMetaData, owners: Sequence[tuple[int, Column]]) -> int:
+def _first_rows(group: pq.RowGroupMetaData, of_bytes: Sequence[int] | None, leaves: int) -> int:
     """As many as would fit if each had a value as large as its whole chunk. A list can be larger still."""
-    if any(column.nested for _, column in owners):
+    if of_bytes is None:
         return _FIRST_BATCH_ROWS
-    of_bytes = (index for index, column in owners if column.kind in (Kind.STRING, *BYTES))
-    worst = sum(group.column(index).total_uncompressed_size for index in of_bytes) + 16 * len(owners)
+    worst = sum(group.column(index).total_uncompressed_size for index in of_bytes) + 16 * leaves
     return max(_FIRST_BATCH_ROWS, min(16 * _FIRST_BATCH_ROWS, _WORST_BATCH_BYTES // worst))
 
 
