@@ -27,6 +27,8 @@ def install(spark: SparkSession, witness: str, folders: Sequence[str]) -> None:
     """On the driver and the executors. `witness` is one of the classes whose sources are in these folders."""
     jvm, context = jvm_of(spark), spark.sparkContext
     with _LOCK:
+        if witness not in _jars and has_class(spark, witness):
+            return  # another Python of this JVM has done it, and Janino would mix its classes up with new ones
         jar = _jars[witness] = _jars.get(witness) or _built(jvm, folders)
         if not has_class(spark, witness):
             add_to_driver(spark, str(jar))
