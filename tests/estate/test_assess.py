@@ -313,3 +313,9 @@ def test_small_tables_fill_the_first_wave_and_decisions_come_first(request, lake
 )
 def test_a_class_comes_from_risk_and_effort(figures, expected):
     assert classified(TableAssessment("t", "hive", **figures), Capabilities()).complexity == expected
+
+
+def test_a_folder_with_the_embedded_catalogs_name_is_a_folder(lake, monkeypatch):
+    lake.write("icelift/orders/a.parquet", {"id": [1]})
+    monkeypatch.chdir(lake.source)
+    assert list(assess(lake, source="icelift")[1]) == ["orders"]

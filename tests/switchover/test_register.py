@@ -17,8 +17,10 @@ from icelift.state.context import Context
 from icelift.switchover import registration
 from icelift.switchover.mass_registration import register_all
 from support import catalogs
+from support.hive_tables import MetastoreTables
 from support.publishing import ROWS, next_commit, publish, rows_of
 from support.rest_catalog import refusal
+from support.servers.metastore import metastore
 
 from_every_kind = pytest.mark.parametrize(
     "kinds",
@@ -250,3 +252,27 @@ def test_a_namespace_moves_and_a_rerun_takes_up_what_is_left(named, monkeypatch,
         register_all(context, *ends)
     assert [name for name in tables if named(0, name).load()] == ["b"]
     assert all(named(1, name).require().metadata.table_uuid == tables[name].metadata.table_uuid for name in "ac")
+
+
+@pytest.mark.extra
+def test_a_whole_metastore_moves_without_its_hive_tables_and_views(tmp_path, stack):
+    server = stack.enter_context(metastore(tmp_path / "metastore"))
+    config = catalogs.loaded(catalogs.hive_config(server, "old") | {"warehouse": str(tmp_path / "new")}, tmp_path)
+
+    def named(name):
+        return stack.enter_context(closing(parse_target(name, config)))
+
+    moving, hive = ("a.t", "a.u", "b.t"), MetastoreTables(server)
+    for name in moving:
+        publish(named(f"old.{name}"))
+    hive.create("a", "plain", tmp_path / "plain", {"id": "int"})
+    view = {"table_type": "ICEBERG", "metadata_location": f"{tmp_path}/view.metadata.json"}
+    hive.create("b", "v", None, {"id": "int"}, table_type="VIRTUAL_VIEW", parameters=view)
+    context = context_of()
+    context.config = config
+    with pytest.raises(UsageError, match="whole catalog"):
+        register_all(context, "old", "icelift.db")
+    register_all(context, "old", "icelift")
+    assert [rows_of(named(name).require()) for name in moving] == [ROWS] * 3
+    with hive.client() as client:
+        assert [client.get_all_tables(database) for database in "ab"] == [["plain"], ["v"]]

@@ -25,6 +25,7 @@ from icelift.spark.shards import Shards, on_driver, spread
 from icelift.storage import Stores
 
 DRIVER_ENTRIES = 30_000  # up to this many, a Spark job costs more than the reading
+_DELETED_PATH_ID = 2147483546  # the field id of file_path in position deletes
 _VECTOR = "#vector-"
 
 
@@ -60,6 +61,15 @@ def format_of(file: DataFile) -> str:
 
 def is_vector(file: DataFile) -> bool:
     return file.file_format is FileFormat.PUFFIN
+
+
+def referenced_file(file: DataFile) -> str | None:
+    """The one data file of a vector or a position delete file, if it has one, as the manifest spells it."""
+    if file.content != DataFileContent.POSITION_DELETES:
+        return None
+    lowest, highest = ((bounds or {}).get(_DELETED_PATH_ID) for bounds in (file.lower_bounds, file.upper_bounds))
+    named: str | None = file[REFERENCED_DATA_FILE]
+    return named or (lowest.decode() if lowest and lowest == highest else None)
 
 
 def stored_paths(keys: pa.ChunkedArray) -> pa.ChunkedArray:

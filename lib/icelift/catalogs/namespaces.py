@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from pyiceberg.catalog import Catalog
 from pyiceberg.exceptions import NoSuchNamespaceError
 
 from icelift.catalogs import embedded
 from icelift.catalogs.config import Config
+from icelift.catalogs.spec import CatalogSpec
 from icelift.catalogs.target import Target
 
 Identifier = tuple[str, ...]
@@ -19,17 +19,20 @@ def is_catalog(name: str, config: Config) -> bool:
     return name == embedded.NAME or name.lower() in map(str.lower, config.catalog_names)
 
 
-def tables_in(config: Config, catalog: str, namespace: Identifier) -> list[Identifier]:
-    spec = config.catalog_named(catalog)
+def tables_in(config: Config, spec: CatalogSpec | None, namespace: Identifier) -> list[Identifier]:
+    """No `spec` is the embedded catalog."""
     if spec is None and not embedded.exists(config.warehouse):
         return []
-    with closing(Target((), config, spec)) as place, place.explaining():
-        return sorted(set(_below(place.catalog, namespace, is_nested=place.capabilities.chooses_location)))
+    with closing(Target(namespace, config, spec)) as top:
+        return sorted(set(_below(top)))
 
 
-def _below(catalog: Catalog, namespace: Identifier, *, is_nested: bool) -> Iterator[Identifier]:
-    with suppress(NoSuchNamespaceError):
-        yield from map(tuple, catalog.list_tables(namespace)) if namespace else ()
-        for inner in catalog.list_namespaces(namespace) if is_nested or not namespace else ():
-            if len(inner) > len(namespace):
-                yield from _below(catalog, tuple(inner), is_nested=is_nested)
+def _below(top: Target) -> Iterator[Identifier]:
+    is_flat = not top.capabilities.nested_namespaces
+    pending, seen = [tuple(map(str.lower, top.identifier)) if is_flat else top.identifier], set[Identifier]()
+    while pending:
+        seen.add(namespace := pending.pop())
+        with top.explaining(), suppress(NoSuchNamespaceError):
+            yield from map(tuple, top.catalog.list_tables(namespace)) if namespace else ()
+            if not (is_flat and namespace):
+                pending += (below for below in top.catalog.list_namespaces(namespace) if below not in seen)

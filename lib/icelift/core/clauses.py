@@ -15,6 +15,7 @@ _TRANSFORMS = ("identity", "year", "month", "day", "hour", "void", *_SIZED)
 _ALIASES = {"years": "year", "months": "month", "days": "day", "date": "day", "hours": "hour", "date_hour": "hour"}
 _BARE_TEXT = re.compile(r"(?:[^,]|,(?!\s*[\w.-]+\s*=))*")
 _PROPERTY_KEY = re.compile(r"[^=,\s]+")
+_STORED_TRANSFORM = re.compile(r"(identity|year|month|day|hour|bucket|truncate)(?:\[(\d+)\])?")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Term:
     path: Path
     transform: str = "identity"
     width: int | None = None
+
+    @classmethod
+    def stored(cls, path: Path | None, transform: object) -> Term | None:
+        """As a table's metadata spells it. None if its column is gone, or its transform is not known."""
+        known = _STORED_TRANSFORM.fullmatch(str(transform))
+        return cls(path, known[1], int(known[2]) if known[2] else None) if path and known else None
 
     def __str__(self) -> str:
         if self.transform == "identity":

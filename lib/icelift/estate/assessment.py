@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from icelift.catalogs import embedded
 from icelift.catalogs.capabilities import Capabilities, capabilities_of
 from icelift.catalogs.namespaces import is_catalog, tables_in
 from icelift.catalogs.target import parse_target
@@ -49,9 +51,16 @@ class SourceTables:
         self.views |= listing.views
         return listing
 
+    def _is_in_catalog(self, typed: str) -> bool:
+        """Nobody declared the embedded catalog, so a folder of its name comes first."""
+        first = typed.partition(".")[0]
+        if "/" in typed or (first == embedded.NAME and os.path.exists(typed)):
+            return False
+        return is_catalog(first, self._context.config)
+
     def _under(self, typed: str) -> list[ListedTable]:
         context = self._context
-        if "/" in typed or not is_catalog(typed.partition(".")[0], context.config):
+        if not self._is_in_catalog(typed):
             prefix = source_name(typed, context.config)
             if not exists(context.stores, prefix):
                 known = ", ".join(context.config.catalog_names) or "none"
@@ -61,8 +70,9 @@ class SourceTables:
                 return [ListedTable(prefix, "table")]
             return list(tables_below(storage, prefix, apart))
         catalog, *rest = Scanner(typed, "--source").path()
-        if not capabilities_of(context.config.catalog_named(catalog := catalog.lower())).is_metastore:
-            below = tables_in(context.config, catalog, tuple(rest)) or ([tuple(rest)] if len(rest) > 1 else [])
+        spec = context.config.catalog_named(catalog := catalog.lower())
+        if not capabilities_of(spec).is_metastore:
+            below = tables_in(context.config, spec, tuple(rest)) or ([tuple(rest)] if len(rest) > 1 else [])
             found = [ListedTable(show_path((catalog, *identifier)), "table") for identifier in below]
         elif len(rest) < 2:
             found = [one for one in self._listing(catalog).tables if not rest or one.database == rest[0].lower()]

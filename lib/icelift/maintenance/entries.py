@@ -14,7 +14,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import DoubleType, FloatType
 
-from icelift.catalogs.manifest_entries import CONTENT_SIZE, FIRST_ROW_ID, REFERENCED_DATA_FILE, schema_for
+from icelift.catalogs.manifest_entries import CONTENT_SIZE, FIRST_ROW_ID, schema_for
 from icelift.catalogs.manifests import (
     FORMAT,
     KEY,
@@ -27,6 +27,7 @@ from icelift.catalogs.manifests import (
     entry_column,
     file_column,
     read_manifests,
+    referenced_file,
     schema_of,
 )
 from icelift.core.columns import FLOATS
@@ -38,7 +39,6 @@ from icelift.staging.snapshots import as_of
 from icelift.storage import Stores
 
 DATA, POSITIONS, EQUALITIES = (int(content) for content in DataFileContent)
-_DELETED_PATH_ID = 2147483546
 
 
 def read_entries(
@@ -122,13 +122,7 @@ def _lacks_bounds(file: DataFile, wanted: set[int]) -> bool:
 
 
 def _referred_to(file: DataFile) -> str | None:
-    """The one data file of a position delete file, if it has one."""
-    if file.content != DataFileContent.POSITION_DELETES:
-        return None
-    if named := file[REFERENCED_DATA_FILE]:
-        return canonical(named)
-    low, high = ((bounds or {}).get(_DELETED_PATH_ID) for bounds in (file.lower_bounds, file.upper_bounds))
-    return canonical(low.decode()) if low and low == high else None
+    return canonical(named) if (named := referenced_file(file)) else None
 
 
 ENTRIES = schema_of(_columns(None))

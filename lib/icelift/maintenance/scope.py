@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
-
-from pyiceberg.exceptions import NoSuchNamespaceError
 
 from icelift.catalogs import embedded
 from icelift.catalogs.config import Config
+from icelift.catalogs.namespaces import tables_in
 from icelift.catalogs.target import Target, parse_target
-from icelift.core.columns import Path
 from icelift.core.errors import UsageError
 from icelift.core.syntax import Scanner, show_path
 from icelift.state.context import Context
@@ -30,25 +28,13 @@ def tables_named(config: Config, text: str) -> tuple[list[Target], bool]:
         with closing(one):
             if not one.capabilities.nested_namespaces or one.load():
                 return [replace(one)], True
-    with closing(Target(inside, config, spec)) as top:
-        found = list(_identifiers(top)) if spec or embedded.exists(config.warehouse) else []
+    found = tables_in(config, spec, inside)
     if one and not found:
         return [replace(one)], True  # it says best what is missing
     if not found:
         place = f"the {spec}" if spec else config.warehouse
         raise UsageError(f"There are no Iceberg tables under {show_path(names)} in {place}. Check --target.")
-    return [Target(identifier, config, spec) for identifier in sorted(set(found))], False
-
-
-def _identifiers(top: Target) -> Iterator[Path]:
-    is_flat = not top.capabilities.nested_namespaces
-    pending, seen = [tuple(map(str.lower, top.identifier)) if is_flat else top.identifier], set[Path]()
-    while pending:
-        seen.add(namespace := pending.pop())
-        with top.explaining(), suppress(NoSuchNamespaceError):
-            yield from top.catalog.list_tables(namespace) if namespace else ()
-            if not (is_flat and namespace):
-                pending += (below for below in top.catalog.list_namespaces(namespace) if below not in seen)
+    return [Target(identifier, config, spec) for identifier in found], False
 
 
 @contextmanager

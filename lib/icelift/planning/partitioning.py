@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -25,7 +24,6 @@ from icelift.spark import sql
 
 _TIME_TRANSFORMS = ("year", "month", "day", "hour")
 _SUFFIXES = {"truncate": "trunc", "void": "null"}
-_TRANSFORM_TEXT = re.compile(r"(identity|year|month|day|hour|void|bucket|truncate)(?:\[(\d+)\])?")
 _MAX_Z_COLUMNS = 16
 
 
@@ -161,14 +159,13 @@ def arrangement_of(
     by_id = {column.field_id: (path, column) for path, column in walk(columns)}
 
     def bound(source_id: int, transform: Transform[Any, Any]) -> Bound:
-        known = _TRANSFORM_TEXT.fullmatch(str(transform))
-        if known and known[1] == "void":  # its column may be long gone
-            return Bound(Term(("void",), "void"), by_id.get(source_id, ((), Column("", Kind.INT)))[1])
-        if not known or source_id not in by_id:
+        path, column = by_id.get(source_id, ((), Column("", Kind.INT)))
+        if str(transform) == "void":  # its column may be long gone
+            return Bound(Term(("void",), "void"), column)
+        if not (term := Term.stored(path, transform)):
             message = f"The table's partitioning or order uses {transform}, which icelift cannot compute. Change it."
             raise RefusedError.because(fault(Code.TARGET_UNSUPPORTED, message))
-        path, column = by_id[source_id]
-        return Bound(Term(path, known[1], int(known[2]) if known[2] else None), column)
+        return Bound(term, column)
 
     spec, order = metadata.spec(), metadata.sort_order()
     sort = []

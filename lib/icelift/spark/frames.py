@@ -66,8 +66,11 @@ def read_files(
 
 def of_rows(spark: SparkSession, rows: Any, schema: str) -> DataFrame:
     """From a Java RDD of Spark's internal rows."""
-    typed = jvm_of(spark).org.apache.spark.sql.types.StructType.fromDDL(schema)
-    return _wrap(spark, java_session(spark).internalCreateDataFrame(rows, typed, False))
+    return _of_internal_rows(spark, rows, jvm_of(spark).org.apache.spark.sql.types.StructType.fromDDL(schema))
+
+
+def _of_internal_rows(spark: SparkSession, rows: Any, schema: Any) -> DataFrame:
+    return _wrap(spark, java_session(spark).internalCreateDataFrame(rows, schema, False))
 
 
 def input_files(frame: DataFrame) -> list[str]:
@@ -104,9 +107,7 @@ def held(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
 def carried_over(frame: DataFrame, spark: SparkSession) -> DataFrame:
     """The caller's rows in one of our sessions. They are still computed by the caller's own, with its settings."""
     java = java_frame(frame)
-    return _wrap(
-        spark, java_session(spark).internalCreateDataFrame(java.queryExecution().toRdd(), java.schema(), False)
-    )
+    return _of_internal_rows(spark, java.queryExecution().toRdd(), java.schema())
 
 
 def union(frames: list[DataFrame]) -> DataFrame:

@@ -97,7 +97,7 @@ def _tables(config: Config, catalog: str, namespace: Identifier) -> Iterator[Ide
     """With those that an earlier run left parked."""
     spec = config.catalog_named(catalog)
     if spec is None or not capabilities_of(spec).is_metastore:
-        yield from ((*above, unparked(name)) for *above, name in tables_in(config, catalog, namespace))
+        yield from ((*above, unparked(name)) for *above, name in tables_in(config, spec, namespace))
         return
     wanted = [name.lower() for name in namespace]
     with explaining(spec):

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.sorting import NullOrder, SortDirection
-from pyiceberg.transforms import Transform
 
 from icelift.core.clauses import SortTerm, Term
-from icelift.core.columns import Column, Kind, Path, walk
+from icelift.core.columns import Column, Kind, walk
 from icelift.core.findings import Code, Finding, note
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Declaration
@@ -23,7 +20,6 @@ from icelift.sources.table_properties import holds_secret, key_pattern, steers_i
 _TUNING = key_pattern("write.* read.* commit.* history.*")
 _OF_THE_OLD_PLACE = key_pattern("write.*.path write.location-provider.* write.summary.*")
 _OURS_TO_SET = key_pattern("icelift.* icelift-* schema.name-mapping.* gc.enabled")
-_TRANSFORM = re.compile(r"(identity|year|month|day|hour|bucket|truncate)(?:\[(\d+)\])?")
 
 
 def keyed_by_id(columns: Iterable[Column], *, are_fields: bool = True) -> tuple[Column, ...]:
@@ -47,10 +43,10 @@ def declare(metadata: TableMetadata, schema: Schema) -> tuple[Declaration, list[
     columns = keyed_by_id(from_schema(schema))
     paths = {column.field_id: path for path, column in walk(columns)}
     spec = [field for field in metadata.spec().fields if str(field.transform) != "void"]
-    partition_by = [_term(paths.get(field.source_id), field.transform) for field in spec]
+    partition_by = [Term.stored(paths.get(field.source_id), field.transform) for field in spec]
     order = [
         SortTerm(term, field.direction is SortDirection.DESC, field.null_order is NullOrder.NULLS_FIRST)
-        if (term := _term(paths.get(field.source_id), field.transform))
+        if (term := Term.stored(paths.get(field.source_id), field.transform))
         else None
         for field in metadata.sort_order().fields
     ]
@@ -65,11 +61,6 @@ def declare(metadata: TableMetadata, schema: Schema) -> tuple[Declaration, list[
     )
     lost = _left_behind(metadata, withheld, is_whole_layout=all((*partition_by, *order)))
     return declared, [note(Code.NOT_CARRIED_OVER, message) for message in lost]
-
-
-def _term(path: Path | None, transform: Transform[Any, Any]) -> Term | None:
-    known = _TRANSFORM.fullmatch(str(transform))
-    return Term(path, known[1], int(known[2]) if known[2] else None) if path and known else None
 
 
 def _sorted_out(properties: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:

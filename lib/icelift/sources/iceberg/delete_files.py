@@ -8,13 +8,12 @@ from collections.abc import Iterable
 from pyiceberg.manifest import DataFile, DataFileContent, ManifestEntry
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.manifest_entries import CONTENT_OFFSET, CONTENT_SIZE, REFERENCED_DATA_FILE
-from icelift.catalogs.manifests import format_of, is_vector, partition_values
+from icelift.catalogs.manifest_entries import CONTENT_OFFSET, CONTENT_SIZE
+from icelift.catalogs.manifests import format_of, is_vector, partition_values, referenced_file
 from icelift.core.locations import canonical
 from icelift.formats.deletion_vector import FRAME_BYTES, stored_vector
 from icelift.formats.row_deletes import IcebergDeletes
 
-_FILE_PATH = 2147483546  # the field id of that column in position deletes
 _Partition = tuple[int, tuple[str | None, ...]]
 
 
@@ -31,9 +30,7 @@ class DeleteFiles:
         """One data file, one partition, or the whole table."""
         if file.content is DataFileContent.EQUALITY_DELETES:
             return None if self._specs[spec_id].is_unpartitioned() else _partition(spec_id, file)
-        lowest, highest = ((bounds or {}).get(_FILE_PATH) for bounds in (file.lower_bounds, file.upper_bounds))
-        named: str | None = file[REFERENCED_DATA_FILE] or (lowest.decode() if lowest and lowest == highest else None)
-        return named or _partition(spec_id, file)
+        return referenced_file(file) or _partition(spec_id, file)
 
     def of(self, spec_id: int, entry: ManifestEntry) -> IcebergDeletes | None:
         data, written = entry.data_file, entry.sequence_number or 0
