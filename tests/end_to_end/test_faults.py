@@ -15,6 +15,7 @@ from support.hive_tables import GlueTables
 from support.lake import contents
 from support.live import QUICK, Live, LiveHive, live_in
 from support.spark_sessions import with_delta
+from support.spark_tables import SparkTable
 
 pytestmark = pytest.mark.extra
 ROWS = [(1, 1), (2, 2)]
@@ -100,6 +101,61 @@ def test_a_snapshot_that_copies_one_file_and_repairs_another(lake, stopping, mon
     writes = stopping(live, arguments, lambda: not live.table() or whole(), whole)
     assert {write[:9] for write in writes} >= {"write p=#", "commit"}
     assert len([file for file in lake.data_files() if str(lake.warehouse) in file.file_path]) == 2
+
+
+@pytest.fixture
+def delta(lake):
+    """Gives a function that runs a statement on a table whose first two versions differ by a vector."""
+    session, name = with_delta(lake.spark), f"delta.`{lake.source}`"
+    session.sql(
+        f"create table {name} using delta tblproperties ('delta.enableDeletionVectors' = true) "
+        "as select id, 1 as p from range(0, 4, 1, 1)"
+    )
+    session.sql(f"delete from {name} where id = 0")
+    return lambda statement: session.sql(statement.format(t=name))
+
+
+def ids_in(lake, **options):
+    return [number for (number,) in SparkTable(lake).rows("id", **options)]
+
+
+@pytest.mark.long
+def test_a_snapshot_with_its_history(lake, stopping, delta):
+    live = Live(lake)
+    delta("insert overwrite {t} select /*+ coalesce(1) */ id, 1 from range(7, 9)")
+    delta("delete from {t} where id = 7")
+
+    def whole():
+        versions = [ids_in(lake, versionAsOf=f"delta-version-{number}") for number in range(4)]
+        return (versions, ids_in(lake)) == ([[0, 1, 2, 3], [1, 2, 3], [7, 8], [8]], [8])
+
+    arguments = ["snapshot", "--source", lake.source, "--history", "all", "--format-version", "3", *QUICK]
+    writes = stopping(live, arguments, lambda: not live.table() or whole(), whole)
+    assert {"commit", ".puffin", "parquet"} < {write[-7:] for write in writes}, writes
+    assert len(live.table().snapshots()) == 5  # the last is the migration's own
+
+
+def test_a_sync_of_deletion_vectors(lake, stopping, delta):
+    live = Live(lake)
+    live.start("snapshot", "--format-version", "3", *QUICK)
+    delta("delete from {t} where id = 2")
+    writes = stopping(
+        live, ["sync", *QUICK], lambda: ids_in(lake) in ([1, 2, 3], [1, 3]), lambda: ids_in(lake) == [1, 3]
+    )
+    assert any(write.endswith(".puffin") for write in writes), writes
+    assert SparkTable(lake).files("content", "record_count") == [(0, 4), (1, 2)]
+
+
+@pytest.mark.long
+def test_a_copy_of_an_iceberg_table(lake, stopping):
+    live, old = Live(lake), SparkTable(lake, "db.old").create("(id bigint, p int) {} partitioned by (p)")
+    old.sql("insert into {t} select id, id % 2 from range(0, 4, 1, 1)", "delete from {t} where id = 0")
+
+    def whole():
+        return ids_in(lake) == [1, 2, 3] == [number for (number,) in old.rows("id")]
+
+    arguments = ["snapshot", "--source", "icelift.db.old", "--files", "copy", *QUICK]
+    assert "commit" in stopping(live, arguments, lambda: not live.table() or whole(), whole)
 
 
 @pytest.mark.parametrize(("kind", "switch"), [("metastore", "update"), ("glue", "update"), ("glue", "recreate")])

@@ -7,17 +7,14 @@ import subprocess
 import sys
 from collections import Counter
 
-import pyarrow as pa
 import pytest
-from pyarrow import orc
 from pyiceberg.table import StaticTable
 
 import icelift
-from support.avro_files import avro_file
-from support.estates import TPCH, Estate
-from support.hive_tables import GlueTables
+from support.estates import TPCH, Estate, OtherKinds
 from support.lake import contents
 from support.live import QUICK, live_in
+from support.servers.hive import HIVE_4, hive_driver, hive_metastore
 
 
 def statuses(result):
@@ -72,31 +69,44 @@ def test_a_mixed_estate_is_assessed_run_killed_and_resumed(spark, metastore, mot
     assert contents(tmp_path / "lake") | contents(tmp_path / "tables") == sources
 
 
-@pytest.mark.long
-def test_other_formats_go_from_their_assessment_to_their_cutover(lake, moto, fresh_name):
-    glue = GlueTables(moto)
-    lake.configure({"catalog": {"glue": {"type": "glue", **glue.spec.properties, "warehouse": str(lake.warehouse)}}})
-    lines, pattern = lake.source / "lines", {"input.regex": r"id=(\d+)"}
-    glue.create(fresh_name, "t", lines, {"id": "bigint"}, stored="regex", serde_parameters=pattern)
+@pytest.mark.platforms
+def test_every_kind_of_source_goes_from_its_assessment_to_its_cutover(lake, moto, tmp_path, fresh_name):
+    with (
+        hive_metastore(tmp_path / "metastore", HIVE_4, for_driver=True) as metastore,
+        hive_driver(tmp_path / "driver", metastore) as driver,
+    ):
+        estate = Estate(tmp_path, metastore, moto, fresh_name)
+        broken, others = estate.fill(10, TPCH[:1]), OtherKinds(estate, lake, driver)
+        lake.flags = ["--config", estate.config]
 
-    def add(number):
-        lake.put(f"lines/{number}", b"id=%d\n" % number)
-        lake.put(f"lake/avro/{number}.avro", avro_file({"id": "long"}, [[number]]))
-        orc.write_table(pa.table({"id": [number]}), lake.put(f"lake/orc/{number}.orc", b""))
+        def held():
+            tables = (one for one in over(lake, "status")["estate"] if one["verified"])
+            return {one["source"]: lake.spark.read.format("iceberg").load(one["metadata_location"]) for one in tables}
 
-    add(1)
-    sources = f"glue.{fresh_name},{lake.source}/lake"
-    assessed = lake.run("assess", "--out", lake.folder, source=sources, target=None)["assessment"]["tables"]
-    assert {table["kind"]: table["rows"] for table in assessed} == {"glue": 1, "orc": 1, "avro": 1}
-    over(lake, "run", *QUICK)
-    add(2)
-    over(lake, "sync", *QUICK)
-    assert statuses(over(lake, "cutover")) == dict.fromkeys(("t", "orc", "avro"), "ok")
-    for table in over(lake, "status")["estate"]:
-        assert sorted(StaticTable.from_metadata(table["metadata_location"]).scan().to_arrow()["id"].to_pylist()) == [
-            1,
-            2,
-        ]
+        def assert_migrated(ids):
+            found = held()
+            assert {source: rows.count() for source, rows in found.items()} == estate.rows | dict.fromkeys(
+                others.kinds, len(ids)
+            )
+            assert {source: sorted(row.id for row in found[source].collect()) for source in others.kinds} == (
+                dict.fromkeys(others.kinds, ids)
+            )
+
+        others.write(1)
+        sources = f"{estate.sources}, icelift.old"
+        assessed = lake.run("assess", "--out", lake.folder, source=sources, target=None)["assessment"]["tables"]
+        assert {one["source"]: (one["kind"], one["rows"]) for one in assessed if one["source"] in others.kinds} == {
+            source: (kind, 1) for source, kind in others.kinds.items()
+        }
+        over(lake, "run")
+        assert_migrated([1])
+        others.write(2)
+        over(lake, "sync")
+        assert_migrated([1, 2])
+        others.write(3)
+        outcomes = {one["source"]: one["status"] for one in over(lake, "cutover")["estate"]}
+        assert outcomes == dict.fromkeys([*estate.rows, *others.kinds], "ok") | dict.fromkeys(broken, "excluded")
+        assert_migrated([1, 2, 3])
 
 
 @pytest.mark.extra

@@ -74,6 +74,30 @@ def test_changes_after_the_cutover_go_back_to_delta(lake, delta):
     assert sorted(map(tuple, delta.sql("select * from {t}").collect())) == rows
 
 
+def test_a_sync_after_another_engines_commits_keeps_one_vector_a_file(lake, delta):
+    lake.run("snapshot", *V3, *QUICK)
+    table = SparkTable(lake).sql("call {c}.system.rewrite_manifests('t')")
+    delta.sql("delete from {t} where id = 6")
+    sync(lake)
+    delta.assert_migrated()
+    assert table.files("content", "record_count") == [(0, 4)] * 3 + [(1, 1), (1, 3)]
+
+    table.sql("call {c}.system.rewrite_data_files('t', where => 'p = 0', options => map('rewrite-all', 'true'))")
+    delta.sql("delete from {t} where id in (4, 9)")
+    sync(lake)
+    delta.assert_migrated()
+
+    table.sql(
+        "alter table {t} set tblproperties ('write.delete.mode' = 'merge-on-read')", "delete from {t} where id = 7"
+    )
+    delta.sql("delete from {t} where id = 10")
+    rows = table.rows()
+    assert "foreign-write" in lake.run("sync", source=False, expect=3).codes
+    assert table.rows() == rows
+    sync(lake, "--repair", "--yes")
+    delta.assert_migrated()
+
+
 def test_a_damaged_vector_is_refused_by_name(lake, delta):
     vector = next(lake.source.glob("deletion_vector_*.bin"))
     vector.write_bytes(vector.read_bytes()[:-1] + b"?")

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from icelift.core.history_extent import Extent, parse_extent
+from icelift.sources.delta.history import MAX_VERSIONS
 from icelift.staging.snapshot_chain import blocks_of
 from support import delta_logs
 from support.lake import contents
@@ -121,6 +122,29 @@ def test_a_history_that_cannot_be_brought_publishes_nothing(lake, log):
     assert (
         "for Delta" in lake.run("plan", "--history", "1", source=lake.folder / "plain", target=None, expect=2)["error"]
     )
+
+
+def test_more_versions_than_the_limit_are_refused_before_any_is_read(dry_lake):
+    log = delta_logs.DeltaLog(dry_lake.source)
+    start = [delta_logs.protocol(), delta_logs.metadata(delta_logs.field("id"))]
+    log.commit(*start)
+    for _ in range(MAX_VERSIONS + 1):
+        last = log.commit({"commitInfo": {}})
+    log.checkpoint(*start)
+    last.with_name(f"{1:020}.json").write_text("torn")
+    assert "5,001 earlier versions. Give at most 5000" in dry_lake.refused("snapshot", "--history", "all")["error"]
+
+
+@pytest.mark.extra
+def test_the_tags_outlast_other_engines_commits(lake, log):
+    lake.run("snapshot", "--history", "all", "--format-version", "3")
+    lake.run("cutover", source=False)
+    table = SparkTable(lake).sql("insert into {t} values (7), (8)", "delete from {t} where id = 4")
+    table.sql("call {c}.system.rewrite_manifests('t')")
+    lake.run("maintain", "--rewrite-all", *EXPIRE_ALL, source=False)
+    assert table.rows() == [(7,), (8,)]
+    assert [table.rows(versionAsOf=f"delta-version-{number}") for number in range(5)] == [[(n,)] for n in range(5)]
+    assert len(set(table.rows("_row_id") + table.rows("_row_id", versionAsOf="delta-version-4"))) == 3
 
 
 def test_blocks_cover_a_life_exactly_and_are_few():

@@ -376,3 +376,17 @@ def test_a_glue_table_on_s3_under_every_scheme(glue, moto):
     assert inventory.archived.to_pylist() == [f"s3://{bucket}/three/f"]
     assert found(inventory)["partition-location-missing"].file == f"s3://{bucket}/gone"
     assert list(placed(glue.list("p = 1"))) == ["p=1/f"]
+
+
+def test_archived_objects_are_known_through_a_symlink_manifest(glue, moto):
+    bucket, s3 = glue.database, moto.client("s3")
+    s3.create_bucket(Bucket=bucket)
+    for key in ("named", "folder/cold", "folder/warm"):
+        s3.put_object(Bucket=bucket, Key=key, Body=b"data", StorageClass="STANDARD" if "warm" in key else "GLACIER")
+    s3.put_object(Bucket=bucket, Key="t/manifest", Body=f"s3://{bucket}/named\ns3://{bucket}/folder\n".encode())
+    glue.create(location=f"s3://{bucket}/t", stored="symlink")
+    access = {"s3.region": REGION, "s3.access-key-id": KEY, "s3.secret-access-key": KEY}
+    glue.stores = Stores.of({"s3.endpoint": moto.endpoint, **access})
+    inventory = glue.list()
+    assert inventory.files.num_rows == 3
+    assert sorted(inventory.archived.to_pylist()) == [f"s3://{bucket}/folder/cold", f"s3://{bucket}/named"]
