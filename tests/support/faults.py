@@ -114,10 +114,15 @@ def checkpoint(live):
         if reset_catalog:
             reset_catalog()
         for folder, copy in folders.items():
-            shutil.rmtree(folder)
-            shutil.copytree(copy, folder)
+            if _files(folder) != _files(copy):  # icelift would doubt a source whose files had all been touched
+                shutil.rmtree(folder)
+                shutil.copytree(copy, folder)
 
     return reset
+
+
+def _files(folder):
+    return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 def _metastore_checkpoint(live):
