@@ -8,6 +8,8 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField, StringType
 
 from support.lake import TARGET, contents
+from support.live import QUICK
+from support.upkeep import ROWS, foreign_table
 
 
 def at(day, hour):
@@ -231,3 +233,15 @@ def test_a_new_table_does_not_move_in_with_one_that_was_renamed(lake):
     renamed = lake.catalog().rename_table(TARGET, "db.renamed")
     lake.run("snapshot", "--verify", "metadata")
     assert lake.table().location() == f"{renamed.location()}.2"
+
+
+@pytest.mark.extra
+def test_a_table_of_format_version_1_knows_the_files_that_it_holds(lake):
+    table = foreign_table(lake, appends=0, properties={"format-version": "1"})
+    table.add_files([str(lake.write("a", pa.table({"id": [1], "p": [1]}, ROWS)))])
+    lake.write("b", pa.table({"id": [2], "p": [1]}, ROWS))
+    lake.run("add-files", *QUICK)
+    assert lake.column("id") == [1, 2]
+    lake.run("cutover", source=False)
+    lake.run("finalize", "--retention", "0", "--delete-source", "--yes", source=False)
+    assert lake.column("id") == [1, 2]

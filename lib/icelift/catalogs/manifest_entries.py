@@ -42,7 +42,8 @@ _DOUBLE = struct.Struct("<d")
 _CHECKSUM_SIZE = 4
 _SCHEMA = MANIFEST_ENTRY_SCHEMAS[3]
 # Positions in PyIceberg's records, which have no names for them.
-_MANIFEST_FIRST_ROW_ID = 15
+_MANIFEST_CONTENT, _MANIFEST_FIRST_ROW_ID = 3, 15
+_CONTENT = 0
 FIRST_ROW_ID, REFERENCED_DATA_FILE, CONTENT_OFFSET, CONTENT_SIZE = range(16, 20)
 
 
@@ -56,7 +57,10 @@ def manifests_of(snapshot: Snapshot | None, io: FileIO) -> list[ManifestFile]:
         read_enums={517: ManifestContent},
     ) as file:
         file.header = _Header(*values_of(file.header))
-        return list(file)
+        manifests = list(file)
+    for manifest in manifests:
+        manifest[_MANIFEST_CONTENT] = ManifestContent(manifest.content)  # version 1 stores none, which gives a plain 0
+    return manifests
 
 
 def first_row_id_of(manifest: ManifestFile) -> int | None:
@@ -83,6 +87,9 @@ def entries_of(manifest: ManifestFile, io: FileIO, *, with_deleted: bool = False
             for entry in file
             if with_deleted or entry.status != ManifestEntryStatus.DELETED
         ]
+    if entries and not isinstance(entries[0].data_file.content, DataFileContent):  # as for a manifest's own
+        for entry in entries:
+            entry.data_file[_CONTENT] = DataFileContent.DATA
     if (next_row_id := first_row_id_of(manifest)) is not None:
         for entry in entries:
             if entry.status != ManifestEntryStatus.DELETED and entry.data_file[FIRST_ROW_ID] is None:
