@@ -16,6 +16,7 @@ from support.live import QUICK, Live
 from support.orc_files import orc_file
 from support.remedies import flags_in
 from support.shadows import advance_to, batch, start_shadow, step, writer_for
+from support.spark_tables import SparkTable
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
@@ -198,3 +199,24 @@ def test_a_shadow_of_avro_needs_the_users_own_write_and_is_reverted_in_avro(lake
     live.append(None, id=[2], p=[1])
     step(live, "revert", "--yes")
     assert live.source_rows() == [(1, 1), (2, 1)]
+
+
+@pytest.mark.core
+@pytest.mark.extra
+def test_avros_times_of_day_are_cast_as_parquets_are(lake):
+    lake.put("a.avro", avro_file({"t": {"type": "long", "logicalType": "time-micros"}}, [[3_600_000_001]]))
+    lake.put("b.avro", avro_file({"t": {"type": "int", "logicalType": "time-millis"}}, [[86_399_999]]))
+    assert "time of day" in lake.refused("snapshot")["error"]
+    lake.run("snapshot", "--cast", "t long")
+    assert lake.column("t") == [3_600_000_001, 86_399_999_000]
+    lake.run("ctas", "--cast", "t string", target="db.text")
+    assert SparkTable(lake, "db.text").rows() == [("01:00:00.000001",), ("23:59:59.999000",)]
+
+
+def test_a_union_whose_members_have_changed_places_is_refused(dry_lake):
+    dry_lake.put("a.avro", avro_file({"id": "int", "u": ["null", "int", "string"]}, [(1, 1, 7)]))
+    dry_lake.put("b.avro", avro_file({"id": "int", "u": ["null", "long", "string", "boolean"]}, [(2, 1, 7)]))
+    assert "member0: long" in dry_lake.run("plan").types["u"]
+    path = dry_lake.put("c.avro", avro_file({"id": "int", "u": ["null", "string", "int"]}, [(3, 2, 7)]))
+    assert f"other places in {path}" in dry_lake.refused("plan")["error"]
+    assert dry_lake.run("plan", "--drop", "u").types == {"id": "int"}

@@ -43,6 +43,10 @@ _LOGICAL = {
     ("long", "timestamp-nanos"): Column("", Kind.TIMESTAMPTZ, stored=Stored.NANOS),
     ("long", "local-timestamp-nanos"): Column("", Kind.TIMESTAMP, stored=Stored.NANOS),
 }
+_TIMES = {
+    ("int", "time-millis"): Column("", Kind.TIME, stored=Stored.MILLIS),
+    ("long", "time-micros"): Column("", Kind.TIME),
+}
 
 Node = Mapping[str, Any]
 SCALARS = {
@@ -105,6 +109,7 @@ def read_footer(storage: Storage, path: str, size: int, reading: Reading) -> Foo
         table_schema or header.get(b"avro.schema", b""),
         Reading(settings=reading.settings) if table_schema else None,
         reading.calendar if is_unmarked else "julian" if julian else "gregorian",
+        has_times=not reading.columns,  # Hive has no such type, and reads the number
     )
     unknown = LeafStatistics.of(Statistics(0, rows, None, None, None, None) for _ in leaves(layout.columns))
     return Footer(layout, rows, unknown, ())
@@ -122,9 +127,9 @@ def _header(stream: _Stream) -> dict[bytes, bytes]:
 
 
 @lru_cache(maxsize=256)
-def _layout(schema: str | bytes, reading: Reading | None, calendar: str | None) -> Layout:
+def _layout(schema: str | bytes, reading: Reading | None, calendar: str | None, *, has_times: bool) -> Layout:
     try:
-        root = parse_avro_schema(schema, AvroDialect(_scalar, _fields))
+        root = parse_avro_schema(schema, AvroDialect(_time_or_scalar if has_times else _scalar, _fields))
     except MALFORMED as error:
         raise UnusableFileError(Code.DAMAGED_FILE, "has an Avro schema that cannot be decoded") from error
     if root.kind is not Kind.STRUCT:
@@ -134,6 +139,10 @@ def _layout(schema: str | bytes, reading: Reading | None, calendar: str | None) 
     hazards = (Hazard(Code.FILE_FORMAT, None, "Avro"),)
     julian, doubts = calendar != "gregorian", () if calendar else (Kind.DATE, Kind.TIMESTAMPTZ)
     return Layout("avro", root.children, hazards, julian_dates=julian, reading=reading, calendar_doubts=doubts)
+
+
+def _time_or_scalar(node: Node) -> Column:
+    return _TIMES.get((node["type"], node.get("logicalType", ""))) or _scalar(node)
 
 
 def _scalar(node: Node) -> Column:

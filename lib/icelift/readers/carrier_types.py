@@ -25,7 +25,7 @@ def carrier(column: Column) -> Column:
     if column.stored is Stored.INT96_NANOS:
         return Column(column.name, Kind.STRUCT, _INT96_PARTS)
     if column.stored is Stored.NANOS or column.kind is Kind.TIME:
-        return Column(column.name, Kind.LONG)
+        return Column(column.name, Kind.INT if column.stored is Stored.MILLIS else Kind.LONG)
     if column.kind is Kind.UUID or column.unit is Unit.MIXED:
         return Column(column.name, Kind.BINARY)
     if column.kind is Kind.INTERVAL:
@@ -47,7 +47,7 @@ def decode(value: str, column: Column, timezone: str) -> Decoded:
     elif column.stored is Stored.WALL_CLOCK:
         value, nanoseconds = f"cast({value} as timestamp)", f"{value} rlike '[.][0-9]{{6}}0*[1-9]'"
     elif column.kind is Kind.TIME and column.stored is Stored.MILLIS:
-        value = f"({value} * 1000)"
+        value = f"({value} * 1000L)"
     elif column.width and column.stored is Stored.ANNOTATED:  # ORC's CHAR, which Spark's reader trims
         value = padded(value, column.width)
     elif column.kind is Kind.UUID:
