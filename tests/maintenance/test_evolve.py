@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
+from pyiceberg.schema import Schema
+from pyiceberg.types import IntegerType, MapType, NestedField
 
 from support.lake import contents
 from support.live import QUICK, Live
@@ -181,3 +183,17 @@ def test_a_change_that_cannot_be_made_changes_nothing(dry_lake, flags, code, com
     foreign_table(dry_lake, appends=0, schema=NESTED)
     evolve(dry_lake, "--partition-by", "month(ts)", "--sort-by", "id")
     assert complaint in dry_lake.refused("evolve", *flags, "--yes", expect=code, source=False)["error"]
+
+
+def test_what_must_have_a_value_stays_required(dry_lake):
+    schema = Schema(
+        NestedField(1, "id", IntegerType(), required=True),
+        NestedField(2, "m", MapType(3, IntegerType(), 4, IntegerType(), value_required=True)),
+        identifier_field_ids=[1],
+    )
+    dry_lake.catalog().create_namespace("db")
+    dry_lake.catalog().create_table("db.t", schema)
+    assert "identifies" in dry_lake.refused("evolve", "--drop-not-null", "id", source=False)["error"]
+    assert "key" in dry_lake.refused("evolve", "--drop-not-null", "m.key", source=False, expect=2)["error"]
+    evolve(dry_lake, "--drop-not-null", "m.value")
+    assert not dry_lake.table().schema().find_field("m.value").required

@@ -5,6 +5,7 @@ import time
 
 import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from icelift.core.history_extent import Extent, parse_extent
 from icelift.sources.delta.history import MAX_VERSIONS
@@ -107,7 +108,7 @@ def test_history_ends_with_a_finding_where_vacuum_or_the_log_does(lake, log):
     lake.run("maintain", *EXPIRE_ALL, source=False)
     assert len(lake.table().snapshots()) == 3
     assert at(lake, versionAsOf="delta-version-3").collect() == [(3,)]
-    assert "delta-version-3" in lake.refused("rollback", "--yes", source=False)["error"]  # the last copy of its row
+    assert "'delta-version-3' of db.t is an earlier version" in lake.refused("rollback", "--yes", source=False)["error"]
     lake.run("rollback", "--yes", "--discard-changes", source=False)
     assert not [path for path in contents(lake.warehouse / "db") if path.suffix in (".parquet", ".avro")]
 
@@ -122,6 +123,26 @@ def test_a_history_that_cannot_be_brought_publishes_nothing(lake, log):
     assert (
         "for Delta" in lake.run("plan", "--history", "1", source=lake.folder / "plain", target=None, expect=2)["error"]
     )
+
+
+@pytest.mark.extra
+def test_what_only_earlier_versions_had_does_not_bind_the_table(lake):
+    def write(rows, is_required, mode):
+        schema = pa.table(rows).schema.set(0, pa.field("p", pa.string(), nullable=not is_required))
+        schema_mode = "overwrite" if mode == "overwrite" else "merge"
+        write_deltalake(lake.source, pa.table(rows, schema), partition_by="p", mode=mode, schema_mode=schema_mode)
+
+    write({"p": ["a", None], "id": [1, 2], "x": [1, 2]}, False, "overwrite")
+    write({"p": ["b"], "id": [3]}, True, "overwrite")
+    lake.run("snapshot", "--history", "all")
+    write({"p": ["b"], "id": [4], "x": [4]}, True, "append")
+    lake.run("sync", source=False)
+    table = SparkTable(lake)
+    assert table.rows("id", "x") == [(3, None), (4, 4)]
+    assert table.rows("id", "p", "x", versionAsOf="delta-version-0") == [(1, "a", 1), (2, None, 2)]
+    lake.run("evolve", "--drop", "x", "--yes", source=False)
+    write({"p": ["b"], "id": [5], "x": [5]}, True, "append")
+    assert "cannot take a name back" in lake.run("sync", source=False, expect=3)["error"]
 
 
 def test_more_versions_than_the_limit_are_refused_before_any_is_read(dry_lake):

@@ -8,6 +8,7 @@ import pytest
 
 import icelift
 from support.live import QUICK, live_in
+from support.remedies import flags_in
 from support.spark_tables import SparkTable
 from support.upkeep import delete_by_keys
 
@@ -86,6 +87,43 @@ def test_a_copy_goes_through_an_estate_and_leaves_its_source_alone(lake, old):
     assert "PURGE" in lake.run("finalize", "--delete-source", "--yes", source=False, expect=2)["error"]
     lake.run("finalize", "--retention", "0s", "--yes", source=False)
     assert_copied(lake, old)
+
+
+def test_files_from_format_version_1_are_followed_before_and_after_an_upgrade(lake, old):
+    old.create("(id int, p int) {} partitioned by (p)", 1)
+    lake.run("snapshot", "--files", "copy", source=SOURCE)
+    old.sql("insert into {t} select id, 1 from range(0, 3, 1, 1)")
+    lake.run("sync", source=False)
+    assert_copied(lake, old)
+    old.sql("alter table {t} set tblproperties ('format-version' = 2)", "delete from {t} where id = 1")
+    lake.run("cutover", source=False)
+    assert SparkTable(lake).rows() == [(0, 1), (2, 1)]
+
+
+def test_a_null_in_a_required_column_is_followed_after_the_remedy(lake, old):
+    old.create("(id int not null, s struct<a: int not null>) {}", 2).sql("insert into {t} values (1, struct(1))")
+    lake.run("snapshot", "--files", "copy", source=SOURCE)
+    old.sql("alter table {t} alter column s.a drop not null", "insert into {t} values (2, struct(null))")
+    (remedy,) = flags_in(lake.run("sync", source=False, expect=3)["error"])
+    assert lake.run("evolve", *remedy, source=False)["evolution"][0]["before"] == "s.a not null"
+    assert not lake.run("evolve", *remedy, source=False)["committed"]
+    lake.run("sync", source=False)
+    assert_copied(lake, old)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ("drop column a", "add column a int"),
+        ("rename column a to c", "rename column b to a", "rename column c to b"),
+    ],
+    ids=["again", "swapped"],
+)
+def test_a_name_that_passes_to_another_column_needs_a_new_target(lake, old, changes):
+    old.create("(a int, b int) {}", 2).sql("insert into {t} values (1, 2)")
+    lake.run("snapshot", "--files", "copy", *QUICK, source=SOURCE)
+    old.sql(*(f"alter table {{t}} {change}" for change in changes))
+    assert "'a' to another column. Migrate to a new" in lake.refused("sync", source=False)["error"]
 
 
 def test_equality_deletes_reach_earlier_rows_only_and_match_nulls(lake, old):

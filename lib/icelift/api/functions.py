@@ -2305,6 +2305,7 @@ def evolve(
     move: str | Sequence[str] | None = None,
     widen: str | Sequence[str] | Mapping[str, str] | None = None,
     drop: str | Sequence[str] | None = None,
+    drop_not_null: str | Sequence[str] | None = None,
     target_file_size: int | str | None = None,
     format_version: int | str | None = None,
     properties: str | Sequence[str] | Mapping[str, object] | None = None,
@@ -2339,6 +2340,7 @@ def evolve(
         widen: Widen types: `"id long, price decimal(18,2)"`. That is int to long, float to double, or a decimal's
             precision. For more, use `ctas --cast`.
         drop: Drop columns: `"tmp, address.fax"`. It needs `yes=True`.
+        drop_not_null: Let required columns hold nulls: `"id, address.zip"`.
         target_file_size: Set the table's `write.target-file-size-bytes`. A table with no such property or policy has
             the default. Default: 512MB.
         format_version: Upgrade the table to this Iceberg format version. It needs `yes=True`. There is no way down

@@ -7,6 +7,7 @@ from itertools import takewhile
 import pyarrow as pa
 from pyiceberg.io import FileIO
 from pyiceberg.manifest import ManifestContent, ManifestEntry, ManifestEntryStatus, ManifestFile
+from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 
@@ -17,6 +18,19 @@ EVER_HELD = pa.schema([("path", pa.string()), ("size", pa.int64()), ("live", pa.
 TAKEN_BACK = "icelift-taken-back"  # the snapshots in which a rollback took out files that icelift had added
 SOURCE_VERSION = "icelift-source-version"  # in the summary of a snapshot that stands for an earlier version
 _SAME_ROWS = "icelift-same-rows"
+
+
+def is_brought(snapshot: Snapshot | None) -> bool:
+    """Whether it stands for an earlier version of the table's source."""
+    return bool(snapshot and snapshot.summary and snapshot.summary[SOURCE_VERSION])
+
+
+def own_schemas(metadata: TableMetadata) -> list[Schema]:
+    """Those that the table has had, without the ones that only show its source's earlier versions."""
+    brought = {one.schema_id or 0 for one in metadata.snapshots if is_brought(one)}
+    own = {one.schema_id for one in metadata.snapshots if not is_brought(one)}
+    only_brought = brought - own - {min(brought, default=0), metadata.current_schema_id}  # the first is the table's
+    return [schema for schema in metadata.schemas if schema.schema_id not in only_brought]
 
 
 def only_compacted_since(metadata: TableMetadata, snapshot_id: int) -> bool:

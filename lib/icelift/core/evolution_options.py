@@ -42,6 +42,7 @@ class Wanted:
     moves: tuple[ColumnMove, ...] = ()
     drops: tuple[Path, ...] = ()
     widenings: tuple[tuple[Path, Column], ...] = ()
+    optionals: tuple[Path, ...] = ()
     properties: tuple[tuple[str, str], ...] = ()
     format_version: int | None = None
 
@@ -93,6 +94,9 @@ class ChangeGroup(OptionModel):
     drop: Annotated[tuple[Path, ...], filled(COLUMNS)] | None = option(
         'Drop columns: `"tmp, address.fax"`. It needs `--yes`.'
     )
+    drop_not_null: Annotated[tuple[Path, ...], filled(COLUMNS)] | None = option(
+        'Let required columns hold nulls: `"id, address.zip"`.'
+    )
     target_file_size: FileSize | None = option(
         "Set the table's `write.target-file-size-bytes`. A table with no such property or policy has the default.",
         otherwise="512MB",
@@ -114,6 +118,7 @@ class ChangeGroup(OptionModel):
             moves=self.move or (),
             drops=self.drop or (),
             widenings=self.widen or (),
+            optionals=self.drop_not_null or (),
             properties=options.properties,
             format_version=options.format_version,
         )

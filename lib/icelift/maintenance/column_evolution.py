@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.name_mapping import MappedField, NameMapping
 
+from icelift.catalogs.history import own_schemas
 from icelift.catalogs.manifest_entries import manifests_of
 from icelift.core.columns import Column, Kind, Path, dotted, fold, has_variant, optional, walk
 from icelift.core.errors import RefusedError, UsageError
@@ -43,6 +44,8 @@ def evolved_columns(metadata: TableMetadata, wanted: Wanted) -> Columns:
     editor = _ColumnEditor(metadata)
     for typed, wider in wanted.widenings:
         editor.widen(typed, wider)
+    for typed in wanted.optionals:
+        editor.make_optional(typed)
     for typed, name in wanted.renames:
         editor.rename(typed, name)
     editor.drop(wanted.drops)
@@ -61,11 +64,20 @@ class _ColumnEditor:
 
     def __init__(self, metadata: TableMetadata) -> None:
         self._start = self.columns = from_schema(metadata.schema())
+        self._identifiers = set(metadata.schema().identifier_field_ids)
         self._earlier = [from_schema(schema) for schema in reversed(metadata.schemas)]
 
     def widen(self, typed: Path, wider: Column) -> None:
         path, _ = self._require(typed, "--widen")
         self.columns = edit_column(self.columns, path, partial(_widened, wider, path, _in_key(self.columns, path)))
+
+    def make_optional(self, typed: Path) -> None:
+        path, column = self._require(typed, "--drop-not-null")
+        if _in_key(self.columns, path) and path[-1] == "key":
+            raise UsageError(f"--drop-not-null: {dotted(path)!r} is a map's key, which cannot be null.")
+        if any(part.field_id in self._identifiers for _, part in walk([column])):
+            _refuse(f"{dotted(path)!r} identifies the table's rows, so it cannot be null.", dotted(path))
+        self.columns = edit_column(self.columns, path, lambda found: replace(found, required=False))
 
     def rename(self, typed: Path, name: str) -> None:
         path, column = self._require(typed, "--rename")
@@ -195,6 +207,8 @@ def column_differences(before: Columns, after: Columns) -> Iterator[Difference]:
             yield Difference("rename", dotted(old_path), dotted(path))
         if not was.same_type(column):
             yield Difference("widen", f"{dotted(path)} {was.type_name}", f"{dotted(path)} {column.type_name}")
+        if was.required and not column.required:
+            yield Difference("drop not null", f"{dotted(path)} not null", dotted(path))
     families = [(before, after), *((old[i][1].children, new[i][1].children) for i in new if i in old)]
     for then, now in families:
         ids = [c.field_id for c in then if c.field_id in new] + sorted(
@@ -313,7 +327,7 @@ class ColumnChanges:
 
     def _check_names(self) -> None:
         metadata = self._metadata
-        once = {(fold(dotted(path)), c.field_id) for s in metadata.schemas for path, c in walk(from_schema(s))}
+        once = {(fold(dotted(path)), c.field_id) for s in own_schemas(metadata) for path, c in walk(from_schema(s))}
         fields = [field for spec in metadata.partition_specs for field in spec.fields]
         for field_id, name in self._named.items():
             if not self._subject.target.capabilities.upper_case_names and name != name.lower():

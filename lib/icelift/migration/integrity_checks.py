@@ -12,7 +12,7 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot, ancestors_of
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 
-from icelift.catalogs.history import SOURCE_VERSION, is_root
+from icelift.catalogs.history import is_brought, is_root
 from icelift.catalogs.manifest_entries import manifests_of
 from icelift.catalogs.manifests import held_files, stored_paths
 from icelift.core.columns import dotted, fold, walk
@@ -136,14 +136,18 @@ def require_no_side_branch(context: Context, found: LocatedTable) -> None:
     """A rollback looks after main alone."""
     aside = list(_beside_main(found.table.metadata, to_drop=not found.is_record))
     if aside and not context.controls.discard_changes:
+        what, snapshot = min(aside, key=lambda one: is_brought(one[1]))
         message = (
-            f"The {aside[0]} of {found.target} has changes that main lacks, and a rollback would lose them. "
+            f"The {what} of {found.target} is an earlier version of its source, and its last copy once the source has "
+            "been vacuumed. If you need no such version, or the source still has it, pass --discard-changes."
+            if is_brought(snapshot)
+            else f"The {what} of {found.target} has changes that main lacks, and a rollback would lose them. "
             "Publish or drop it, or pass --discard-changes."
         )
         raise RefusedError.because(fault(Code.FOREIGN_WRITE, message, count=len(aside)))
 
 
-def _beside_main(metadata: TableMetadata, *, to_drop: bool) -> Iterator[str]:
+def _beside_main(metadata: TableMetadata, *, to_drop: bool) -> Iterator[tuple[str, Snapshot | None]]:
     on_main = list(ancestors_of(metadata.current_snapshot(), metadata))
     published = {snapshot.summary["published-wap-id"] for snapshot in on_main if snapshot.summary}
     ids = {snapshot.snapshot_id for snapshot in on_main}
@@ -157,13 +161,13 @@ def _beside_main(metadata: TableMetadata, *, to_drop: bool) -> Iterator[str]:
         if name == CUTOVER_TAG:
             continue
         head = aside.get(ref.snapshot_id)
-        is_history = head and to_drop and head.summary and head.summary[SOURCE_VERSION]  # which VACUUM may have taken
+        is_history = to_drop and is_brought(head)  # which VACUUM may have taken
         is_aside = head and (is_branch or is_history or (head.sequence_number or 0) >= (start or 0))
         if is_aside or (to_drop and ref.snapshot_id in before_a_removal):
-            yield f"{'branch' if is_branch else 'tag'} {name!r}"
+            yield f"{'branch' if is_branch else 'tag'} {name!r}", metadata.snapshot_by_id(ref.snapshot_id)
     for snapshot in aside.values():
         if snapshot.summary and (staged := snapshot.summary["wap.id"]) and staged not in published:
-            yield f"staged snapshot {snapshot.snapshot_id}"
+            yield f"staged snapshot {snapshot.snapshot_id}", snapshot
 
 
 def _removes_rows(snapshot: Snapshot) -> bool:

@@ -14,7 +14,7 @@ from datetime import datetime
 import pyarrow as pa
 from pyiceberg.table.metadata import TableMetadata
 
-from icelift.catalogs.history import SOURCE_VERSION, files_ever_held
+from icelift.catalogs.history import files_ever_held, is_brought
 from icelift.catalogs.target import Target
 from icelift.commit.state_commit import commit_state
 from icelift.core.errors import LostRaceError
@@ -115,7 +115,7 @@ def touched(
     """
     published = {step.snapshot_id: datetime.fromisoformat(step.at).timestamp() for step in state.history}
     published |= {snapshot.snapshot_id: (snapshot.timestamp_ms + 1) / 1000 for snapshot in metadata.snapshots}
-    brought = (one.snapshot_id for one in metadata.snapshots if one.summary and one.summary[SOURCE_VERSION])
+    brought = (one.snapshot_id for one in metadata.snapshots if is_brought(one))
     published |= dict.fromkeys(brought, published[state.history[0].snapshot_id] if state.history else 0)
     whole = max((published[step.snapshot_id] for step in state.history if step.command in _WHOLE), default=0)
     listed = _listed(stores, folders)

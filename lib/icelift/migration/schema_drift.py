@@ -101,7 +101,9 @@ def breaking_change(
         return None
     left_out = [f"{fold(dotted(path))}." for path in parse_options(tracked.options).drops]
     for key, (name, type_name) in before.items():
-        change = _change_of(name, type_name, now.get(key), table, rebuilds)
+        change = _name_reused(key, name, before, now, table) or _change_of(
+            name, type_name, now.get(key), table, rebuilds
+        )
         if change and not f"{fold(name)}.".startswith(tuple(left_out)):
             return fault(Code.SOURCE_CHANGED, f"Since the last run the source has {change}.", column=name)
     by_position = any(reading.match is Match.POSITION for reading in inventory.readings)
@@ -126,6 +128,14 @@ def _shifted(before: Record, inventory: Inventory) -> bool:
     now = siblings(keys for keys, _ in walk_keys(inventory.declared.columns))
     then = siblings(Scanner(key, key).path() for key in before)
     return any(new != old for parent, paths in then.items() for new, old in zip(now[parent], paths, strict=False))
+
+
+def _name_reused(key: str, name: str, before: Record, now: Record, table: TableMetadata) -> str | None:
+    """No change of the table can follow that, since a sync and a rollback pair its columns by their names."""
+    heirs = (other for other, (taken, _) in now.items() if fold(taken) == fold(name) and other != key)
+    if any(fold(before.get(heir, [""])[0]) != fold(name) for heir in heirs) and _name_now(name, table) is not None:
+        return f"given the name {name!r} to another column. Migrate to a new --target"
+    return None
 
 
 def _change_of(

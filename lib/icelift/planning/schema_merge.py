@@ -22,6 +22,7 @@ from icelift.core.columns import (
     Column,
     Kind,
     Path,
+    Stored,
     decimal_bits,
     dotted,
     fold,
@@ -135,6 +136,13 @@ def _merge(seen: Sequence[_Seen], path: Path, findings: dict[Path, list[Finding]
         return column
     if any(one.column.nested for one in evidence):  # footers may not show a guess, but the audit reads the values
         evidence = [one for one in evidence if one.column.nested or keys_of(path) not in one.use.maybe_null]
+    if other := next((one for one in evidence if _are_unlike_unions(evidence[0].column, one.column)), None):
+        message = (
+            f"Column {name!r} is a union whose members have other places in {other.use.example} than in "
+            f"{evidence[0].use.example}. Write the files again with one schema, or --drop the column."
+        )
+        noted.append(fault(Code.TYPE_CONFLICT, message, file=other.use.example, column=name))
+        return replace(column, kind=Kind.UNSUPPORTED)
     kinds = {one.column.kind for one in evidence}
     if len(kinds) == 1 and evidence[0].column.nested:
         kind = evidence[0].column.kind
@@ -164,6 +172,14 @@ def _merge(seen: Sequence[_Seen], path: Path, findings: dict[Path, list[Finding]
     return replace(column.with_type_of(common), doc=common.doc, unit=unit)
 
 
+def _are_unlike_unions(one: Column, other: Column) -> bool:
+    """A member is named by its place, and Avro's readers find it by its type."""
+    if not one.stored is other.stored is Stored.UNION:
+        return False
+    own, others = ([member.kind for member in union.children] for union in (one, other))
+    return any(a is not b and (a in others or b in own) for a, b in zip(own, others, strict=False))
+
+
 def keys_of(path: Path) -> Path:
     return tuple(fold(name) for name in path)
 
@@ -176,7 +192,7 @@ class Aligner:
     users_types: bool  # the user chose the types, so text may be parsed into them
     former: Mapping[int | None, Sequence[Path]]  # by field id, the folded paths in the table's earlier schemas
     rebuilds: bool
-    unmatched: list[Path] = field(default_factory=list)
+    unmatched: list[tuple[Path, bool]] = field(default_factory=list)  # with whether the table once had that name
     findings: list[Finding] = field(default_factory=list)
 
     def align(self, declared: Sequence[Column], source: Sequence[Column], parent: Path = ()) -> tuple[Column, ...]:
@@ -196,7 +212,7 @@ class Aligner:
                 message = f"Column {dotted(path)!r} is new. It is added as {extra.type_name}, null in earlier rows."
                 self.findings.append(note(Code.COLUMN_ADDED, message, column=dotted(path)))
             else:
-                self.unmatched.append(path)
+                self.unmatched.append((path, dropped))
         return tuple(aligned)
 
     def _column(self, declared: Column, source: Column | None, parent: Path) -> Column:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyiceberg.table.metadata import TableMetadata
 
+from icelift.catalogs.history import own_schemas
 from icelift.core.columns import NOT_IN_FILES, Column, Kind, Path, Unit, by_key, dotted, fold, walk
 from icelift.core.errors import RefusedError, UsageError
 from icelift.core.file_tables import first_path, total, where
@@ -55,7 +56,7 @@ class GivenSchema:
     @classmethod
     def of_table(cls, table: TableMetadata, *, inferred: bool, users_types: bool) -> GivenSchema:
         former: dict[int | None, list[Path]] = {}
-        for schema in table.schemas:
+        for schema in own_schemas(table):
             for path, column in walk(from_schema(schema)):
                 former.setdefault(column.field_id, []).append(keys_of(path))
         return cls(from_schema(table.schema()), inferred, users_types, former, format_version=table.format_version)
@@ -102,7 +103,7 @@ def shape_table(
     if given:
         aligner = Aligner(given.inferred, given.users_types, given.former, given.rebuilds)
         columns = aligner.align(given.columns, columns)
-        findings += [*(_unmatched(path, options) for path in aligner.unmatched), *aligner.findings]
+        findings += [*(_unmatched(*column, options) for column in aligner.unmatched), *aligner.findings]
     if lower_case:
         findings += lowering_notes(columns)
         columns = lowered(columns)
@@ -181,11 +182,14 @@ def _folder_texts(survey: Survey) -> Callable[[str], set[str]]:
     return lambda key: {text for folder in folders if (text := folder.get(key)) is not None}
 
 
-def _unmatched(path: Path, options: Options) -> Finding:
+def _unmatched(path: Path, was_dropped: bool, options: Options) -> Finding:
     found = f"The source has the column {dotted(path)!r}, and the table's schema does not"
     if options.drop_unmatched:
         return warning(Code.FIELD_DROPPED, f"{found}, so it is left out.", column=dotted(path))
-    message = f"{found}. Add it to the schema, or pass --unmatched-fields drop."
+    to_keep = (
+        "The table cannot take a name back, so migrate to a new --target" if was_dropped else "Add it to the schema"
+    )
+    message = f"{found}. {to_keep}, or pass --unmatched-fields drop."
     return fault(Code.UNMATCHED_FIELD, message, column=dotted(path))
 
 

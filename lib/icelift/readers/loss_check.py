@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from icelift.core.columns import dotted
 from icelift.core.findings import Code, Finding, Severity
 from icelift.core.options import Options
-from icelift.core.remedies import ANEW, retyping
+from icelift.core.remedies import ANEW, flag, retyping
+from icelift.core.syntax import show_path
 from icelift.core.units import counted
 from icelift.formats.footer import Layout
 from icelift.readers.conversion import Check, Flaw
@@ -71,11 +72,12 @@ def describe_losses(losses: list[Loss], options: Options, *, table_exists: bool)
 def _judge(check: Check, options: Options, table_exists: bool) -> tuple[Severity, Code, str, str]:
     is_key = len(check.path) > 1 and check.path[-1] == "key"
     if check.flaw is Flaw.NULL_IN_REQUIRED:
-        remedy = (
-            "A map's key cannot be null, so give it a type that holds every key."
-            if is_key
-            else "Make it optional: in the table, in the source's catalog, or with --schema."
-        )
+        if is_key:
+            remedy = "A map's key cannot be null, so give it a type that holds every key."
+        elif table_exists:
+            remedy = f"To allow that, run evolve {flag('--drop-not-null', show_path(check.path))}."
+        else:
+            remedy = "Make it optional, in the source's catalog or with --schema."
         return Severity.ERROR, Code.NULL_IN_REQUIRED, "no value, though it is required,", remedy
     if check.flaw is Flaw.UNLIKE_FOLDER:
         remedy = "The folder's value replaces it, as it does when Spark reads the source."

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -20,11 +21,14 @@ from pyiceberg.manifest import (
     ManifestEntryStatus,
     ManifestFile,
 )
+from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.snapshots import Operation, Snapshot
 
 from icelift.catalogs.manifest_entries import FIRST_ROW_ID
 from icelift.catalogs.manifests import partition_values
+from icelift.core.columns import optional
+from icelift.core.iceberg_types import from_schema, to_schema
 from icelift.core.results.migration import Amount
 from icelift.metastore.port import batches
 from icelift.staging.definition import spelled_metadata_folder
@@ -74,6 +78,13 @@ class ChainWriter:
     links: Sequence[Link]
     written: list[str] = field(default_factory=list)
 
+    @cached_property
+    def _schema(self) -> Schema:
+        """For the manifests. A partition's column may have been null before it was required."""
+        return to_schema(
+            [optional(column) for column in from_schema(self.table.schema())], self.table.current_schema_id
+        )
+
     def write(self, lives: Iterable[Life]) -> Iterator[tuple[Snapshot, list[ManifestFile]]]:
         added, deleted = defaultdict[int, list[Life]](list), defaultdict[int | None, list[Life]](list)
         staying = defaultdict[int, dict[int, list[Life]]](lambda: defaultdict(list))
@@ -117,7 +128,7 @@ class ChainWriter:
         table, own_id, first = self.table, self.links[step].snapshot_id, self.table.next_sequence_number()
         folder, specs = spelled_metadata_folder(table), table.specs()
         for (is_vector, spec_id), alike in groupby(lives, lambda life: _place(life)[:2]):
-            writer = ManifestWriter(self.stores, folder, table.format_version, table.schema(), specs[spec_id], own_id)
+            writer = ManifestWriter(self.stores, folder, table.format_version, self._schema, specs[spec_id], own_id)
             for batch in batches(list(alike), _ENTRIES):
                 with writer.open(ManifestContent.DELETES if is_vector else ManifestContent.DATA) as opened:
                     for life in batch:
