@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from icelift.catalogs.history import files_ever_held, is_brought
 from icelift.catalogs.target import Target
 from icelift.commit.state_commit import commit_state
 from icelift.core.errors import LostRaceError
-from icelift.core.file_tables import among, excluding, first_path, paths_of, where
+from icelift.core.file_tables import among, excluding, first_path, paths_of, unlike, where
 from icelift.core.findings import Code, Finding, fault
 from icelift.core.inventory import Inventory, rows_of
 from icelift.core.locations import scheme_of
@@ -52,9 +52,19 @@ class Drift:
 def list_drift(context: Context, found: LocatedTable, ledger: pa.Table) -> Drift:
     with context.step("list", "Listing the source"):
         inventories = [present_listing(context, tracked) for tracked in found.state.sources]
-    drift = Drift(inventories, [changes_since(ledger, inventory) for inventory in inventories])
+    changes = [changes_since(ledger, inventory) for inventory in inventories]
+    if not found.state.created and any(one.new.num_rows for one in changes):
+        held = where(files_ever_held(found.table.metadata, context.stores.file_io()), "taken_back", False)
+        changes = [replace(one, new=_not_added_by_others(one.new, held)) for one in changes]
+    drift = Drift(inventories, changes)
     context.reporter.show(drift.lag)
     return drift
+
+
+def _not_added_by_others(new: pa.Table, held: pa.Table) -> pa.Table:
+    """`add-files` skips the files that another tool has registered, so only the ledger lacks them."""
+    known = among(new, held["path"])
+    return excluding(new, excluding(known, unlike(known, held, "size")["path"])["path"])
 
 
 def unregistered(findings: Iterable[Finding]) -> int:
