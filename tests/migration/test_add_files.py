@@ -7,6 +7,7 @@ import pytest
 from pyiceberg.schema import Schema
 from pyiceberg.types import LongType, NestedField, StringType
 
+from icelift.catalogs.history import EVER_HELD
 from support.lake import TARGET, contents
 from support.live import QUICK
 from support.upkeep import ROWS, foreign_table
@@ -236,12 +237,16 @@ def test_a_new_table_does_not_move_in_with_one_that_was_renamed(lake):
 
 
 @pytest.mark.extra
-def test_a_table_of_format_version_1_knows_the_files_that_it_holds(lake):
+def test_a_table_of_format_version_1_knows_the_files_that_it_holds(lake, monkeypatch):
     table = foreign_table(lake, appends=0, properties={"format-version": "1"})
     table.add_files([str(lake.write("a", pa.table({"id": [1], "p": [1]}, ROWS)))])
     lake.write("b", pa.table({"id": [2], "p": [1]}, ROWS))
     lake.run("add-files", *QUICK)
     assert lake.column("id") == [1, 2]
     lake.run("cutover", source=False)
-    lake.run("finalize", "--retention", "0", "--delete-source", "--yes", source=False)
+    finalize = ("finalize", "--retention", "0", "--delete-source", "--yes")
+    with monkeypatch.context() as blind:
+        blind.setattr("icelift.switchover.finalize.files_ever_held", lambda *_: EVER_HELD.empty_table())
+        assert "Iceberg's reader finds" in lake.run(*finalize, source=False, expect=3)["error"]
+    lake.run(*finalize, source=False)
     assert lake.column("id") == [1, 2]

@@ -22,6 +22,7 @@ from icelift.core.findings import Code, Finding, Severity, fault, warning
 from icelift.core.globs import exclude_flag
 from icelift.core.iceberg_types import from_schema
 from icelift.core.inventory import Inventory, table_of
+from icelift.core.locations import canonical
 from icelift.core.units import counted
 from icelift.migration.borrowed_files import damaged
 from icelift.migration.late_writes import touched
@@ -36,6 +37,7 @@ from icelift.migration.ledger_comparison import (
 from icelift.migration.new_files import changes_since
 from icelift.planning.placement import Action
 from icelift.planning.rebuild import borrowed_now
+from icelift.spark import frames
 from icelift.staging.attempt import attempt_folder
 from icelift.staging.definition import Definition, data_folder, has_foreign_mapping
 from icelift.staging.snapshots import as_of, write_metadata
@@ -46,6 +48,7 @@ from icelift.state.model import CUTOVER_TAG, Phase, State
 from icelift.verification.comparison import SourceFiles, compare
 from icelift.verification.containment import find_missing_rows
 from icelift.verification.full import checksums
+from icelift.verification.table_view import TableView
 
 _INCOMPLETE = (Code.PARTITION_GONE, Code.UNFINISHED_JOB)
 _PADDING = ("_icelift_reserved", "_unused_")  # columns that only held field ids
@@ -260,10 +263,19 @@ def proved_redundant(context: Context, found: LocatedTable, files: pa.Table) -> 
         with context.step("verify", "Reading the whole table, and the files to delete"):
             with (view := view_of(context, found.table)).explaining_failures():
                 checksums(view, view.rows())
+                _require_unlisted(view, files)
             return _proved_given(context, found, files)
     except (DataDiffersError, RefusedError) as error:
         message = f"{error} Nothing was deleted. Mend that, or leave out --delete-source and delete by hand."
         raise RefusedError(message, error.findings) from error
+
+
+def _require_unlisted(view: TableView, files: pa.Table) -> None:
+    """Iceberg's own word, since the table would agree with a file that it still borrows."""
+    listed = frames.to_arrow(view.files().select("file_path"))["file_path"].to_pylist()
+    if (used := among(files, pa.chunked_array([list(map(canonical, listed))], pa.string()))).num_rows:
+        message = f"Iceberg's reader finds {first_path(used)} in the table, and icelift does not."
+        raise RefusedError.because(fault(Code.LISTING_DIFFERS, message, file=first_path(used)))
 
 
 def overwritten_unseen(context: Context, found: LocatedTable, files: pa.Table) -> pa.Table:
