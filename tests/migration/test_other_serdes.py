@@ -14,8 +14,10 @@ from icelift.spark.java_classes import add_to_driver
 from support.avro_files import avro_file
 from support.hive_tables import GlueTables, MetastoreTables, spark_parameters
 from support.live import QUICK, LiveHive
+from support.remedies import flags_in
 from support.servers.installs import java, run
 from support.spark_sessions import with_hive
+from support.spark_tables import SparkTable
 
 pytestmark = pytest.mark.extra
 ID_AND_NAME = {"id": "int", "name": "string"}
@@ -94,6 +96,31 @@ def test_a_regex_table_refuses_what_hive_would_null_unless_told(lake, declare):
     lake.assert_rows({"id": [1, None, None, None], "name": ["ann", "bo", "cy", None]})
 
 
+def test_a_regex_table_keeps_or_refuses_what_hive_would_bend(lake, declare):
+    columns, pattern = {"at": "timestamp", "ok": "boolean", "s": "string"}, {"input.regex": "(.*);(.*);(.*)"}
+    run = declare(columns, stored="regex", serde_parameters=pattern)
+    lake.put("a", b"2020-01-01 01:02:03.5;TRUE;x\n;;\n")
+    for line, complaint in (
+        (b"2020-02-30 00:00:00;true;x", "such as '2020-02-30 00:00:00'"),
+        (b"2020-01-01 00:00:00;perhaps;x", "such as 'perhaps'"),
+        (b"2020-01-01 00:00:00;true;caf\xe9", "not UTF-8"),
+        (b"2020-01-01 00:00:00.123456789;true;x", "--nanoseconds truncate"),
+    ):
+        lake.put("b", line)
+        assert complaint in run("plan", expect=3)["error"]
+    run("snapshot", "--nanoseconds", "truncate", "--source-timezone", "Europe/Oslo")
+    times = [datetime(2020, 1, 1, 0, 2, 3, 500000, UTC), None, datetime(2019, 12, 31, 23, 0, 0, 123456, UTC)]
+    lake.assert_rows({"at": times, "ok": [True, None, True], "s": ["x", "", "x"]})
+    run("ctas", "--cast", "at string", target="db.text")
+    assert ("2020-01-01 00:00:00.123456789",) in SparkTable(lake, "db.text").rows("nvl(at, '')")
+
+
+def test_a_sound_file_that_this_spark_cannot_read_is_not_called_damaged(lake, declare):
+    lake.put("a.zst", pa.compress(b"1 ann\n", "zstd", asbytes=True))
+    result = declare(ID_AND_NAME, stored="regex", serde_parameters={"input.regex": "(.*) (.*)"})("plan", expect=3)
+    assert result.finding("unreadable-file")["message"].endswith("or decompress the file.")
+
+
 def test_a_nested_value_that_hive_would_null_is_refused(lake, declare):
     lake.put("a", b"1\x02x\x010\x027\n")
     assert "'x'" in declare({"l": "array<int>", "u": "uniontype<int,string>"}, stored="text")("plan", expect=3)["error"]
@@ -145,7 +172,10 @@ def test_a_serde_from_the_users_jar(lake, declare):
 def test_cloudtrail(lake, declare):
     records = {"Records": [{"id": 1, "name": {"a": [1]}}, {"id": 2}]}
     lake.put("2026/a.json.gz", gzip.compress(json.dumps(records).encode()))
-    declare(ID_AND_NAME, stored="cloudtrail")("snapshot")
+    lake.put("CloudTrail-Digest/2026/b.json.gz", gzip.compress(b'{"logFiles": []}'))
+    run = declare(ID_AND_NAME, stored="cloudtrail")
+    (remedy,) = flags_in(run("snapshot", expect=3)["error"])
+    run("snapshot", *remedy)
     lake.assert_rows({"id": [1, 2], "name": ['{"a":[1]}', None]})
 
 

@@ -282,7 +282,8 @@ class ColumnChanges:
                 _refuse(
                     f"Partition spec {spec_id} uses {self.dropped[field.source_id]!r}, and without that column the "
                     "table's metadata tables would break for good. First run evolve --rewrite with another "
-                    "partitioning, and let maintain expire the snapshots from before.",
+                    f"partitioning{', and --format-version 2' * (metadata.format_version == 1)}. After the next "
+                    "write, let maintain expire all earlier snapshots.",
                     self.dropped[field.source_id],
                 )
         state, highest = self._live_state, max(metadata.specs())

@@ -17,7 +17,7 @@ from icelift.core.errors import LostRaceError, RefusedError, RetryableError
 from icelift.core.findings import Code, Finding, fault
 from icelift.core.inventory import Inventory, Reading, rows_of
 from icelift.core.locations import scheme_of
-from icelift.core.remedies import or_exclude
+from icelift.core.remedies import flag, or_exclude
 from icelift.core.results.migration import Amount
 from icelift.core.source_kind import SourceKind
 from icelift.core.units import counted
@@ -28,7 +28,7 @@ from icelift.readers.deleted_rows import less_deleted
 from icelift.readers.engine_readers import footers_by_engine
 from icelift.readers.read_failures import explain_crash
 from icelift.sources.hive.acid_folders import COMPACT
-from icelift.sources.hive.crawler import JSON_PATH, QUOTED
+from icelift.sources.hive.crawler import CLOUDTRAIL_RECORDS, JSON_PATH, QUOTED
 from icelift.spark.failures import is_crash
 from icelift.spark.isolation import sparing_the_driver
 from icelift.spark.session import Engine
@@ -38,6 +38,7 @@ from icelift.storage.base import ArchivedError
 
 _NAMED_PER_CODE = 20
 _REMOTE_THREADS = 32
+_DIGESTS = "CloudTrail-Digest"
 _REMEDIES = {
     Code.NOT_DATA: "It may hold rows, so it is not skipped. Convert it",
     Code.OTHER_TABLE_FORMAT: "The files beside it still hold those rows. Use that table, or copy its rows with Spark.",
@@ -202,7 +203,10 @@ def _with_deletes(files: pa.Table, deletes: pa.ChunkedArray) -> pa.Table:
 
 def _unusable(path: str, error: UnusableFileError, reading: Reading, kind: SourceKind) -> Finding:
     remedy = _REMEDIES.get(error.code, "Write the file again without that")
-    if noted := next((key for key, _ in reading.settings if key in (QUOTED, JSON_PATH)), None):
+    if CLOUDTRAIL_RECORDS in reading.settings:
+        is_digest = _DIGESTS in path.split("/")
+        remedy = f"It is no log. Pass {flag('--exclude', f'**/{_DIGESTS}/**')}." if is_digest else "Mend the file"
+    elif noted := next((key for key, _ in reading.settings if key in (QUOTED, JSON_PATH)), None):
         remedy = f"Mend the file or the table's {noted}, or pass --crawler-settings ignore"
     if not remedy.endswith("."):
         remedy = or_exclude(remedy, path, kind)

@@ -45,7 +45,7 @@ def decode(value: str, column: Column, timezone: str) -> Decoded:
         if column.kind in TIMESTAMPS:
             value = sql.decoded(value, column)
     elif column.stored is Stored.WALL_CLOCK:
-        value, nanoseconds = f"cast({value} as timestamp)", f"{value} rlike '[.][0-9]{{6}}0*[1-9]'"
+        value, nanoseconds = f"try_cast({value} as timestamp)", f"{value} rlike '[.][0-9]{{6}}0*[1-9]'"
     elif column.kind is Kind.TIME and column.stored is Stored.MILLIS:
         value = f"({value} * 1000L)"
     elif column.width and column.stored is Stored.ANNOTATED:  # ORC's CHAR, which Spark's reader trims

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from icelift.core.columns import BYTES, INT96S, INTEGERS, Column, Kind, Path, Unit, by_key, walk
+from icelift.core.columns import BYTES, INT96S, INTEGERS, Column, Kind, Path, Stored, Unit, by_key, walk
+from icelift.formats.engine_formats import SERDE
 from icelift.formats.footer import Layout
 from icelift.readers.calendar import in_julian_calendar
 from icelift.readers.carrier_types import decode, is_too_wide, padded
@@ -14,6 +15,7 @@ from icelift.readers.casts import cast_scalar, counted_for
 from icelift.spark import sql
 
 _MOMENT = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
+_HIVE_TIMESTAMP = "^ *[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([ T][0-9:.]+)? *$"  # Spark would take far more
 _JSON_OPTIONS = ", ".join(
     map(sql.text, ("ignoreNullFields", "false", "timestampFormat", f"{_MOMENT}XXX", "timestampNTZFormat", _MOMENT))
 )
@@ -75,12 +77,17 @@ class Converter:
         return result
 
     def _scalar(self, x: str, source: Column, target: Column, path: Path) -> Converted:
+        is_unchecked = source.stored is Stored.WALL_CLOCK and self.layout.format == SERDE
+        if is_unchecked and target.kind is Kind.STRING:
+            return Converted(x, ())
         is_instant = self.layout.int96_instants and source.stored in INT96S
         timezone = "UTC" if target.local else self.timezone  # the source stores a wall-clock time as if it were UTC's
         value, logical, has_nanoseconds = decode(x, source, "UTC" if is_instant else timezone)
         if is_instant and target.local and target.kind is not Kind.TIMESTAMPTZ:
             value = f"from_utc_timestamp({value}, {sql.text(self.layout.int96_zone or 'UTC')})"
         shown, checks, tests = _shown(value, logical), [], []
+        if is_unchecked:
+            shown, tests = x, [f"{x} rlike '{_HIVE_TIMESTAMP}' and {value} is not null"]
         if self._is_in_doubt(source):
             checks.append(Check(Flaw.CALENDAR, path, source.type_name, "", f"{value} < date'1582-10-15'", shown))
         if source.unit:

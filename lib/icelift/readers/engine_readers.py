@@ -31,9 +31,10 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _UNPARSED = "__icelift_unparsed"
-_PARSED = re.compile(
-    r"\b((tiny|small|big)?int(eger)?|float|double|date|(decimal|varchar)(\s*\([^)]*\))?)(?=\s*([,>]|$))", re.IGNORECASE
-)
+_PARSED = r"(tiny|small|big)?int(eger)?|float|double|date|(decimal|varchar)(\s*\([^)]*\))?"
+# Under its setting, only the SerDe knows how the type is spelled.
+_PARSED_UNLESS = {Kind.BOOLEAN: "hive.lazysimple.extended_boolean_literal", Kind.TIMESTAMPTZ: "timestamp.formats"}
+_HIVE_NAMES = {Kind.BOOLEAN: "boolean", Kind.TIMESTAMPTZ: "timestamp"}
 _TASK_BYTES = 128 * MB
 # These parse text, and give null for what they cannot.
 _LENIENT = ("LazySimpleSerDe", "ColumnarSerDe", "RegexSerDe", "MultiDelimitSerDe")
@@ -101,14 +102,18 @@ def _rows(engine: Engine, files: pa.Table, layout: Layout, wanted: Sequence[Colu
 
 
 def _serde_settings(reading: Reading) -> dict[str, str]:
-    """A lenient SerDe is asked for its numbers and dates as text, so that a bad one is refused and not nulled."""
+    """A lenient SerDe is asked for its values as text, so that a bad one is refused, and not nulled or bent."""
     settings = dict(reading.settings)
     names, types = settings[COLUMNS].split(","), split_types(settings[COLUMN_TYPES])
     is_lenient = settings[SERDE_CLASS].rpartition(".")[2] in _LENIENT
     kinds = dict(zip(names, (column.kind for column in reading.columns), strict=False))
-    unparsed = [name for name, kind in kinds.items() if is_lenient and kind in (*NUMBERS, Kind.DATE)]
+    plain = [kind for kind, key in _PARSED_UNLESS.items() if key not in settings]
+    parsed = re.compile(
+        rf"\b({'|'.join([_PARSED, *map(_HIVE_NAMES.__getitem__, plain)])})(?=\s*([,>]|$))", re.IGNORECASE
+    )
+    unparsed = [name for name, kind in kinds.items() if is_lenient and kind in (*NUMBERS, Kind.DATE, *plain)]
     return settings | {
-        COLUMN_TYPES: ":".join(_PARSED.sub("string", text) if is_lenient else text for text in types),
+        COLUMN_TYPES: ":".join(parsed.sub("string", text) if is_lenient else text for text in types),
         "columns.comments": "\0" * (len(names) - 1),
         "icelift.unparsed": ",".join(unparsed),
         "icelift.calendar": "julian" if is_lenient else reading.calendar or "",  # text comes back as it was written

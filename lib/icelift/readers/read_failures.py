@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -41,6 +42,8 @@ def explain(stores: Stores, files: pa.Table, error: Exception, *, computes: bool
         path, size, token = max(named, key=lambda file: len(file[0]))
         if has_changed(stores, path, size, token, by_token=not kind.has_log):
             return LostRaceError(f"{path} changed while it was being read. Run the command again.")
+        if why := _set_up_fault(cause):
+            return RefusedError.because(fault(Code.UNREADABLE_FILE, f"{path} cannot be read: {why}.", file=path))
         remedy = or_exclude("Mend or restore it", path, kind)
         message = f"{path} cannot be read: {cause.replace(f'{path}: ', '')}. {remedy}"
         return RefusedError.because(fault(Code.DAMAGED_FILE, message, file=path))
@@ -48,6 +51,13 @@ def explain(stores: Stores, files: pa.Table, error: Exception, *, computes: bool
         message = f"A --compute expression fails on a value: {cause}. Guard it, with try_cast or a CASE."
         return RefusedError.because(fault(Code.INCOMPATIBLE_VALUE, message))
     return failures.unexplained(error, "Nothing was published, since Spark failed")
+
+
+def _set_up_fault(cause: str) -> str | None:
+    """The file is sound, so it must not be left out."""
+    if re.search(r"native \S+ library not available", cause):
+        return "its codec needs Hadoop's native library. Run on a cluster that has it, or decompress the file"
+    return cause.partition("as Spark is set up: ")[2] or None
 
 
 # Finding the file on which a native reader has crashed. A dead process cannot say, so each is read again, apart.

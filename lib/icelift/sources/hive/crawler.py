@@ -14,6 +14,7 @@ from icelift.metastore.table import HiveTable
 from icelift.sources.hive.locations import Places
 
 QUOTED, JSON_PATH = "areColumnsQuoted", "jsonPath"
+CLOUDTRAIL_RECORDS = (JSON_PATH, "$.Records[*]")
 
 
 def crawler_settings(table: HiveTable, file_format: str) -> dict[str, str]:

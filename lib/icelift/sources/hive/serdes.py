@@ -20,7 +20,7 @@ from icelift.formats.writer_signs import Signs, habits_of, signs_in
 from icelift.metastore.parameters import PARSING, is_volatile
 from icelift.metastore.spark_table import provider_of
 from icelift.metastore.table import Descriptor, HiveTable
-from icelift.sources.hive.crawler import JSON_PATH, crawler_settings
+from icelift.sources.hive.crawler import CLOUDTRAIL_RECORDS, crawler_settings
 from icelift.sources.hive.declaration import is_bookkeeping
 from icelift.sources.hive.symlinks import is_symlinked
 from icelift.sources.hive.table_types import COPY_IT, is_full_acid
@@ -173,7 +173,7 @@ class Readings:
             kept |= {SERDE_CLASS: own.serde, INPUT_FORMAT: _input_format(own)}
             kept |= {COLUMNS: ",".join(one.name for one in fields), COLUMN_TYPES: ",".join(one.type for one in fields)}
         elif own.input_format.endswith(_CLOUDTRAIL_INPUT):  # which is Amazon's own, and on no class path but EMR's
-            crawled = {JSON_PATH: "$.Records[*]"}
+            crawled = dict([CLOUDTRAIL_RECORDS])
         return tuple(sorted((kept | crawled).items()))
 
 

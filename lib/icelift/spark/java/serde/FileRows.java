@@ -2,6 +2,7 @@ package icelift.serde;
 
 import java.io.IOException;
 import java.net.URLDecoder;
+import java.nio.charset.CharacterCodingException;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.Iterator;
@@ -13,6 +14,7 @@ import org.apache.hadoop.hive.serde2.Deserializer;
 import org.apache.hadoop.hive.serde2.objectinspector.StructField;
 import org.apache.hadoop.hive.serde2.objectinspector.StructObjectInspector;
 import org.apache.hadoop.hive.serde2.typeinfo.TypeInfoUtils;
+import org.apache.hadoop.io.Text;
 import org.apache.hadoop.io.Writable;
 import org.apache.hadoop.io.WritableUtils;
 import org.apache.hadoop.mapred.FileInputFormat;
@@ -91,6 +93,9 @@ final class FileRows implements Iterator, TaskCompletionListener {
     Writable stored = (Writable) ahead.remove();
     Object[] row = new Object[fields.length + 2];
     try {
+      if (stored instanceof Text && serde.getClass().getName().endsWith("RegexSerDe")) {
+        requireUtf8((Text) stored);
+      }
       Object parsed = serde.deserialize(stored);
       for (int index = 0; parsed != null && index < fields.length; index++) {
         Object value = inspector.getStructFieldData(parsed, fields[index]);
@@ -111,6 +116,15 @@ final class FileRows implements Iterator, TaskCompletionListener {
       close();
     } catch (IOException error) {
       // All that was wanted of it has been read.
+    }
+  }
+
+  /** The SerDe would put U+FFFD in the place of any other bytes. */
+  private static void requireUtf8(Text line) throws IOException {
+    try {
+      Text.decode(line.getBytes(), 0, line.getLength(), false);
+    } catch (CharacterCodingException error) {
+      throw new IOException("it has a line that is not UTF-8");
     }
   }
 

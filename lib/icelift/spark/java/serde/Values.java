@@ -24,6 +24,8 @@ import org.apache.spark.unsafe.types.UTF8String;
 
 /** A SerDe's values as Spark's, with every scalar but a binary as text, which icelift's exact casts then read. */
 final class Values {
+  /** Starts the complaints about a file that is not damaged. */
+  private static final String SOUND = "as Spark is set up: ";
   private static final long FIRST_GREGORIAN_MILLIS = -12219292800000L;
   private static final long DAY_MILLIS = 86400000L;
 
@@ -36,7 +38,7 @@ final class Values {
     calendar = table.getProperty("icelift.calendar", "");
   }
 
-  /** Under a number that was asked for as text, an empty field is a null. */
+  /** Under a value that was asked for as text, an empty field is a null. */
   Object ofColumn(String name, Object value, ObjectInspector type) {
     Object found = of(value, type);
     return unparsed.contains(name) && found != null && ((UTF8String) found).numBytes() == 0 ? null : found;
@@ -106,13 +108,13 @@ final class Values {
   /** Hive 2's classes go by the JVM's zone, and by the Julian calendar for old values. */
   private Object moment(java.util.Date value) {
     if (!isInUtc) {
-      throw new IllegalStateException("Hive's dates and times need a JVM in UTC. Give Spark -Duser.timezone=UTC");
+      throw new IllegalStateException(SOUND + "Hive's dates and times need a JVM in UTC. Give Spark -Duser.timezone=UTC");
     }
     if (value.getTime() >= FIRST_GREGORIAN_MILLIS || calendar.equals("julian")) {
       return value;
     }
     if (calendar.isEmpty()) {
-      throw new IllegalStateException("it has dates before 1582-10-15. Pass --calendar julian or gregorian");
+      throw new IllegalStateException(SOUND + "it has dates before 1582-10-15. Pass --calendar julian or gregorian");
     }
     return value instanceof java.sql.Date
         ? (Object) LocalDate.ofEpochDay(Math.floorDiv(value.getTime(), DAY_MILLIS))
