@@ -145,6 +145,7 @@ def test_what_only_earlier_versions_had_does_not_bind_the_table(lake):
     assert "cannot take a name back" in lake.run("sync", source=False, expect=3)["error"]
 
 
+@pytest.mark.extra
 def test_more_versions_than_the_limit_are_refused_before_any_is_read(dry_lake):
     log = delta_logs.DeltaLog(dry_lake.source)
     start = [delta_logs.protocol(), delta_logs.metadata(delta_logs.field("id"))]
